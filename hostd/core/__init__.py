@@ -1,0 +1,1 @@
+"""Sizes, claims, the ledger, job states and reasons. Pure: nothing here reads a clock or the machine."""

@@ -1,0 +1,110 @@
+"""Jobs: what was asked for, where it is, and how it ended."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from hostd.core.claims import Claim, Rank
+from hostd.core.leases import ProcessId
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    FINISHED = "finished"
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"  # it could neither start nor wait
+    LOST = "lost"  # it is over, and nothing recorded how
+
+
+class Step(StrEnum):
+    ADMIT = "admit"
+    REQUEUE = "requeue"  # it needs another claim, or its command never started
+    END = "end"
+
+
+TRANSITIONS = {
+    (State.QUEUED, Step.ADMIT): State.RUNNING,
+    (State.QUEUED, Step.REQUEUE): State.QUEUED,
+    (State.QUEUED, Step.END): State.FINISHED,
+    (State.RUNNING, Step.REQUEUE): State.QUEUED,
+    (State.RUNNING, Step.END): State.FINISHED,
+}
+
+
+@dataclass(frozen=True)
+class Peak:
+    memory_bytes: int = 0
+    gpu_memory_bytes: int = 0  # on a discrete card; unified GPU memory is in `memory_bytes`
+    is_whole: bool = True  # false when some of the job's memory could not be seen, so nothing is learned from it
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at an encode."""
+
+    encoder: str | None  # None when the command leaves the choice to ffmpeg
+    command: list[str]
+    exit_code: int | None = None
+    cause: str | None = None  # why it made no video
+    detail: str | None = None
+    duration_s: float | None = None
+    dropped_options: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a job claims and runs, as its kind worked it out."""
+
+    command: list[str]
+    claim: Claim
+    claim_basis: str  # where the size came from, for the owner
+    cwd: str
+    environment: dict[str, str] | None = None  # may hold secrets: never shown, and dropped when the job ends
+    fingerprint: str | None = None  # equal for jobs that should need the same memory
+    container_name: str | None = None
+    model_files: list[str] = field(default_factory=list)
+    encoder: str | None = None
+    may_wait: bool = True  # false when the kind would rather fall back than queue
+
+
+@dataclass
+class Job:
+    id: str
+    kind: str
+    name: str
+    rank: Rank
+    work: Work
+    is_attached: bool = False  # the caller runs it, on its own terminal
+    wrapper: ProcessId | None = None  # the process that parents the command
+    parent_lease_id: str | None = None
+    lease_id: str | None = None
+    state: State = State.QUEUED
+    reason: dict[str, Any] | None = None
+    is_cancelling: bool = False
+    outcome: Outcome | None = None
+    exit_code: int | None = None
+    detail: str | None = None
+    started_at: float | None = None
+    finished_at: float | None = None
+    peak: Peak | None = None
+    attempts: list[Attempt] = field(default_factory=list)
+
+    def advance(self, step: Step) -> None:
+        self.state = TRANSITIONS[self.state, step]
+        self.reason = None
+
+    def raise_peak(self, seen: Peak) -> bool:
+        """Take in one more sight of the job's memory, and return whether the peak changed."""
+        earlier = self.peak or Peak()
+        self.peak = Peak(
+            max(earlier.memory_bytes, seen.memory_bytes),
+            max(earlier.gpu_memory_bytes, seen.gpu_memory_bytes),
+            earlier.is_whole and seen.is_whole,
+        )
+        return self.peak != earlier

@@ -1,0 +1,146 @@
+"""Why a claim is not granted. Every front end shows these same codes, numbers and words."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+from hostd.core.claims import HOST
+from hostd.core.units import format_size
+
+
+@dataclass(frozen=True)
+class Reason:
+    code: ClassVar[str]
+    is_final: ClassVar[bool] = False  # no amount of waiting would help
+
+    def describe(self) -> dict[str, Any]:
+        return {"code": self.code, "message": str(self), **asdict(self)}
+
+
+def _memory_of(pool: str) -> str:
+    return "memory" if pool == HOST else f"memory on {pool}"
+
+
+@dataclass(frozen=True)
+class NeedsMemory(Reason):
+    code = "needs_memory"
+    pool: str
+    needed_bytes: int
+    grantable_bytes: int
+    short_bytes: int
+
+    def __str__(self) -> str:
+        return (
+            f"needs {format_size(self.short_bytes)} more {_memory_of(self.pool)}: it claims "
+            f"{format_size(self.needed_bytes)} and {format_size(self.grantable_bytes)} is grantable"
+        )
+
+
+@dataclass(frozen=True)
+class MemoryHeld(NeedsMemory):
+    """Short of memory even once all running work has ended."""
+
+    code = "memory_held"
+    held_by_services_bytes: dict[str, int]  # the fewest servers that would free enough; empty if all would not
+    held_by_others_bytes: int
+
+    def __str__(self) -> str:
+        if self.held_by_services_bytes:
+            held = self.held_by_services_bytes.items()
+            remedy = "stopping " + " and ".join(f"{name} ({format_size(size)})" for name, size in held) + " would"
+        else:
+            remedy = (
+                f"programs outside hostd hold {format_size(self.held_by_others_bytes)}, "
+                "so stop some of them, or lower the claim or memory.floor"
+            )
+        return f"{super().__str__()}. Nothing that will end by itself frees enough; {remedy}"
+
+
+@dataclass(frozen=True)
+class NeedsSlot(Reason):
+    code = "needs_slot"
+    slot: str
+    needed: int
+    free: int
+    total: int
+
+    def __str__(self) -> str:
+        return f"needs {self.needed} of the {self.slot} slots, and {self.free} of {self.total} are free"
+
+
+@dataclass(frozen=True)
+class Behind(Reason):
+    code = "behind"
+    ahead: str
+    resource: str
+    short: int  # bytes of a pool, or a count of slots
+    is_slot: bool
+
+    def __str__(self) -> str:
+        lack = f"{self.short} {self.resource} slot" if self.is_slot else format_size(self.short)
+        return f"fits now, but would leave {self.ahead}, which is ahead in the queue, {lack} short"
+
+
+@dataclass(frozen=True)
+class ServiceStarting(Reason):
+    code = "service_starting"
+    service: str
+    promised_bytes: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.service} is starting; until it is ready, {format_size(self.promised_bytes)} more is kept for it "
+            "and no other GPU work starts"
+        )
+
+
+@dataclass(frozen=True)
+class ReadingMissing(Reason):
+    code = "reading_missing"
+    source: str
+
+    def __str__(self) -> str:
+        return f"{self.source} is not answering, so the memory that is free is unknown"
+
+
+@dataclass(frozen=True)
+class TooLarge(Reason):
+    code = "too_large"
+    is_final = True
+    pool: str
+    needed_bytes: int
+    total_bytes: int
+    limit_bytes: int
+
+    def __str__(self) -> str:
+        fix = "claim less, or lower memory.floor" if self.needed_bytes <= self.total_bytes else "claim less"
+        return (
+            f"can never fit: it claims {format_size(self.needed_bytes)} of {_memory_of(self.pool)}, and at most "
+            f"{format_size(self.limit_bytes)} of the {format_size(self.total_bytes)} there can be granted; {fix}"
+        )
+
+
+@dataclass(frozen=True)
+class TooManySlots(Reason):
+    code = "too_many_slots"
+    is_final = True
+    slot: str
+    needed: int
+    total: int
+
+    def __str__(self) -> str:
+        return (
+            f"can never fit: it claims {self.needed} of the {self.slot} slots, and there are {self.total}; "
+            f"claim fewer, or raise slots.{self.slot}"
+        )
+
+
+@dataclass(frozen=True)
+class NoSuchGpu(Reason):
+    code = "no_such_gpu"
+    is_final = True
+    cards: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        if self.cards:
+            return f"can never fit: this box has no card {self.cards[0]}; change or unset CUDA_VISIBLE_DEVICES"
+        return "can never fit: it claims GPU memory, and this box has no NVIDIA GPU; claim plain memory instead"

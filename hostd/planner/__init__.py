@@ -1,0 +1,1 @@
+"""Deciding what starts, from a snapshot. Pure: it imports only `hostd.core`."""

@@ -1,0 +1,80 @@
+"""What is left to hand out during one plan, and why a placement does not fit in it."""
+
+from collections import Counter
+
+from hostd.core.claims import HOST, Amounts, Claim, Grant, card_pool
+from hostd.core.ledger import Ledger, ServiceHolding, total
+from hostd.core.reasons import MemoryHeld, NeedsMemory, NeedsSlot, ReadingMissing, Reason, ServiceStarting
+
+
+class Room:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._now = {False: ledger.headroom(), True: ledger.headroom_for_encodes()}
+        self._later = {False: ledger.headroom_later(), True: ledger.headroom_later(may_use_floor=True)}
+        self._starting = [service for service in ledger.services if service.is_starting]
+        self._taken: Amounts = Counter()
+
+    def take(self, grant: Grant) -> None:
+        self._taken += grant.amounts - grant.drawn
+
+    def later(self, claim: Claim) -> dict[str, int]:
+        """What `claim` could have once the leases that end by themselves have ended."""
+        return self._later[claim.may_use_floor]
+
+    def left_on_card(self, grant: Grant) -> int:
+        if grant.card is None:
+            return 0
+        pool = card_pool(grant.card)
+        return self._now[False].get(pool, 0) - self._taken[pool]
+
+    def obstacle(self, claim: Claim, grant: Grant) -> Reason | None:
+        """Return why `grant` cannot be made now, if it cannot."""
+        needed = grant.amounts - grant.drawn
+        if needed and claim.uses_gpu and self._starting:
+            return _starting_reason(self._starting[0])
+        headroom = self._now[claim.may_use_floor]
+        for name, amount in needed.items():
+            if name not in headroom:
+                return ReadingMissing("/proc" if name == HOST else "NVML")
+            left = headroom[name] - self._taken[name]
+            if amount <= left:
+                continue
+            if name in self._ledger.slots:
+                return NeedsSlot(name, amount, max(0, left), self._ledger.slots[name])
+            return self._explain_shortage(claim, NeedsMemory(name, amount, max(0, left), amount - left))
+        return None
+
+    def _explain_shortage(self, claim: Claim, shortage: NeedsMemory) -> Reason:
+        pool = self._ledger.pools[shortage.pool]
+        for service in self._starting:
+            if service.promised(with_peak=not claim.may_use_floor)[pool.name] >= shortage.short_bytes:
+                return _starting_reason(service)
+        lasting_short_bytes = shortage.needed_bytes - self.later(claim)[pool.name]
+        if lasting_short_bytes <= 0:
+            return shortage
+        known_bytes = total(account.used for account in self._ledger.accounts)[pool.name]
+        return MemoryHeld(
+            **vars(shortage),
+            held_by_services_bytes=self._services_to_stop(pool.name, lasting_short_bytes),
+            held_by_others_bytes=max(0, pool.total_bytes - (pool.available_bytes or 0) - known_bytes),
+        )
+
+    def _services_to_stop(self, pool: str, short_bytes: int) -> dict[str, int]:
+        held_bytes = Counter(
+            {
+                account.services[0].name: (account.used + account.promised(with_peak=False))[pool]
+                for account in self._ledger.accounts
+                if account.services
+            }
+        )
+        chosen: dict[str, int] = {}
+        for name, size_bytes in held_bytes.most_common():
+            chosen[name] = size_bytes
+            if sum(chosen.values()) >= short_bytes:
+                return chosen
+        return {}
+
+
+def _starting_reason(service: ServiceHolding) -> Reason:
+    return ServiceStarting(service.name, max(service.promised(with_peak=True).values(), default=0))

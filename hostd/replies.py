@@ -1,0 +1,144 @@
+"""The JSON that the API sends. Sizes are bytes, durations are seconds, and times are seconds since 1970.
+
+A figure that could not be read is None, never zero.
+"""
+
+from typing import Any, Literal, TypedDict
+
+ServiceState = Literal["starting", "ready", "asleep", "stuck", "down"]
+
+
+class PoolFigures(TypedDict):
+    total_bytes: int
+    available_bytes: int | None
+    free_bytes: int | None
+    floor_bytes: int
+    promised_bytes: int
+    grantable_bytes: int | None
+    unexplained_bytes: int | None
+    services_bytes: int
+    leases_bytes: int
+
+
+class Memory(PoolFigures):
+    kind: str
+
+
+class Pool(PoolFigures):
+    name: str
+
+
+class Slot(TypedDict):
+    name: str
+    total: int
+    taken: int
+
+
+class Device(TypedDict):
+    index: int
+    name: str | None
+    uuid: str | None
+    pool: str
+    utilization_percent: int | None
+    temperature_c: int | None
+    power_w: float | None
+
+
+class Lease(TypedDict):
+    id: str
+    name: str
+    memory_bytes: int
+    used_bytes: int | None
+    card: int | None
+    gpu_memory_bytes: int
+    gpu_used_bytes: int | None
+    slots: dict[str, int]
+    priority: int
+    pid: int | None
+    container: str | None
+    job_id: str | None
+    parent_id: str | None
+    granted_at: float
+    expires_at: float | None
+
+
+class Service(TypedDict):
+    name: str
+    kind: str
+    state: ServiceState
+    url: str | None
+    pid: int | None
+    pool: str
+    used_bytes: int | None
+    share: float | None
+    share_bytes: int | None
+    promised_bytes: int
+    kv_cache_usage: float | None
+    requests_running: int | None
+    requests_waiting: int | None
+
+
+class Notice(TypedDict):
+    code: str
+    message: str
+
+
+class Status(TypedDict):
+    version: str
+    listen: str | None
+    memory: Memory
+    pools: list[Pool]
+    slots: list[Slot]
+    devices: list[Device]
+    leases: list[Lease]
+    services: list[Service]
+    jobs_running: int
+    jobs_queued: int
+    warnings: list[Notice]
+
+
+class Attempt(TypedDict):
+    encoder: str | None
+    command: list[str]
+    exit_code: int | None
+    cause: str | None
+    detail: str | None
+    duration_s: float | None
+    dropped_options: list[str]
+
+
+class Job(TypedDict):
+    id: str
+    kind: str
+    name: str
+    state: str
+    reason: dict[str, Any] | None
+    outcome: str | None
+    exit_code: int | None
+    detail: str | None
+    priority: int
+    command: list[str]
+    cwd: str
+    attached: bool
+    memory_bytes: int
+    gpu_memory_bytes: int
+    slots: dict[str, int]
+    claim_basis: str
+    lease_id: str | None
+    peak_bytes: int | None
+    gpu_peak_bytes: int | None
+    queued_at: float
+    started_at: float | None
+    finished_at: float | None
+    encoder: str | None
+    attempts: list[Attempt]
+
+
+class JobPage(TypedDict):
+    jobs: list[Job]
+    next_before: str | None
+
+
+class Event(TypedDict):
+    type: str
+    data: dict[str, Any]
