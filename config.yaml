@@ -1,0 +1,38 @@
+# hostd's config. Every key is optional, and so is the file. Restart hostd after a change; running jobs carry on.
+#
+# A size has a unit: G, Gi and GiB are binary, GB is decimal. A duration is like 90s, 10m or 2h.
+
+# Where the TCP API listens, or `off`. Every call needs the token from `hostd token`. It is plain HTTP.
+listen: 127.0.0.1:7411
+
+memory:
+  # Never granted, so that the box stays responsive. Default: 8GiB, or a fifteenth of a smaller machine.
+  # floor: 8GiB
+
+  # A CPU encode may use the floor down to here. Default: 1GiB, or the floor if that is less.
+  # critical: 1GiB
+
+# How many may run at once.
+slots:
+  gpu: 2          # jobs started with --gpu
+  nvenc: 3        # about three sessions saturate a GB10's one NVENC engine
+  cpu_encode: 2
+
+# The program that `hostd ffmpeg` runs.
+ffmpeg: ffmpeg
+
+# A server that is not ready after this long is `stuck`, and holds up other work no longer.
+start_timeout: 20m
+
+# How long a cancelled job has between SIGTERM and SIGKILL.
+stop_timeout: 10s
+
+# hostd finds vLLM, Ollama, llama-server and ComfyUI by itself. List a server to name it, or to say what cannot be seen.
+services:
+  # chat:
+  #   kind: vllm                   # or ollama, llamacpp, comfyui
+  #   url: http://127.0.0.1:8000
+  #   container: vllm              # its Docker container, if it has one
+  #   memory: 70GiB                # its share, where its command line does not say
+  #   start_peak: 20GiB            # kept on top of the share while it starts. Default for vLLM: a sixth of the pool
+  #   start_timeout: 20m

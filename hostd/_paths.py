@@ -1,0 +1,43 @@
+"""Where hostd keeps its files. The daemon and its clients find them the same way."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class StateDir:
+    path: Path
+
+    @classmethod
+    def find(cls, given: str | os.PathLike[str] | None = None) -> "StateDir":
+        chosen = given or os.environ.get("HOSTD_STATE_DIR")
+        base = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+        return cls((Path(chosen) if chosen else base / "hostd").absolute())
+
+    @property
+    def socket(self) -> Path:
+        return self.path / "hostd.sock"
+
+    @property
+    def token(self) -> Path:
+        return self.path / "token"
+
+    @property
+    def database(self) -> Path:
+        return self.path / "hostd.db"
+
+    @property
+    def lock(self) -> Path:
+        return self.path / "hostd.lock"
+
+    def job(self, job_id: str) -> Path:
+        return self.path / "jobs" / job_id
+
+
+def config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def default_config() -> Path:
+    return config_home() / "hostd/config.yaml"

@@ -1,0 +1,1 @@
+"""Reading the box: memory, GPUs, processes, sockets and containers."""

@@ -1,0 +1,55 @@
+"""Who listens on a port, and where a process in a container can be reached."""
+
+import ipaddress
+import re
+from functools import lru_cache
+
+import psutil
+
+from hostd.machine import procfs
+
+_LISTEN_STATE = b"0A"
+_OWN_ADDRESS = re.compile(rb"-- ([\d.]+)\n\s+/32 host LOCAL")
+
+
+def listening_sockets(port: int, seen_by: int | str = "self") -> frozenset[bytes]:
+    """Return the inodes of the sockets that listen on `port`, in the network that a process sees."""
+    ending = b":%04X" % port
+    lines = (procfs.read(seen_by, "net/tcp") + procfs.read(seen_by, "net/tcp6")).splitlines()
+    rows = (line.split() for line in lines if ending in line)
+    return frozenset(row[9] for row in rows if row[1].endswith(ending) and row[3] == _LISTEN_STATE)
+
+
+def listener_pid(port: int) -> int | None:
+    """Return the process that listens on `port`. An ordinary user learns this only of their own."""
+    sockets = listening_sockets(port)
+    return _owner(port, sockets) if sockets else None
+
+
+@lru_cache(maxsize=64)
+def _owner(port: int, _changes_with_listener: frozenset[bytes]) -> int | None:
+    listeners = (each for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN)
+    return next((each.pid for each in listeners if each.laddr and each.laddr.port == port and each.pid), None)
+
+
+def separate_addresses(pid: int) -> list[str] | None:
+    """Return the addresses of a process with a network of its own, such as Docker's bridge. None if it shares ours."""
+    theirs = _addresses(pid)
+    return None if not theirs or theirs == _addresses("self") else sorted(theirs - {"127.0.0.1"})
+
+
+def may_be_this_box(host: str) -> bool:
+    """A name gets the benefit of the doubt, because looking it up could block."""
+    try:
+        address = ipaddress.IPv4Address(host)
+    except ValueError:
+        return True
+    return address.is_loopback or address.is_unspecified or host in _addresses("self")
+
+
+def join_host_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _addresses(pid: int | str) -> set[str]:
+    return {address.decode() for address in _OWN_ADDRESS.findall(procfs.read(pid, "net/fib_trie"))}

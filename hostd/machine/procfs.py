@@ -1,0 +1,106 @@
+"""Small readers of /proc. A process may vanish at any moment, so each gives an empty answer then.
+
+Unless it says otherwise, each reads only what an ordinary user may read of root's processes.
+"""
+
+import os
+import re
+import time
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from hostd.core.leases import ProcessId
+from hostd.core.units import KIB
+
+_FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
+_KILOBYTES_LINE = re.compile(rb"^(\S+):\s+(\d+) kB", re.MULTILINE)
+_CONTAINER_ID = re.compile(rb"[0-9a-f]{64}")
+
+
+@dataclass(frozen=True)
+class Stat:
+    id: ProcessId
+    parent_pid: int
+    is_alive: bool
+    is_forked: bool  # it has not exec'd, so it may share anonymous pages with its parent
+
+
+def read(pid: int | str, name: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 (pathlib doubles a scan's cost)
+            return file.read()
+    except OSError:
+        return b""
+
+
+def sizes_in(text: bytes) -> dict[str, int]:
+    """Return the bytes of each `Name: N kB` line."""
+    return {name.decode(): int(size) * KIB for name, size in _KILOBYTES_LINE.findall(text)}
+
+
+@cache
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def all_pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdecimal()}  # noqa: PTH208
+
+
+def stat(pid: int) -> Stat | None:
+    fields = read(pid, "stat").rpartition(b")")[2].split()
+    if not fields:
+        return None
+    state, parent_pid, flags, threads, start_ticks = (fields[index] for index in (0, 1, 6, 17, 19))
+    return Stat(
+        id=ProcessId(boot_id(), pid, int(start_ticks)),
+        parent_pid=int(parent_pid),
+        is_alive=state not in b"ZX" or int(threads) > 1,  # a main thread may exit before the others
+        is_forked=bool(int(flags) & _FORKED_WITHOUT_EXEC),
+    )
+
+
+def identify(pid: int) -> ProcessId | None:
+    """Return the identity of a live process."""
+    found = stat(pid)
+    return found.id if found and found.is_alive else None
+
+
+def is_alive(process: ProcessId) -> bool:
+    return identify(process.pid) == process
+
+
+def age_s(process: ProcessId) -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - process.start_ticks / os.sysconf("SC_CLK_TCK")
+
+
+def ancestry(pid: int) -> list[ProcessId]:
+    """Return a process, its parent, and so on upwards."""
+    found = stat(pid)
+    return [found.id, *ancestry(found.parent_pid)] if found else []
+
+
+def descendants(pid: int) -> list[int]:
+    """Return the live processes under `pid`, by a full scan."""
+    children: dict[int, list[Stat]] = {}
+    for found in filter(None, map(stat, all_pids())):
+        children.setdefault(found.parent_pid, []).append(found)
+    tree = children.pop(pid, [])
+    for member in tree:
+        tree.extend(children.pop(member.id.pid, []))
+    return [member.id.pid for member in tree if member.is_alive]
+
+
+def command_line(pid: int) -> tuple[str, ...]:
+    return tuple(os.fsdecode(part) for part in read(pid, "cmdline").rstrip(b"\0 ").split(b"\0") if part)
+
+
+def container_id(pid: int) -> str | None:
+    return container_in(read(pid, "cgroup"))
+
+
+def container_in(cgroups: bytes) -> str | None:
+    """Find the container's id in a process's cgroup paths. Docker puts it there under every cgroup driver."""
+    match = _CONTAINER_ID.search(cgroups)
+    return match[0].decode() if match else None

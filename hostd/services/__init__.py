@@ -1,0 +1,1 @@
+"""Model servers: finding them among the box's processes, and following their state and share."""

@@ -1,0 +1,143 @@
+"""Keeps the list of services: adds those that appear, and asks each how it is."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Iterable
+from itertools import chain, count
+
+import aiohttp
+
+from hostd.config import Config
+from hostd.core.leases import Container
+from hostd.machine import docker, network, procfs
+from hostd.services.adapters import ADAPTERS
+from hostd.services.discovery import Sighting, own_url
+from hostd.services.lifecycle import Lifecycle
+from hostd.services.protocol import Observation
+from hostd.services.service import Measured, Service
+
+_STARTING_POLL_S = 0.5
+_POLL_S = 5.0  # each poll is two lines in vLLM's own log
+_SHORTEST_POLL_S = 0.25
+_REQUEST_TIMEOUT_S = 3.0
+_FORGET_AFTER_S = 3600.0
+
+
+class ServiceWatch:
+    def __init__(self, config: Config, on_change: Callable[[], None]) -> None:
+        self._start_timeout_s = config.start_timeout
+        self._on_change = on_change
+        self._polls: dict[str, asyncio.Task[None]] = {}
+        self._polled_at: dict[str, float] = {}
+        self._session = aiohttp.ClientSession(
+            # Only health is read and nothing is sent, and a local server's certificate never names 127.0.0.1.
+            connector=aiohttp.TCPConnector(ssl=False, force_close=True),
+            timeout=aiohttp.ClientTimeout(total=_REQUEST_TIMEOUT_S),
+        )
+        self.containers: dict[str, Container] = {}
+        self.services = {
+            name: Service(name, each.kind, Lifecycle(each.start_timeout or config.start_timeout), each, each.url)
+            for name, each in config.services.items()
+        }
+
+    def update(self, found: Iterable[Measured]) -> None:
+        """Take in the servers that a reading found, and start the polls that are due."""
+        now = time.monotonic()
+        present: dict[str, Measured] = {}
+        # Known processes first, so that a newcomer on the same port cannot take over their entry.
+        for measured in sorted(found, key=lambda each: self._known(each.sighting) is None):
+            present[self._service_for(measured.sighting, taken=present).name] = measured
+        for service in list(self.services.values()):
+            service.measured = present.get(service.name)
+            self._note_process(service, now)
+            if not service.config and service.lifecycle.absent_s(now) > _FORGET_AFTER_S:
+                del self.services[service.name]
+            else:
+                self._poll_if_due(service, _STARTING_POLL_S if service.lifecycle.state(now) == "starting" else _POLL_S)
+
+    async def refresh(self) -> None:
+        """Ask every service now. Cancelling this leaves the polls running."""
+        for service in self.services.values():
+            self._poll_if_due(service, _SHORTEST_POLL_S)
+        if self._polls:
+            await asyncio.wait(self._polls.values())
+
+    async def close(self) -> None:
+        for poll in self._polls.values():
+            poll.cancel()
+        await asyncio.gather(*self._polls.values(), return_exceptions=True)
+        await self._session.close()
+
+    def _known(self, sighting: Sighting) -> Service | None:
+        unconfigured = (each for each in self.services.values() if not each.config)
+        return next((each for each in unconfigured if each.lifecycle.process == sighting.top.id), None)
+
+    def _service_for(self, sighting: Sighting, taken: Collection[str]) -> Service:
+        if sighting.configured_as:
+            return self.services[sighting.configured_as]
+        if known := self._known(sighting):
+            return known
+        for each in self.services.values():
+            if not each.config and each.name not in taken and (each.kind, each.port) == (sighting.kind, sighting.port):
+                return each
+        names = chain([sighting.kind], (f"{sighting.kind}-{number}" for number in count(2)))
+        name = next(name for name in names if name not in self.services)
+        self.services[name] = Service(name, sighting.kind, Lifecycle(self._start_timeout_s), port=sighting.port)
+        return self.services[name]
+
+    def _note_process(self, service: Service, now: float) -> None:
+        top = service.measured.sighting.top.id if service.measured else None
+        if top != service.lifecycle.process:
+            self._polled_at.pop(service.name, None)
+            if service.measured and not service.config:
+                service.url = own_url(service.measured.sighting)
+        service.lifecycle.saw(top, procfs.age_s(top) if top else 0, now)
+        if top and not _is_polled(service):
+            service.lifecycle.heard(Observation(), now)  # known by its process alone
+
+    def _poll_if_due(self, service: Service, interval_s: float) -> None:
+        now = time.monotonic()
+        is_due = service.name not in self._polled_at or now - self._polled_at[service.name] >= interval_s
+        if is_due and service.name not in self._polls and _is_polled(service):
+            self._polled_at[service.name] = now
+            self._polls[service.name] = asyncio.create_task(self._poll(service), name=f"poll {service.name}")
+
+    async def _poll(self, service: Service) -> None:
+        try:
+            await self._locate_container(service)
+            process = service.lifecycle.process
+            observation = await self._observe(service)
+            if process == service.lifecycle.process:  # else the answer was its predecessor's
+                now = time.monotonic()
+                before = service.lifecycle.state(now)
+                service.lifecycle.heard(observation, now)
+                if service.lifecycle.state(now) != before:
+                    self._on_change()
+        finally:
+            del self._polls[service.name]
+
+    async def _locate_container(self, service: Service) -> None:
+        known = self.containers.get(service.name)
+        if not service.config or not service.config.container or (known and procfs.is_alive(known.init)):
+            return
+        if container := await docker.find_running(service.config.container):
+            self.containers[service.name] = container
+            self._on_change()
+
+    async def _observe(self, service: Service) -> Observation | None:
+        try:
+            if service.url:
+                return await ADAPTERS[service.kind].observe(self._session, service.url)
+        except aiohttp.ClientResponseError:
+            return None
+        except (aiohttp.ClientError, TimeoutError):
+            pass
+        # A container's own network may be out of reach. vLLM listens only once its engine is up, so that will do.
+        pid = service.measured.sighting.top.pid if service.measured else None
+        if pid and service.port and network.separate_addresses(pid) is not None:
+            return Observation() if network.listening_sockets(service.port, seen_by=pid) else None
+        return None
+
+
+def _is_polled(service: Service) -> bool:
+    return bool(service.config or (service.measured and ADAPTERS[service.kind].DEFAULT_PORT))

@@ -1,0 +1,74 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from hostd.config import Config, MemoryConfig, load_config
+from hostd.core.units import GIB
+from hostd.errors import InvalidRequestError
+
+SAMPLE = Path(__file__).parent.parent / "config.yaml"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        (tmp_path / "c.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_config(tmp_path / "c.yaml")
+
+    return load
+
+
+def test_the_shipped_config_states_the_defaults():
+    assert load_config(SAMPLE) == Config()
+
+
+def test_the_shipped_configs_examples_are_valid(load):
+    config = load(re.sub(r"^  # (?= *[a-z_]+:)", "  ", SAMPLE.read_text(), flags=re.MULTILINE))
+    assert (config.memory.floor, config.services["chat"].memory) == (8 * GIB, 70 * GIB)
+
+
+@pytest.mark.parametrize("content", ["", "# nothing\n", "memory:\nservices:\n", "presets: {}\nschedules: {}\n"])
+def test_every_key_is_optional(load, content):
+    assert load(content) == Config()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_windows_saves_it(load, encoding):
+    config = load("listen: off\r\nmemory:\r\n  floor: 8 gb\r\n".encode(encoding))
+    assert (config.listen, config.memory.floor) == (None, 8 * 10**9)
+
+
+def test_an_openai_base_url_names_the_same_server(load):
+    assert load("services: {a: {kind: vllm, url: 'http://[::1]:8000/v1/'}}").services["a"].url == "http://[::1]:8000"
+
+
+def test_the_default_floor_suits_the_machine():
+    assert [MemoryConfig().floor_bytes(total * GIB) for total in (256, 120, 30)] == [8 * GIB, 8 * GIB, 2 * GIB]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("memory:\n  floor: 8\n", ":2: memory.floor: '8' has no unit; add one, such as '8GiB'"),
+        ("\nmemory:\n  flor: 8G\n", ":3: memory.flor: unknown key; did you mean 'floor'?"),
+        ("colour: red\n", ":1: colour: unknown key; the keys here are listen, memory"),
+        ("memory: 8GiB\n", ":1: memory: should hold keys and values"),
+        ("memory:\n\tfloor: 8G\n", "use spaces, not tabs"),
+        ("ffmpeg: a\nffmpeg: b\n", ":2: ffmpeg: is also set on line 1"),
+        ("slots: {gpu: 1, gpu: 2}\n", ":1: gpu: is also set on line 1"),
+        ("listen: 7411\n", ":1: listen: '7411' is not an address; write HOST:PORT"),
+        ("start_timeout: 20\n", ":1: start_timeout: '20' is not a duration"),
+        ("start_timeout: 22:30\n", "'22:30' is not a duration"),
+        ("memory: {floor: 1G, critical: 2G}\n", "critical is above floor"),
+        ("slots: {cpu_encode: 0}\n", "slots.cpu_encode: should be greater than or equal to 1"),
+        ("services:\n  chat:\n    kind: vllm\n", ":2: services.chat.url: is required"),
+        ("services:\n  chat: {kind: vlm, url: 'http://a'}\n", "services.chat.kind: should be 'vllm', 'ollama'"),
+        ("services:\n  chat: {kind: vllm, url: 'localhost:80'}\n", "write it like http://127.0.0.1:8000"),
+        ("- floor\n", "the file: should hold keys and values"),
+        (b"ffmpeg: caf\xe9\n", "save it as UTF-8"),
+    ],
+)
+def test_an_error_names_the_file_the_key_and_the_fix(load, content, message):
+    with pytest.raises(InvalidRequestError, match=rf"c\.yaml.*{re.escape(message)}"):
+        load(content)
