@@ -1,0 +1,9 @@
+"""The kinds of job that hostd knows."""
+
+from typing import Any
+
+from hostd.jobs.command import CommandKind
+from hostd.jobs.kind import JobKind
+from hostd.jobs.render import RenderKind
+
+KINDS: dict[str, JobKind[Any]] = {"command": CommandKind(), "render": RenderKind()}

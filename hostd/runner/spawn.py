@@ -1,0 +1,37 @@
+"""The daemon's side of starting a wrapper."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
+from hostd.machine import procfs
+from hostd.runner.folder import JobFolder
+
+
+class SpawnedWrapper:
+    """A wrapper that runs nothing until `go`, which leaves time to record it. A job thus never runs twice."""
+
+    def __init__(self, folder: JobFolder) -> None:
+        folder.log.touch(mode=0o600)
+        with folder.log.open("ab") as log:
+            # Not asyncio's subprocess, which kills a child whose transport is closed.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "hostd.runner", folder.path],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                cwd="/",
+                start_new_session=True,
+            )
+        stat = procfs.stat(self._process.pid)
+        assert stat  # an unreaped child always has one
+        self.id = stat.id
+
+    def go(self) -> None:
+        assert self._process.stdin
+        with self._process.stdin as gate, suppress(BrokenPipeError):
+            os.write(gate.fileno(), b"\n")
+
+    def reap(self) -> None:
+        self._process.poll()

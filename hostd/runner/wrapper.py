@@ -1,0 +1,144 @@
+"""Running one command to its end, as its parent."""
+
+import os
+import resource
+import signal
+import subprocess
+import time
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from hostd.core.leases import ProcessId
+from hostd.core.units import KIB
+from hostd.machine import prctl, procfs
+from hostd.machine.meminfo import read_meminfo
+from hostd.runner.folder import Launch, Result
+from hostd.runner.signals import AWAITED, CANCEL, RELAYED, GroupWitness
+from hostd.weights.readahead import read_ahead
+
+_OOM_SCORE_ADJUSTMENT = 500  # if the kernel must kill, let it pick a job and not a bystander
+_NOT_EXECUTABLE, _NOT_FOUND = 126, 127
+_STOP_POLL_S = 0.05
+
+
+def this_process() -> ProcessId:
+    process = procfs.identify(os.getpid())
+    assert process
+    return process
+
+
+def original_environment() -> dict[str, str]:
+    """Return the environment that this process was given. Python adds LC_CTYPE to `os.environ` in the C locale."""
+    entries = (os.fsdecode(entry).partition("=") for entry in procfs.read("self", "environ").split(b"\0"))
+    return {name: value for name, _, value in entries if name}
+
+
+def run_command(launch: Launch, stderr: int | None = None) -> Result:
+    """Run the command, passing signals on, until it exits or the job is cancelled. Call it within `signals_held`."""
+    prctl.adopt_orphans()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if inherited as ignored, the exit status would be thrown away
+    if signal.sigtimedwait({CANCEL}, 0):
+        return Result(exit_code=None, was_cancelled=True, ended_at=time.time())
+    with closing(GroupWitness()) as witness:
+        try:
+            child = _Child(launch, stderr)
+        except OSError as error:
+            return _failure_to_start(launch, error)
+        if launch.readahead_files:
+            files = [Path(name) for name in launch.readahead_files]
+            read_ahead(files, lambda: read_meminfo().free_bytes > launch.readahead_keeps_free_bytes)
+        received = _relay_signals(child, witness)
+    if CANCEL in received:
+        _stop_tree(child, launch.stop_timeout_s)
+    assert child.result
+    return replace(child.result, was_cancelled=CANCEL in received, was_signalled=bool(received & RELAYED))
+
+
+def exit_like(result: Result) -> NoReturn:
+    """End as the command did. A shell stops a loop only if its command really died of SIGINT."""
+    if result.signal_number:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(OSError):  # SIGKILL has no handler to reset
+            signal.signal(result.signal_number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {result.signal_number})
+        signal.raise_signal(result.signal_number)
+    raise SystemExit(128 + signal.SIGTERM if result.exit_code is None else result.exit_code)
+
+
+class _Child:
+    def __init__(self, launch: Launch, stderr: int | None) -> None:
+        environment = original_environment() if launch.environment is None else launch.environment
+        self.result: Result | None = None
+        self._process = subprocess.Popen(
+            launch.command,
+            cwd=launch.cwd,
+            env=environment | launch.added_environment,
+            stderr=stderr,
+            close_fds=False,  # the caller's own descriptors, as in `<(...)`, belong to the command
+            preexec_fn=_prepare_child,
+        )
+        self.pid = self._process.pid
+
+    def reap(self) -> None:
+        """Collect every child that has exited, adopted orphans included."""
+        with suppress(ChildProcessError):
+            while (ended := os.wait4(-1, os.WNOHANG))[0]:
+                pid, status, usage = ended
+                if pid == self.pid:
+                    code = self._process.returncode = os.waitstatus_to_exitcode(status)
+                    self.result = Result(
+                        exit_code=code if code >= 0 else 128 - code,
+                        signal_number=-code if code < 0 else None,
+                        largest_rss_bytes=usage.ru_maxrss * KIB,
+                        ended_at=time.time(),
+                    )
+
+
+def _failure_to_start(launch: Launch, error: OSError) -> Result:
+    exit_code = _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+    what = (
+        f"enter the folder {launch.cwd}" if launch.cwd and error.filename == launch.cwd else f"run {launch.command[0]}"
+    )
+    return Result(exit_code, error=f"cannot {what}: {error.strerror}", ended_at=time.time())
+
+
+def _prepare_child() -> None:
+    prctl.die_with_parent()  # without its wrapper, a command would run on with no lease
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, AWAITED)
+    score = Path("/proc/self/oom_score_adj")
+    with suppress(OSError):
+        score.write_text(str(max(int(score.read_text()), _OOM_SCORE_ADJUSTMENT)))
+
+
+def _relay_signals(child: _Child, witness: GroupWitness) -> set[int]:
+    """Return the signals that came before the command exited or the job was cancelled."""
+    received: set[int] = set()
+    while child.result is None and CANCEL not in received:
+        number = signal.sigwaitinfo(AWAITED).si_signo
+        received.add(number)
+        if number == signal.SIGCHLD:
+            child.reap()
+        elif number in RELAYED and not (witness.also_got(number) and os.getpgid(child.pid) == os.getpgrp()):
+            _signal(child.pid, number)
+    return received
+
+
+def _stop_tree(child: _Child, grace_s: float) -> None:
+    """Ask every descendant to stop, kill those that outlast the grace period, and return once none is left."""
+    kill_at = time.monotonic() + grace_s
+    for pid in procfs.descendants(os.getpid()):
+        _signal(pid, signal.SIGTERM)
+        _signal(pid, signal.SIGCONT)
+    while (remaining := procfs.descendants(os.getpid())) or child.result is None:
+        if time.monotonic() >= kill_at:
+            for pid in remaining:
+                _signal(pid, signal.SIGKILL)
+        signal.sigtimedwait({signal.SIGCHLD}, _STOP_POLL_S)
+        child.reap()
+
+
+def _signal(pid: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)

@@ -1,0 +1,1 @@
+"""ffmpeg command lines: reading them, and rewriting them for the CPU."""

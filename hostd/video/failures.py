@@ -1,0 +1,59 @@
+"""Why an attempt made no video, from what ffmpeg printed. Exit codes differ between versions and say little."""
+
+import re
+from enum import StrEnum
+
+from hostd.core.jobs import Attempt
+
+
+class Cause(StrEnum):
+    NOT_ADMITTED = "not_admitted"
+    NOT_REPLAYABLE = "not_replayable"
+    NOT_BUILT_IN = "not_built_in"
+    NO_DRIVER = "no_driver"
+    OLD_DRIVER = "old_driver"
+    SESSION_LIMIT = "session_limit"
+    OUT_OF_MEMORY = "out_of_memory"
+    UNSUPPORTED = "unsupported"
+    NO_DEVICE = "no_device"
+    FAILED_MID_ENCODE = "failed_mid_encode"
+    FAILED_TO_OPEN = "failed_to_open"
+    OTHER = "other"  # nothing in it points at the GPU
+
+
+# The first that matches anywhere wins, because vague lines such as "No capable devices found" trail many causes.
+_SIGNS = {
+    Cause.NO_DRIVER: r"Cannot load (lib(cuda|nvidia|nvcuvid)|cu|Nv)|Could not dynamically load CUDA",
+    Cause.OLD_DRIVER: r"Driver does not support the required nvenc API|minimum required Nvidia driver",
+    Cause.SESSION_LIMIT: r"OpenEncodeSessionEx failed: incompatible client key",
+    Cause.OUT_OF_MEMORY: r"CUDA_ERROR_OUT_OF_MEMORY|out of memory \(10\)",
+    Cause.NOT_BUILT_IN: r"(Unknown (en|de)coder|No such filter:) '\w*(nvenc|cuvid|cuda|npp)",
+    Cause.UNSUPPORTED: r"required NVENC features|nvenc @.*(not supported|exceeds? \d)|Frame Dimension less than",
+    Cause.NO_DEVICE: r"cuInit\(0\) failed|No CUDA capable devices|GPUs are available|(no encode|unsupported) device",
+    Cause.FAILED_MID_ENCODE: r"EncodePicture failed|Failed (un)?locking|Failed unmapping input|an input resource"
+    r"|input HW frame|registered CUDA frames|failed to reconfigure nvenc",
+    Cause.FAILED_TO_OPEN: r"No capable devices found|nvenc (max version|instance)|preset configuration|CUDA_ERROR_"
+    r"|(OpenEncodeSessionEx|InitializeEncoder|SetIOCudaStreams|Create\w+Buffer|GetSequenceParams) failed"
+    r"|Device creation failed|No device available for decoder|(nvenc|cuvid) @.*(Unable|Undefined|Error|Invalid)",
+}
+_CONTEXT = re.compile(r"^(\[[^\]]* @ 0x[0-9a-f]+\] )+")
+_LONGEST_DETAIL = 300
+
+
+def classify(stderr: str) -> tuple[Cause, str]:
+    """Return the cause, and the line that shows it."""
+    lines = [line for line in stderr.splitlines() if line.strip()]
+    found = ((cause, line) for cause, sign in _SIGNS.items() for line in lines if re.search(sign, line))
+    cause, line = next(found, (Cause.OTHER, lines[-1] if lines else "ffmpeg printed nothing"))
+    return cause, _CONTEXT.sub("", line).strip()[:_LONGEST_DETAIL]
+
+
+def explain(attempt: Attempt) -> str:
+    encoder = attempt.encoder or "the GPU"
+    if attempt.cause == Cause.NOT_ADMITTED:
+        return f"{encoder} was not admitted: {attempt.detail}"
+    if attempt.cause == Cause.NOT_REPLAYABLE:
+        return f"{encoder} was not tried: {attempt.detail}"
+    if attempt.cause == Cause.OTHER:
+        return f"the first attempt failed, with no sign that the GPU was why: {attempt.detail}"
+    return f"{encoder} failed ({(attempt.cause or '').replace('_', ' ')}): {attempt.detail}"

@@ -1,0 +1,188 @@
+"""The same ffmpeg command with nothing left that needs an NVIDIA GPU."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from hostd.video import filters
+from hostd.video.arguments import Arguments, File, Option
+from hostd.video.encoders import CPU_ENCODERS, NVENC_OPTIONS, settings_for
+
+_COMPLEX_GRAPHS = ("filter_complex", "lavfi")
+_GRAPHS = ("filter", *_COMPLEX_GRAPHS)
+_NVIDIA_HWACCELS = ("cuda", "nvdec", "cuvid")
+_HWACCEL_OPTIONS = ("hwaccel", "hwaccel_device", "hwaccel_output_format", "hwaccel_flags", "extra_hw_frames")
+_CUVID_OPTIONS = ("c", "resize", "crop", "deint", "drop_second_field", "surfaces", "gpu")
+_DEEP_FORMAT = re.compile(r"format=(?:pix_fmts=)?\w*(?:444|422|10|16)")
+_OTHER_MEDIA = re.compile(r"[asdt](:|$)")
+
+
+@dataclass(frozen=True)
+class Translated:
+    arguments: Arguments
+    dropped: list[str]
+
+
+def uses_nvidia(arguments: Arguments) -> bool:
+    return any(map(_needs_nvidia, arguments.options))
+
+
+def video_encoder(arguments: Arguments) -> str | None:
+    """Return the video encoder that the command names: NVENC if any output has it, else the first."""
+    named = [option.value for file in arguments.outputs for option in _video_codecs(file)]
+    encoding = [name for name in named if name != "copy"]
+    return next(iter([name for name in named if name in CPU_ENCODERS] or encoding or named), None)
+
+
+def to_cpu(arguments: Arguments) -> Translated:
+    dropped: list[str] = []
+    devices = [option.value or "" for option in arguments.options if option.name == "init_hw_device"]
+    has_other_device = any(not device.startswith("cuda") for device in devices)
+
+    def without_cuda(options: Iterable[Option]) -> Iterator[Option]:
+        for option in options:
+            if option.name in _GRAPHS and option.value:
+                yield replace(
+                    option, value=filters.graph_to_cpu(option.value, dropped, keeps_transfers=has_other_device)
+                )
+            elif option.name in ("init_hw_device", "filter_hw_device") and not has_other_device:
+                dropped.append(" ".join(option.words()))
+            else:
+                yield option
+
+    arguments = _map_options(_with_decoder_work_in_filters(arguments), without_cuda)
+    complex_graphs = " ".join(option.value or "" for option in arguments.options if option.name in _COMPLEX_GRAPHS)
+    files = tuple(
+        _input_to_cpu(file, dropped) if file.is_input else _output_to_cpu(file, complex_graphs, dropped)
+        for file in arguments.files
+    )
+    return Translated(replace(arguments, files=files), list(dict.fromkeys(dropped)))
+
+
+def _needs_nvidia(option: Option) -> bool:
+    value = option.value or ""
+    if option.name == "c":
+        return value in CPU_ENCODERS or value.endswith("_cuvid")
+    if option.name in ("hwaccel", "init_hw_device"):
+        return value.startswith(_NVIDIA_HWACCELS)
+    return option.name in _GRAPHS and filters.uses_cuda(value)
+
+
+def _map_options(arguments: Arguments, change: Callable[[Iterable[Option]], Iterable[Option]]) -> Arguments:
+    files = tuple(file.with_options(change(file.options)) for file in arguments.files)
+    return Arguments(files, tuple(change(arguments.trailing)))
+
+
+def _uses_cuvid(file: File) -> bool:
+    return any(option.name == "c" and _needs_nvidia(option) for option in file.options)
+
+
+def _input_to_cpu(file: File, dropped: list[str]) -> File:
+    is_on_gpu = (
+        _uses_cuvid(file) or file.value("hwaccel") in _NVIDIA_HWACCELS or file.value("hwaccel_output_format") == "cuda"
+    )
+    removed = (_HWACCEL_OPTIONS if is_on_gpu else ()) + (_CUVID_OPTIONS if _uses_cuvid(file) else ())
+    gone = [option for option in file.options if option.name in removed and not _OTHER_MEDIA.match(option.stream)]
+    dropped += [" ".join(option.words()) for option in gone if option.name not in ("resize", "crop", "deint")]
+    return file.with_options(option for option in file.options if option not in gone)
+
+
+def _decoder_chain(file: File) -> str:
+    """Return the filters that do what a cuvid decoder was told to do, in its order."""
+    chain = []
+    if _uses_cuvid(file):
+        if file.value("deint") in ("1", "2", "bob", "adaptive"):
+            chain.append("yadif" if file.value("drop_second_field") in ("1", "true") else "yadif=1")
+        if crop := re.fullmatch(r"(\d+)x(\d+)x(\d+)x(\d+)", file.value("crop") or ""):
+            top, bottom, left, right = crop.groups()
+            chain.append(f"crop=iw-{left}-{right}:ih-{top}-{bottom}:{left}:{top}")
+        if size := re.fullmatch(r"(\d+)x(\d+)", file.value("resize") or ""):
+            chain.append(f"scale={size[1]}:{size[2]}")
+    return ",".join(chain)
+
+
+def _with_decoder_work_in_filters(arguments: Arguments) -> Arguments:
+    for index, source in enumerate(arguments.inputs):
+        if chain := _decoder_chain(source):
+            arguments = _with_chain_after_input(arguments, index, chain)
+    return arguments
+
+
+def _with_chain_after_input(arguments: Arguments, index: int, chain: str) -> Arguments:
+    def in_complex_graphs(options: Iterable[Option]) -> Iterator[Option]:
+        for option in options:
+            is_graph = option.name in _COMPLEX_GRAPHS and option.value
+            yield (
+                replace(option, value=filters.with_chain_after_input(option.value or "", index, chain))
+                if is_graph
+                else option
+            )
+
+    changed = _map_options(arguments, in_complex_graphs)
+    has_complex_graph = any(option.name in _COMPLEX_GRAPHS for option in arguments.options)
+
+    def in_own_graph(file: File) -> File:
+        maps = [option.value or "" for option in file.options if option.name == "map"]
+        is_mapped = any(re.fullmatch(rf"{index}(:[vV].*|:0)?\??", each) for each in maps)
+        is_fed = is_mapped or (not maps and not has_complex_graph and index == 0)
+        if file.is_input or not is_fed or [each.value for each in _video_codecs(file)][-1:] == ["copy"]:
+            return file
+        own = [each for each in file.options if each.name == "filter" and not _OTHER_MEDIA.match(each.stream)]
+        graphs = [replace(each, value=f"{chain},{each.value}") for each in own] or [Option("-vf", chain)]
+        return file.with_options([*(each for each in file.options if each not in own), *graphs])
+
+    return replace(changed, files=tuple(map(in_own_graph, changed.files)))
+
+
+def _video_codecs(file: File) -> list[Option]:
+    """Return the codec options that may be for video. One with a bare index is so only if it names NVENC."""
+    return [
+        option
+        for option in file.options
+        if option.name == "c" and (option.stream[:1] in ("", "v", "V") or option.value in CPU_ENCODERS)
+    ]
+
+
+def _output_to_cpu(file: File, complex_graphs: str, dropped: list[str]) -> File:
+    codecs = _video_codecs(file)
+    if not any(option.value in CPU_ENCODERS for option in codecs):
+        return file
+    streams = _video_streams(file, codecs)
+    settings = [each for each in file.options if each.name in NVENC_OPTIONS and any(_covers(each, s) for s in streams)]
+    filters_set_format = bool(_DEEP_FORMAT.search(f"{complex_graphs} {file.value('filter')}"))
+
+    added: list[Option] = []
+    for stream in streams:
+        codec = next((option.value for option in reversed(codecs) if _covers(option, stream)), None)
+        given = {option.name: option for option in settings if _covers(option, stream)}
+        values = {name: option.value or "" for name, option in given.items()}
+        if codec in CPU_ENCODERS:
+            values, unused = settings_for(CPU_ENCODERS[codec], values, filters_set_format=filters_set_format)
+            dropped += [" ".join(given[name].words()) for name in unused if name in given]
+        added += [Option.of(name, stream, value) for name, value in values.items()]
+
+    kept = (
+        replace(option, value=CPU_ENCODERS[option.value].name)
+        if option in codecs and option.value in CPU_ENCODERS
+        else option
+        for option in file.options
+        if option not in settings
+    )
+    return file.with_options([*kept, *added])
+
+
+def _video_streams(file: File, codecs: list[Option]) -> list[str]:
+    """Return specifiers that cover an output's video streams, with the same settings all through each."""
+    settings = [each for each in file.options if each.name in NVENC_OPTIONS and each.stream[:2] in ("v:", "V:")]
+    singled_out = [each.stream for each in codecs + settings if each.stream not in ("", "v", "V")]
+    if not singled_out:
+        return ["v"]
+    # A setting for all streams could contradict one for a single stream, so each stream gets its own.
+    has_general_codec = any(each.stream in ("", "v", "V") for each in codecs)
+    maps = [each for each in file.options if each.name == "map" and not re.search(r":[as]", each.value or "")]
+    others = [f"v:{index}" for index in range(max(1, len(maps)))] if has_general_codec else []
+    return list(dict.fromkeys(others + singled_out))
+
+
+def _covers(option: Option, stream: str) -> bool:
+    return option.stream in ("", "v", "V", stream)
