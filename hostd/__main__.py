@@ -1,0 +1,3 @@
+from hostd.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The HTTP API, on the socket and on TCP."""

@@ -1,0 +1,116 @@
+"""The /v1/jobs routes."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from aiohttp import web
+from pydantic import Field
+
+from hostd import replies
+from hostd._validation import Model
+from hostd.api.access import caller_pid, is_on_socket, live_process, require_socket
+from hostd.api.bodies import json_object, validated
+from hostd.core.jobs import Attempt, Job, State
+from hostd.daemon import views
+from hostd.daemon.coordinator import Coordinator
+from hostd.errors import InvalidRequestError, NotFoundError
+from hostd.jobs.kinds import KINDS
+
+_LOG_CHUNK_BYTES = 256 * 1024
+_LOG_POLL_S = 0.1
+_LARGEST_INTEGER = 2**63 - 1
+
+
+class ListQuery(Model):
+    limit: int = Field(50, ge=1, le=1000)
+    before: int | None = Field(None, ge=1, le=_LARGEST_INTEGER)
+    state: State | None = None
+
+
+class LogQuery(Model):
+    offset: int = Field(0, ge=0, le=2**40)
+    follow: bool = False
+
+
+class FallbackRequest(Model):
+    failed: Attempt
+
+
+class JobRoutes:
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+
+    async def submit(self, request: web.Request) -> web.Response:
+        if not is_on_socket(request) and not await _names_only_a_preset(request):
+            require_socket(request, "run a command of its own")
+        body = await json_object(request)
+        if "preset" in body:
+            raise NotFoundError(f"there is no preset {body['preset']!r}")
+        kind = KINDS.get(str(body.get("kind")))
+        if kind is None:
+            raise InvalidRequestError(f"kind: should be one of {', '.join(KINDS)}")
+        asked = validated(kind.request_model, body)
+        caller = live_process(caller_pid(request)) if asked.attached else None
+        return await self._decided(await self._coordinator.job_desk.submit(asked, caller), status=201)
+
+    async def fall_back(self, request: web.Request) -> web.Response:
+        failed = validated(FallbackRequest, await json_object(request)).failed
+        job = self._job(request)
+        self._coordinator.job_desk.fall_back(job, failed)
+        return await self._decided(job)
+
+    async def list(self, request: web.Request) -> web.Response:
+        query = validated(ListQuery, request.query)
+        jobs = self._coordinator.jobs.newest(query.limit + 1, query.before, query.state)
+        page = jobs[: query.limit]
+        next_before = page[-1].id if len(jobs) > query.limit else None
+        return web.json_response(replies.JobPage(jobs=list(map(views.job, page)), next_before=next_before))
+
+    async def show(self, request: web.Request) -> web.Response:
+        return web.json_response(views.job(self._job(request)))
+
+    async def cancel(self, request: web.Request) -> web.Response:
+        job = self._job(request)
+        self._coordinator.supervisor.cancel(job)
+        return await self._decided(job)
+
+    async def log(self, request: web.Request) -> web.StreamResponse:
+        job, query = self._job(request), validated(LogQuery, request.query)
+        log, offset = self._coordinator.jobs.folder(job).log, query.offset
+        response = web.StreamResponse(
+            headers={"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
+        )
+        await response.prepare(request)
+        with suppress(ConnectionError):
+            while True:
+                is_complete = job.state is State.FINISHED or not query.follow
+                if chunk := _read_from(log, offset):
+                    await response.write(chunk)
+                    offset += len(chunk)
+                elif is_complete:
+                    break
+                await asyncio.sleep(0 if chunk else _LOG_POLL_S)
+        return response
+
+    def _job(self, request: web.Request) -> Job:
+        return self._coordinator.jobs.get(request.match_info["id"])
+
+    async def _decided(self, job: Job, status: int = 200) -> web.Response:
+        """Reply after the next decision, so that the job is running or has its reason."""
+        await self._coordinator.freshen()
+        return web.json_response(views.job(job), status=status)
+
+
+async def _names_only_a_preset(request: web.Request) -> bool:
+    with suppress(InvalidRequestError):
+        body = await json_object(request)
+        return "preset" in body and body.keys() <= {"preset", "params"}
+    return False
+
+
+def _read_from(log: Path, offset: int) -> bytes:
+    with suppress(FileNotFoundError), log.open("rb") as file:
+        file.seek(offset)
+        return file.read(_LOG_CHUNK_BYTES)
+    return b""

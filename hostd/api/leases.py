@@ -1,0 +1,72 @@
+"""The /v1/leases routes."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from aiohttp import web
+from pydantic import Field, StrictBool
+
+from hostd._validation import ContainerName, Duration, Model, Name, Priority, Size, Slots
+from hostd.api.access import caller_pid, live_process, require_socket
+from hostd.api.bodies import json_object, validated
+from hostd.core.claims import DEFAULT_PRIORITY, Claim, Slot
+from hostd.core.leases import Lease
+from hostd.daemon import views
+from hostd.daemon.coordinator import Coordinator
+from hostd.daemon.lease_desk import Application
+
+_Ttl = Annotated[Duration, Field(gt=0)]
+
+
+class LeaseRequest(Model):
+    name: Name
+    memory: Size
+    gpu_memory: Size = 0
+    slots: Slots = Field(default_factory=dict)
+    pid: Annotated[int, Field(gt=0, strict=True)] | None = None
+    attached: StrictBool = False
+    container: ContainerName | None = None
+    ttl: _Ttl | None = None
+    wait: Duration = 0
+    priority: Priority = DEFAULT_PRIORITY
+    alongside: StrictBool = False
+
+
+class RenewalRequest(Model):
+    memory: Size | None = None
+    ttl: _Ttl | None = None
+
+
+class LeaseRoutes:
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+
+    async def acquire(self, request: web.Request) -> web.Response:
+        body = await json_object(request)
+        if any(body.get(key) is not None for key in ("pid", "attached", "container")):
+            require_socket(request, "name a process or a container")
+        asked = validated(LeaseRequest, body)
+        pid = asked.pid or caller_pid(request)
+        claim = Claim(asked.memory, asked.gpu_memory, asked.slots)
+        application = Application(
+            name=asked.name,
+            claim=replace(claim, may_use_floor=bool(asked.slots.get(Slot.CPU_ENCODE)) and not claim.uses_gpu),
+            priority=asked.priority,
+            wait_s=asked.wait,
+            ttl_s=asked.ttl,
+            process=live_process(pid) if asked.pid or asked.attached else None,
+            container_name=asked.container,
+            parent_id=self._coordinator.leases.enclosing(pid, except_its_own=asked.alongside),
+        )
+        return self._reply(await self._coordinator.lease_desk.acquire(application), status=201)
+
+    async def renew(self, request: web.Request) -> web.Response:
+        asked = validated(RenewalRequest, await json_object(request))
+        return self._reply(await self._coordinator.lease_desk.renew(request.match_info["id"], asked.ttl, asked.memory))
+
+    async def release(self, request: web.Request) -> web.Response:
+        self._coordinator.lease_desk.release(request.match_info["id"])
+        return web.Response(status=204)
+
+    def _reply(self, lease: Lease, status: int = 200) -> web.Response:
+        return web.json_response(views.lease(lease, self._coordinator.ledger().used.get(lease.id)), status=status)

@@ -1,0 +1,57 @@
+"""The routes that report on the whole box: health, status and events."""
+
+import asyncio
+import json
+from contextlib import suppress
+
+from aiohttp import web
+
+from hostd._validation import Model
+from hostd.api.bodies import validated
+from hostd.daemon import views
+from hostd.daemon.coordinator import Coordinator
+from hostd.daemon.status import status
+from hostd.errors import DaemonUnreachableError
+from hostd.replies import Event
+
+_KEEP_ALIVE_S = 15.0
+
+
+class EventsQuery(Model):
+    job: str | None = None
+
+
+class OverviewRoutes:
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+        self.listen: str | None = None
+
+    async def health(self, request: web.Request) -> web.Response:
+        if not self._coordinator.is_alive:
+            raise DaemonUnreachableError("the coordinator has stalled; restart hostd")
+        return web.json_response({"status": "ok"})
+
+    async def status(self, request: web.Request) -> web.Response:
+        await self._coordinator.freshen(with_services=True)
+        return web.json_response(status(self._coordinator, self.listen))
+
+    async def events(self, request: web.Request) -> web.StreamResponse:
+        job_id = validated(EventsQuery, request.query).job
+        job = self._coordinator.jobs.get(job_id) if job_id else None
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-store"})
+        with self._coordinator.events.listen(job.id if job else None) as queue, suppress(ConnectionError):
+            if job:  # its present state first, so that a listener misses nothing by coming late
+                queue.put_nowait(Event(type="job", data=dict(views.job(job))))
+            await response.prepare(request)
+            while message := await _next_message(queue):
+                await response.write(message)
+        return response
+
+
+async def _next_message(queue: asyncio.Queue[Event | None]) -> bytes | None:
+    try:
+        async with asyncio.timeout(_KEEP_ALIVE_S):
+            event = await queue.get()
+    except TimeoutError:
+        return b": still here\n\n"
+    return f"event: {event['type']}\ndata: {json.dumps(event['data'])}\n\n".encode() if event else None

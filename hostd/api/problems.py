@@ -1,0 +1,38 @@
+"""Every error as `application/problem+json`."""
+
+import logging
+from http import HTTPStatus
+
+from aiohttp import web
+
+from hostd.api.access import Handler
+from hostd.errors import HostdError
+
+_log = logging.getLogger(__name__)
+
+
+@web.middleware
+async def as_problems(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except HostdError as error:
+        response = _problem(error.status, error.code, str(error), reason=error.reason)
+        if error.status == HTTPStatus.UNAUTHORIZED:
+            response.headers["WWW-Authenticate"] = "Bearer"
+        return response
+    except web.HTTPError as error:
+        response = _problem(error.status, HTTPStatus(error.status).name.lower(), error.text or error.reason)
+        if "Allow" in error.headers:
+            response.headers["Allow"] = error.headers["Allow"]
+        return response
+    except ConnectionError:
+        raise  # the caller has gone
+    except Exception:
+        _log.exception("%s %s failed", request.method, request.path)
+        return _problem(500, "error", "hostd hit a bug; its log has the details")
+
+
+def _problem(status: int, code: str, detail: str, **extra: object) -> web.Response:
+    problem = {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail}
+    problem |= {name: value for name, value in extra.items() if value is not None}
+    return web.json_response(problem, status=status, content_type="application/problem+json")

@@ -1,0 +1,108 @@
+"""Tables and the memory bar."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from hostd import replies
+from hostd.cli.output import printable, with_gpu
+from hostd.core.claims import HOST
+from hostd.core.units import format_size
+
+_BAR_CELLS = 76
+_PIPED_WIDTH = 400  # so that a row stays one line for grep
+# Each part has its own glyph, so that the bar reads without colour.
+_LOOKS = {
+    "services": ("█", "magenta"),
+    "jobs": ("▓", "blue"),
+    "promises": ("▒", "cyan"),
+    "others": ("░", "yellow"),
+    "floor": ("─", "red"),
+    "grantable": ("·", "green"),
+}
+_KINDS = {"unified": "unified memory", "discrete": "host memory", "host": "host memory (no GPU)"}
+
+_console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in headings:
+        table.add_column(heading, overflow="fold", no_wrap=heading not in ("NAME", "NOTE"))
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    for line in _console.render_lines(table, pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        _console.print(text)
+
+
+def print_status(status: replies.Status) -> None:
+    names = {device["pool"]: f"{device['pool']}, {device['name']}" for device in status["devices"]}
+    names[HOST] = _KINDS.get(status["memory"]["kind"], "host memory (GPU unknown)")
+    for pool in status["pools"]:
+        _print_pool(names[pool["name"]], pool)
+    if status["services"]:
+        headings = ("SERVICE", "STATE", "USES", "SHARE", "KV CACHE", "REQUESTS")
+        print_table(headings, map(_service_row, status["services"]))
+        _console.print()
+    if status["leases"]:
+        print_table(("LEASE", "NAME", "GRANTED", "USES"), map(_lease_row, status["leases"]))
+        _console.print()
+    slots = ", ".join(f"{slot['name']} {slot['taken']}/{slot['total']}" for slot in status["slots"])
+    _console.print(f"jobs: {status['jobs_running']} running, {status['jobs_queued']} queued    slots: {slots}")
+    for warning in status["warnings"]:
+        _console.print(Text.assemble(("warning: ", "bold yellow"), printable(warning["message"])))
+
+
+def bar_cells(parts: dict[str, int], total_bytes: int, width: int) -> dict[str, int]:
+    """Share out the bar. When the pool is overdrawn, the last parts, the floor among them, are cut short."""
+    ends = [min(width, round(end * width / total_bytes)) for end in accumulate(parts.values(), initial=0)]
+    return {name: end - start for name, (start, end) in zip(parts, pairwise(ends), strict=True)}
+
+
+def _print_pool(title: str, pool: replies.Pool) -> None:
+    grantable = format_size(pool["grantable_bytes"])
+    _console.print(Text.assemble((title, "bold"), f": {grantable} of {format_size(pool['total_bytes'])} is grantable"))
+    if pool["available_bytes"] is not None:
+        in_use_bytes = pool["total_bytes"] - pool["available_bytes"]
+        parts = {
+            "services": pool["services_bytes"],
+            "jobs": pool["leases_bytes"],
+            "promises": pool["promised_bytes"],
+            "others": max(0, in_use_bytes - pool["services_bytes"] - pool["leases_bytes"]),
+            "floor": pool["floor_bytes"],
+            "grantable": pool["grantable_bytes"] or 0,
+        }
+        cells = bar_cells(parts, pool["total_bytes"], min(_BAR_CELLS, _console.width))
+        _console.print(Text.assemble(*((glyph * cells[name], colour) for name, (glyph, colour) in _LOOKS.items())))
+        legend = [Text.assemble(_LOOKS[name], f" {name:9} {format_size(size):>11}") for name, size in parts.items()]
+        for row in (legend[:3], legend[3:]):
+            _console.print(Text("   ").join(row))
+    _console.print()
+
+
+def _service_row(service: replies.Service) -> tuple[str, ...]:
+    share = "" if service["share_bytes"] is None else format_size(service["share_bytes"])
+    running, waiting, cache = service["requests_running"], service["requests_waiting"], service["kv_cache_usage"]
+    return (
+        service["name"],
+        service["state"],
+        "" if service["state"] == "down" else format_size(service["used_bytes"]),
+        f"{share} ({service['share']:g})" if service["share"] else share,
+        "" if cache is None else f"{cache:.0%}",
+        "" if running is None else f"{running} running, {waiting or 0} waiting",
+    )
+
+
+def _lease_row(lease: replies.Lease) -> tuple[str, ...]:
+    return (
+        f"job {lease['job_id']}" if lease["job_id"] else lease["id"],
+        lease["name"] + (" (nested)" if lease["parent_id"] else ""),
+        with_gpu(lease["memory_bytes"], lease["gpu_memory_bytes"]),
+        with_gpu(lease["used_bytes"], lease["gpu_used_bytes"]),
+    )

@@ -1,0 +1,149 @@
+"""The commands about jobs that exist: `jobs`, `show`, `logs`, `why`, `wait` and `cancel`."""
+
+import shlex
+import sys
+import time
+
+import click
+
+from hostd import replies
+from hostd.cli import options
+from hostd.cli.output import print_json, printable, say, wait_for, with_gpu
+from hostd.client import Client
+from hostd.core.units import format_duration
+
+
+@click.command()
+@click.option("--state", type=click.Choice(["queued", "running", "finished"]), help="Only jobs in this state.")
+@click.option("--limit", type=click.IntRange(1, 1000), default=20, show_default=True, help="How many to list.")
+@click.option("--before", metavar="ID", help="Only jobs older than this one.")
+@options.as_json
+def jobs(state: str | None, limit: int, before: str | None, as_json: bool) -> None:
+    """List jobs, newest first."""
+    page = Client().jobs(state=state, limit=limit, before=before)
+    if as_json:
+        print_json(page)
+    elif not page["jobs"]:
+        print("No jobs. Start one with 'hostd run -- COMMAND' or 'hostd submit -- COMMAND'.")
+    else:
+        from hostd.cli.drawing import print_table
+
+        rows = [
+            (job["id"], job["name"], _state(job), _claim(job), _peak(job), _time(job), _note(job))
+            for job in page["jobs"]
+        ]
+        print_table(("ID", "NAME", "STATE", "CLAIM", "PEAK", "TIME", "NOTE"), rows)
+        if page["next_before"]:
+            say(f"for older jobs, add --before {page['next_before']}")
+
+
+@click.command()
+@options.job_id
+@options.as_json
+def show(job_id: str, as_json: bool) -> None:
+    """Show all that is known about a job."""
+    job = Client().job(job_id)
+    if as_json:
+        print_json(job)
+        return
+    facts = [
+        ("job", f"{job['id']} ({job['name']}), {job['kind']}, priority {job['priority']}"),
+        ("state", _explanation(job)),
+        ("command", shlex.join(job["command"])),
+        ("folder", job["cwd"]),
+        ("claim", f"{_claim(job)} ({job['claim_basis']})"),
+        ("slots", ", ".join(f"{count} {name}" for name, count in job["slots"].items())),
+        ("peak", _peak(job)),
+        ("queued", time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(job["queued_at"]))),
+        ("time", _time(job)),
+        ("encoder", job["encoder"]),
+    ]
+    for attempt in job["attempts"]:
+        ending = f"{attempt['cause']}: {attempt['detail']}" if attempt["cause"] else f"exit {attempt['exit_code']}"
+        facts += [("attempt", f"{attempt['encoder']}, {ending}"), ("dropped", ", ".join(attempt["dropped_options"]))]
+    for label, value in facts:
+        if value:
+            print(f"{label:8} {printable(value)}")
+
+
+@click.command()
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the job has finished.")
+@options.job_id
+def logs(job_id: str, follow: bool) -> None:
+    """Print a submitted job's output."""
+    client = Client()
+    if client.job(job_id)["attached"]:
+        say(f"job {job_id} has no log: its output went to the terminal that ran it")
+        return
+    for chunk in client.log(job_id, follow=follow):
+        sys.stdout.buffer.write(chunk)
+        sys.stdout.buffer.flush()
+
+
+@click.command()
+@options.job_id
+@options.as_json
+def why(job_id: str, as_json: bool) -> None:
+    """Say why a job is waiting, or how it ended."""
+    job = Client().job(job_id)
+    if as_json:
+        print_json({key: value for key, value in job.items() if key in ("id", "state", "reason", "outcome", "detail")})
+    else:
+        print(printable(f"job {job['id']} {_explanation(job)}"))
+
+
+@click.command()
+@options.job_id
+@options.as_json
+def wait(job_id: str, as_json: bool) -> None:
+    """Wait for a job to finish, and exit with its exit code.
+
+    A job that did not succeed and has no failing code of its own gives 1.
+    """
+    job = wait_for(Client().watch(job_id), "finished")
+    if as_json:
+        print_json(job)
+    if job["outcome"] != "succeeded":
+        say(printable(f"job {job['id']} {_explanation(job)}"))
+        raise SystemExit(job["exit_code"] or 1)
+
+
+@click.command()
+@options.job_id
+def cancel(job_id: str) -> None:
+    """Stop a job, with all its processes and its container, and wait until they are gone."""
+    client = Client()
+    client.cancel(job_id)
+    shown = None
+    for job in client.watch(job_id):
+        if (job["state"] == "finished" or job["detail"]) and _explanation(job) != shown:
+            shown = _explanation(job)
+            say(printable(f"job {job['id']} {shown}"))
+
+
+def _state(job: replies.Job) -> str:
+    state = job["outcome"] or job["state"]
+    return f"{state} ({job['exit_code']})" if state == "failed" and job["exit_code"] else state
+
+
+def _explanation(job: replies.Job) -> str:
+    state = f"failed with exit code {job['exit_code']}" if job["outcome"] == "failed" and job["exit_code"] else None
+    return ": ".join(filter(None, [state or job["outcome"] or f"is {job['state']}", _note(job)]))
+
+
+def _note(job: replies.Job) -> str:
+    if job["state"] == "queued" and job["reason"]:
+        return str(job["reason"]["message"])
+    return "; ".join(filter(None, [job["encoder"], job["detail"]]))
+
+
+def _claim(job: replies.Job) -> str:
+    return with_gpu(job["memory_bytes"], job["gpu_memory_bytes"])
+
+
+def _peak(job: replies.Job) -> str:
+    return with_gpu(job["peak_bytes"], job["gpu_peak_bytes"]) if job["peak_bytes"] else ""
+
+
+def _time(job: replies.Job) -> str:
+    return format_duration((job["finished_at"] or time.time()) - job["started_at"]) if job["started_at"] else ""

@@ -1,0 +1,96 @@
+"""`hostd run` and `hostd submit`."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hostd import replies
+from hostd.cli import attached, options
+from hostd.cli.output import EXIT_NOT_RUN, fail, print_json, say
+from hostd.client import Client
+from hostd.core.units import format_size
+from hostd.errors import HostdError
+from hostd.runner.signals import signals_held
+from hostd.runner.wrapper import exit_like, original_environment, run_command
+
+_CLAIM_OPTIONS = (
+    click.option(
+        "--memory",
+        type=options.size,
+        help="Host or unified memory, such as 24GiB. Default: the same command's earlier peak plus a quarter, "
+        "or 1GiB the first time. GPU and container work must give a size or a model the first time.",
+    ),
+    click.option("--gpu", is_flag=True, help="Take a gpu slot."),
+    click.option(
+        "--gpu-memory", type=options.size, help="Memory on a card; on a GB10, added to --memory. Implies --gpu."
+    ),
+    click.option("--model", metavar="PATH", help="Claim from these weights' size, and read them ahead."),
+    click.option("--container", metavar="NAME", help="Count this Docker container. 'docker run' needs no flag."),
+    click.option("--priority", type=click.IntRange(1, 10), help="Higher goes first. Default: 5."),
+    click.option("--name", help="What to call the job. Default: the program's name."),
+    click.argument("command", nargs=-1, required=True),
+)
+_OPTIONS_END_AT_THE_COMMAND = {"allow_interspersed_args": False}
+
+
+def _claim_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_CLAIM_OPTIONS):
+        function = option(function)
+    return function
+
+
+@click.command(context_settings=_OPTIONS_END_AT_THE_COMMAND)
+@_claim_options
+def run(**given: Any) -> None:
+    """Wait until COMMAND fits, then run it here.
+
+    It has this terminal, folder and environment, gets your signals, and gives its own exit code.
+    The exit code is 125 if hostd could not start it.
+    """
+    attached.prepare_to_wrap()
+    client = Client()
+    try:
+        job = attached.await_admission(client, _create(client, given, attached=True))
+    except HostdError as error:
+        fail(str(error), EXIT_NOT_RUN)
+    with signals_held():
+        result = run_command(attached.folder_of(job).read_launch())
+        attached.record(job, result)
+        exit_like(result)
+
+
+@click.command(context_settings=_OPTIONS_END_AT_THE_COMMAND)
+@options.as_json
+@_claim_options
+def submit(as_json: bool, **given: Any) -> None:
+    """Queue COMMAND for the daemon to run, and print the job's id.
+
+    It runs in this folder with this environment, and its output goes to 'hostd logs'.
+    """
+    job = _create(Client(), given, env=original_environment())
+    if as_json:
+        print_json(job)
+        return
+    print(job["id"])
+    if job["reason"]:
+        say(f"job {job['id']} waits: {job['reason']['message']}")
+
+
+def _create(client: Client, given: dict[str, Any], **extra: Any) -> replies.Job:
+    model = given["model"] and str(Path(given["model"]).expanduser().absolute())
+    request = given | extra | {"model": model, "cwd": str(Path.cwd()), "cards": _visible_cards()}
+    job = client._create_job(kind="command", **request)
+    if given["memory"] is None and (sys.stderr.isatty() or not job["attached"]):
+        size = format_size(job["memory_bytes"] + job["gpu_memory_bytes"])
+        say(f"job {job['id']} claims {size}: {job['claim_basis']}")
+    return job
+
+
+def _visible_cards() -> list[int]:
+    """Keep to the cards that the caller has chosen by number."""
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return [int(card) for card in chosen if card.strip().isdecimal()]

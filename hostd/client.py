@@ -1,0 +1,159 @@
+"""The typed client. Every method raises only `HostdError` and its subclasses."""
+
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, cast
+from urllib.parse import quote
+
+from hostd import replies
+from hostd._paths import StateDir
+from hostd._transport import Transport
+from hostd.errors import DaemonUnreachableError
+
+_RECONNECT_S = 0.25
+
+
+class Client:
+    """Talks to the daemon on this box through its socket or, given `url` and `token`, to one over TCP.
+
+    A size is bytes or text such as "24GiB". A duration is seconds or text such as "10m".
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, state_dir: str | os.PathLike[str] | None = None
+    ) -> None:
+        self._transport = Transport(StateDir.find(state_dir), url, token)
+
+    def status(self) -> replies.Status:
+        return cast(replies.Status, self._transport.call("GET", "/v1/status"))
+
+    def acquire(
+        self,
+        name: str,
+        *,
+        memory: int | str,
+        gpu_memory: int | str | None = None,
+        slots: Mapping[str, int] | None = None,
+        pid: int | None = None,
+        container: str | None = None,
+        ttl: float | str | None = None,
+        wait: float | str = 0,
+        priority: int | None = None,
+    ) -> replies.Lease:
+        """Take a lease that the caller must release or renew. `hostd.lease` is the easier way.
+
+        Raises:
+            NotAdmittedError: it did not fit within `wait`.
+            NeverFitsError: it is more than the box can ever grant.
+        """
+        claim = {"memory": memory, "gpu_memory": gpu_memory, "slots": slots and dict(slots)}
+        terms = {"name": name, "pid": pid, "container": container, "ttl": ttl, "wait": wait, "priority": priority}
+        return cast(replies.Lease, self._transport.call("POST", "/v1/leases", claim | terms, may_block=True))
+
+    def renew(self, lease_id: str, *, memory: int | str | None = None, ttl: float | str | None = None) -> replies.Lease:
+        """Restart a lease's ttl. More memory is granted now, or refused with the lease left as it was."""
+        path = _path("leases", lease_id, "renew")
+        return cast(replies.Lease, self._transport.call("POST", path, {"memory": memory, "ttl": ttl}))
+
+    def release(self, lease_id: str) -> None:
+        self._transport.call("DELETE", _path("leases", lease_id))
+
+    def submit(
+        self,
+        command: Sequence[str],
+        *,
+        name: str | None = None,
+        memory: int | str | None = None,
+        gpu_memory: int | str | None = None,
+        gpu: bool = False,
+        model: str | os.PathLike[str] | None = None,
+        container: str | None = None,
+        priority: int | None = None,
+        cwd: str | os.PathLike[str] = ".",
+        env: Mapping[str, str] | None = None,
+    ) -> replies.Job:
+        """Queue a command for the daemon to run, by default in this process's folder and environment."""
+        claim = {"memory": memory, "gpu_memory": gpu_memory, "gpu": gpu, "model": model and _absolute(model)}
+        place = {"cwd": _absolute(cwd), "env": dict(os.environ if env is None else env), "container": container}
+        return self._create_job(kind="command", command=list(command), name=name, priority=priority, **claim, **place)
+
+    def jobs(self, *, state: str | None = None, limit: int = 50, before: str | None = None) -> replies.JobPage:
+        """Return jobs, newest first. Pass a page's `next_before` as `before` to get the page after it."""
+        query = {"state": state, "limit": limit, "before": before}
+        return cast(replies.JobPage, self._transport.call("GET", "/v1/jobs", query))
+
+    def job(self, job_id: str) -> replies.Job:
+        return cast(replies.Job, self._transport.call("GET", _path("jobs", job_id)))
+
+    def cancel(self, job_id: str) -> replies.Job:
+        """Ask a job to stop. It may still be running when this returns; `wait` for its end."""
+        return cast(replies.Job, self._transport.call("DELETE", _path("jobs", job_id)))
+
+    def watch(self, job_id: str) -> Iterator[replies.Job]:
+        """Yield the job now and after each change, until it has finished. This outlasts a restart of the daemon."""
+        job = self.job(job_id)
+        yield job
+        if job["state"] != "finished":
+            yield from self._changes(job_id)
+
+    def wait(self, job_id: str) -> replies.Job:
+        """Return the job once it has finished, however it ended."""
+        return next(job for job in self.watch(job_id) if job["state"] == "finished")
+
+    def log(self, job_id: str, *, follow: bool = False) -> Iterator[bytes]:
+        """Yield a submitted job's output. With `follow`, go on until the job has finished."""
+        offset, has_connected = 0, False
+        while True:
+            query = {"offset": offset, "follow": follow}
+            try:
+                with self._transport.open("GET", _path("jobs", job_id, "log"), query, may_block=follow) as response:
+                    has_connected = True
+                    while chunk := response.read1():
+                        offset += len(chunk)
+                        yield chunk
+                return
+            except DaemonUnreachableError:
+                if not (follow and has_connected):
+                    raise
+                time.sleep(_RECONNECT_S)
+
+    def events(self) -> Iterator[replies.Event]:
+        """Yield each change to a job, lease or service, for as long as the connection lasts."""
+        return self._events()
+
+    def _changes(self, job_id: str) -> Iterator[replies.Job]:
+        while True:
+            with suppress(DaemonUnreachableError):
+                for event in self._events(job=job_id):
+                    yield cast(replies.Job, event["data"])
+                    if event["data"]["state"] == "finished":
+                        return
+            time.sleep(_RECONNECT_S)
+
+    def _events(self, job: str | None = None) -> Iterator[replies.Event]:
+        with self._transport.open("GET", "/v1/events", {"job": job}) as response:
+            event_type = ""
+            for line in response:
+                field, _, value = line.decode().partition(": ")
+                if field == "event":
+                    event_type = value.strip()
+                elif field == "data" and value.endswith("\n"):
+                    yield replies.Event(type=event_type, data=json.loads(value))
+
+    def _create_job(self, **request: Any) -> replies.Job:
+        return cast(replies.Job, self._transport.call("POST", "/v1/jobs", request))
+
+    def _fall_back(self, job_id: str, failed: Mapping[str, Any]) -> replies.Job:
+        return cast(replies.Job, self._transport.call("POST", _path("jobs", job_id, "fallback"), {"failed": failed}))
+
+
+def _path(*parts: str) -> str:
+    return "/v1/" + "/".join(quote(str(part), safe="", errors="replace") for part in parts)
+
+
+def _absolute(path: str | os.PathLike[str]) -> str:
+    return str(Path(path).expanduser().absolute())

@@ -1,0 +1,147 @@
+"""The one task that grants claims: read the box, balance the ledger, plan, act.
+
+A claim is decided only on a reading that began after the claim arrived, and nothing is awaited between balancing the
+ledger and acting on the plan. So no memory is granted twice. Claims that arrive together share one reading.
+"""
+
+import asyncio
+import copy
+import logging
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from hostd._paths import StateDir
+from hostd.config import Config
+from hostd.core.ledger import Ledger
+from hostd.daemon import views
+from hostd.daemon.balance import balance
+from hostd.daemon.events import Events
+from hostd.daemon.job_book import JobBook
+from hostd.daemon.job_desk import JobDesk
+from hostd.daemon.lease_book import LeaseBook
+from hostd.daemon.lease_desk import LeaseDesk
+from hostd.daemon.supervisor import Supervisor
+from hostd.daemon.survey import Reading, Subjects, Surveyor
+from hostd.jobs.kind import Context
+from hostd.machine.gpus import GpuReading
+from hostd.machine.meminfo import read_meminfo
+from hostd.machine.threads import in_daemon_thread
+from hostd.planner.plan import Snapshot, plan
+from hostd.services.watch import ServiceWatch
+from hostd.store.database import Store
+
+_log = logging.getLogger(__name__)
+
+# Nothing announces that a program outside hostd has allocated or freed, so the box is also read on a timer.
+_IDLE_READING_GAP_S = 1.0
+_BUSY_READING_GAP_S = 0.25
+_READING_TIMEOUT_S = 3.0
+_FRESHNESS_PATIENCE_S = 0.12
+_DEAD_AFTER_S = 30.0
+_GPU_HIDDEN_AFTER_S = 5.0
+
+
+class Coordinator:
+    def __init__(self, config: Config, state: StateDir, store: Store, tasks: asyncio.TaskGroup) -> None:
+        self.config = config
+        self.reading = Reading(replace(read_meminfo(), available_bytes=None), GpuReading())
+        self.events = Events()
+        self.watch = ServiceWatch(config, self.wake)
+        self.leases = LeaseBook(store, self.events, self.wake)
+        self.jobs = JobBook(state, store, self.leases, self.events)
+        self.supervisor = Supervisor(state, self.jobs, self.leases, tasks, self._context)
+        self.job_desk = JobDesk(self.jobs, self.leases, self.supervisor, self._context, self.wake)
+        self.lease_desk = LeaseDesk(self.leases, tasks, self.ledger, self.wake)
+        self.has_started = asyncio.Event()
+        self._surveyor = Surveyor(config.services)
+        self._survey: asyncio.Future[Reading] | None = None
+        self._woken = asyncio.Event()
+        self._next_round_done = asyncio.Event()
+        self._last_round_at = time.monotonic()
+        self._service_states: dict[str, str] = {}
+
+    @property
+    def is_alive(self) -> bool:
+        return time.monotonic() - self._last_round_at < _DEAD_AFTER_S
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def ledger(self) -> Ledger:
+        return balance(self.config, self.reading, self.leases.leases, self.watch.services.values())
+
+    async def freshen(self, *, with_services: bool = False) -> None:
+        """Wait for a new reading and the decisions on it, but never so long that a reply feels slow."""
+        round_done = self._next_round_done
+        self.wake()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FRESHNESS_PATIENCE_S):
+                await round_done.wait()
+                if with_services:
+                    await self.watch.refresh()
+
+    async def run(self) -> None:
+        try:
+            await self._catch_up()
+            self.has_started.set()
+            while True:
+                self._woken.clear()
+                round_done, self._next_round_done = self._next_round_done, asyncio.Event()
+                await self._round()
+                round_done.set()
+                is_busy = self.leases.leases or self.jobs.unfinished
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_BUSY_READING_GAP_S if is_busy else _IDLE_READING_GAP_S):
+                        await self._woken.wait()
+        finally:
+            self._surveyor.close()
+            await self.watch.close()
+
+    async def _catch_up(self) -> None:
+        """Re-attach to all that outlived the last daemon, and find the servers, before admitting anything."""
+        self.lease_desk.recover()
+        self.supervisor.recover()
+        await self._read()
+        with suppress(TimeoutError):  # or a server that is long since ready would look as if it were starting
+            await asyncio.wait_for(self.watch.refresh(), _BUSY_READING_GAP_S)
+
+    async def _round(self) -> None:
+        desks = (self.job_desk, self.lease_desk)
+        arrived = {waiter.key for desk in desks for waiter in desk.waiters()}
+        await self._read()
+
+        ledger = self.ledger()
+        self.jobs.note_use(ledger, is_gpu_hidden=self.reading.gpus.is_hidden_for(_GPU_HIDDEN_AFTER_S))
+        waiting = {waiter.key: (waiter, desk) for desk in desks for waiter in desk.waiters() if waiter.key in arrived}
+        for key, decision in plan(Snapshot(ledger, [waiter for waiter, _ in waiting.values()])).items():
+            waiter, desk = waiting[key]
+            desk.decide(waiter, decision, self.reading)
+        self._announce_services(ledger)
+        self._last_round_at = time.monotonic()
+
+    async def _read(self) -> None:
+        """Take a reading. While one is stuck, as /proc can be behind a dead NAS, memory counts as unknown."""
+        if self._survey is None or self._survey.done():
+            leases = {lease_id: copy.copy(lease) for lease_id, lease in self.leases.leases.items()}
+            subjects = Subjects(leases, self.lease_desk.applicants(), dict(self.watch.containers))
+            self._survey = in_daemon_thread(lambda: self._surveyor.read(subjects))
+            await asyncio.wait([self._survey], timeout=_READING_TIMEOUT_S)
+            if self._survey.done():
+                self.reading = self._survey.result()
+                self.leases.set_missing_baselines(self.reading, leases)
+                self.watch.update(self.reading.servers)
+                return
+        self.reading = replace(self.reading, meminfo=replace(self.reading.meminfo, available_bytes=None), usage={})
+
+    def _announce_services(self, ledger: Ledger) -> None:
+        earlier, self._service_states = self._service_states, {}
+        for service in self.watch.services.values():
+            view = views.service(service, ledger)
+            self._service_states[service.name] = view["state"]
+            if view["state"] != earlier.get(service.name):
+                _log.info("%s is %s", service.name, view["state"])
+                self.events.publish("service", view)
+
+    def _context(self) -> Context:
+        return Context(self.config, self.ledger(), self.jobs.earlier_peak)

@@ -1,0 +1,47 @@
+"""What became of a job, from its wrapper's result and its container's."""
+
+import signal
+from dataclasses import dataclass
+
+from hostd.core.jobs import Job, Outcome, State
+from hostd.daemon.containers import ContainerEnd
+from hostd.machine import procfs
+from hostd.runner.folder import Result
+
+
+@dataclass(frozen=True)
+class Ending:
+    outcome: Outcome
+    exit_code: int | None = None
+    detail: str | None = None
+
+
+def ending_of(job: Job, result: Result | None, container: ContainerEnd | None) -> Ending | None:
+    """Return how the job ended, or None if its command was never started and may still be."""
+    if result is None:
+        return _without_result(job)
+    if result.was_cancelled or (job.is_cancelling and (container or result.exit_code != 0)):
+        return Ending(Outcome.CANCELLED, container.exit_code if container else result.exit_code)
+    if result.exit_code is None:
+        return None
+    if result.exit_code:
+        cause = (
+            result.signal_number
+            and f"ended by signal {result.signal_number} ({signal.strsignal(result.signal_number)})"
+        )
+        return Ending(Outcome.FAILED, result.exit_code, result.error or cause or None)
+    if container is None:
+        return Ending(Outcome.SUCCEEDED, 0)
+    if container.exit_code is None:
+        return Ending(Outcome.LOST, detail="its container is gone, and Docker cannot say how it ended")
+    return Ending(Outcome.FAILED if container.exit_code else Outcome.SUCCEEDED, container.exit_code)
+
+
+def _without_result(job: Job) -> Ending:
+    if job.is_cancelling:
+        return Ending(Outcome.CANCELLED)
+    if job.wrapper and job.wrapper.boot_id != procfs.boot_id():
+        return Ending(Outcome.LOST, detail="the box restarted before it finished")
+    if job.state is State.QUEUED:
+        return Ending(Outcome.CANCELLED, detail="its caller left while it waited")
+    return Ending(Outcome.LOST, detail="its wrapper was killed before it could record a result")

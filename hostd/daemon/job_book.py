@@ -1,0 +1,113 @@
+"""The record of jobs: unfinished ones in memory, all of them in the store, and an event for each change."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from hostd._paths import StateDir
+from hostd.core.claims import HOST, card_pool
+from hostd.core.jobs import Job, Peak, State, Step
+from hostd.core.leases import Lease
+from hostd.core.ledger import Ledger
+from hostd.core.reasons import Reason
+from hostd.daemon import views
+from hostd.daemon.endings import Ending
+from hostd.daemon.events import Events
+from hostd.daemon.lease_book import LeaseBook
+from hostd.errors import NotFoundError
+from hostd.planner.estimates import RUNS_REMEMBERED, highest
+from hostd.runner.folder import JobFolder
+from hostd.store.database import Store
+
+_log = logging.getLogger(__name__)
+
+
+class JobBook:
+    def __init__(self, state: StateDir, store: Store, leases: LeaseBook, events: Events) -> None:
+        self._state = state
+        self._store = store
+        self._leases = leases
+        self._events = events
+        self.unfinished = {job.id: job for job in store.unfinished_jobs()}
+
+    def get(self, job_id: str) -> Job:
+        job = self.unfinished.get(job_id) or self._store.job(job_id)
+        if job is None:
+            raise NotFoundError(f"there is no job {job_id!r}; 'hostd jobs' lists them")
+        return job
+
+    def newest(self, limit: int, before: int | None, state: State | None) -> list[Job]:
+        return [self.unfinished.get(job.id, job) for job in self._store.newest_jobs(limit, before, state)]
+
+    def folder(self, job: Job) -> JobFolder:
+        return JobFolder(self._state.job(job.id))
+
+    def earlier_peak(self, fingerprint: str) -> Peak | None:
+        peaks = [job.peak for job in self._store.jobs_to_learn_from(fingerprint, RUNS_REMEMBERED) if job.peak]
+        return highest(peaks) if peaks else None
+
+    def add(self, build: Callable[[str], Job]) -> Job:
+        job = self._store.add_job(build)
+        self.unfinished[job.id] = job
+        self._announce(job)
+        return job
+
+    def save(self, job: Job) -> None:
+        self._store.save_job(job)
+        self._announce(job)
+
+    def explain_wait(self, job: Job, reason: Reason) -> None:
+        earlier, job.reason = job.reason, reason.describe()
+        if earlier is None or earlier["message"] != job.reason["message"]:
+            self._announce(job)
+
+    def report(self, job: Job, trouble: str) -> None:
+        if trouble != job.detail:
+            _log.warning("job %s: %s", job.id, trouble)
+            job.detail = trouble
+            self._announce(job)
+
+    def start(self, job: Job, lease: Lease) -> None:
+        job.advance(Step.ADMIT)
+        job.lease_id, job.started_at = lease.id, job.started_at or lease.granted_at
+        with self._store.transaction(survives_power_cut=True):
+            self._leases.save(lease)
+            self._store.save_job(job)
+        self._announce(job)
+        _log.info("job %s (%s) started", job.id, job.name)
+
+    def requeue(self, job: Job) -> None:
+        job.advance(Step.REQUEUE)
+        job.peak = None
+        self._save_without_lease(job)
+
+    def finish(self, job: Job, ending: Ending, *, at: float | None = None, reason: Reason | None = None) -> None:
+        job.advance(Step.END)
+        job.outcome, job.exit_code, job.detail = ending.outcome, ending.exit_code, ending.detail
+        job.finished_at, job.reason = at or time.time(), reason.describe() if reason else None
+        job.work = replace(job.work, environment=None)
+        self._save_without_lease(job)
+        del self.unfinished[job.id]
+        self.folder(job).tidy()
+        _log.info("job %s (%s) %s", job.id, job.name, "; ".join(filter(None, [job.outcome, views.job(job)["detail"]])))
+
+    def note_use(self, ledger: Ledger, *, is_gpu_hidden: bool) -> None:
+        """Raise each running job's peak to what it uses now."""
+        for lease in ledger.leases.values():
+            if job := self.unfinished.get(lease.job_id or ""):
+                used = ledger.used_by(lease)
+                card_bytes = 0 if lease.grant.card is None else used[card_pool(lease.grant.card)]
+                is_whole = not (is_gpu_hidden and job.work.claim.uses_gpu)
+                if job.raise_peak(Peak(used[HOST], card_bytes, is_whole)):
+                    self._store.save_job(job, survives_power_cut=False)
+
+    def _save_without_lease(self, job: Job) -> None:
+        lease_id, job.lease_id = job.lease_id, None
+        with self._store.transaction(survives_power_cut=True):
+            self._leases.close(lease_id or "")
+            self._store.save_job(job)
+        self._announce(job)
+
+    def _announce(self, job: Job) -> None:
+        self._events.publish("job", views.job(job))

@@ -1,0 +1,100 @@
+"""The queue of jobs: taking them in, and acting on what the planner decides for each."""
+
+import time
+from collections.abc import Callable
+
+from hostd._validation import LONGEST_NAME
+from hostd.core.claims import Rank
+from hostd.core.jobs import Attempt, Job, Outcome, State
+from hostd.core.leases import Baseline, ProcessId, Usage
+from hostd.core.reasons import Reason
+from hostd.daemon.endings import Ending
+from hostd.daemon.job_book import JobBook
+from hostd.daemon.lease_book import LeaseBook, new_lease
+from hostd.daemon.refusals import refuse_the_impossible
+from hostd.daemon.supervisor import Supervisor
+from hostd.daemon.survey import Reading
+from hostd.errors import ConflictError
+from hostd.jobs.kind import Context, JobRequest
+from hostd.jobs.kinds import KINDS
+from hostd.planner.plan import Decision, Waiter
+
+
+class JobDesk:
+    def __init__(
+        self,
+        jobs: JobBook,
+        leases: LeaseBook,
+        supervisor: Supervisor,
+        context: Callable[[], Context],
+        wake: Callable[[], None],
+    ) -> None:
+        self._jobs = jobs
+        self._leases = leases
+        self._supervisor = supervisor
+        self._context = context
+        self._wake = wake
+
+    async def submit(self, request: JobRequest, caller: ProcessId | None) -> Job:
+        """Queue a job. `caller` is given when that process will run it, and only then can the job be nested."""
+        kind = KINDS[request.kind]
+        work = await kind.prepare(request, self._context())
+        if work.may_wait:
+            refuse_the_impossible(work.claim, self._context().ledger)
+        name = request.name or "".join(filter(str.isprintable, kind.default_name(request)))[:LONGEST_NAME]
+        job = self._jobs.add(
+            lambda job_id: Job(
+                id=job_id,
+                kind=request.kind,
+                name=name or request.kind,
+                rank=Rank(request.priority, time.time()),
+                work=work,
+                is_attached=caller is not None,
+                wrapper=caller,
+                parent_lease_id=self._leases.enclosing(caller.pid if caller else None),
+            )
+        )
+        if caller:
+            self._supervisor.follow(job)
+        self._wake()
+        return job
+
+    def fall_back(self, job: Job, failed: Attempt) -> None:
+        """Give up a job's claim, and queue its other way of doing the work."""
+        other_way = KINDS[job.kind].fall_back(job.work, self._context()) if job.state is not State.FINISHED else None
+        if other_way is None:
+            raise ConflictError(f"job {job.id} has nothing to fall back on")
+        job.attempts.append(failed)
+        job.work = other_way
+        self._jobs.requeue(job)
+        self._wake()
+
+    def waiters(self) -> list[Waiter]:
+        return [
+            Waiter(
+                key=job.id,
+                label=f"job {job.id} ({job.name})",
+                claim=job.work.claim,
+                rank=job.rank,
+                may_wait=job.work.may_wait,
+                parent_id=self._leases.if_open(job.parent_lease_id),
+            )
+            for job in self._jobs.unfinished.values()
+            if job.state is State.QUEUED and not job.is_cancelling
+        ]
+
+    def decide(self, waiter: Waiter, decision: Decision, reading: Reading) -> None:
+        job = self._jobs.unfinished[waiter.key]
+        if not isinstance(decision, Reason):
+            lease = new_lease(job.name, waiter, decision)
+            lease.job_id, lease.container_name = job.id, job.work.container_name
+            lease.baseline = Baseline(Usage(), reading.meminfo.shared_bytes)  # its processes do not exist yet
+            self._supervisor.start(job, lease)
+        elif not waiter.may_wait:
+            refused = Attempt(job.work.encoder, job.work.command, cause="not_admitted", detail=str(decision))
+            self.fall_back(job, refused)
+        elif waiter.parent_id:
+            detail = f"it was started inside another lease, so it cannot wait: {decision}"
+            self._jobs.finish(job, Ending(Outcome.SKIPPED, detail=detail), reason=decision)
+        else:
+            self._jobs.explain_wait(job, decision)

@@ -1,0 +1,117 @@
+"""The daemon's records as the API shows them."""
+
+import time
+from dataclasses import asdict
+from typing import cast
+
+from hostd import replies
+from hostd.core.claims import HOST, Amounts, Slot, card_pool
+from hostd.core.jobs import Attempt, Job
+from hostd.core.leases import Lease
+from hostd.core.ledger import Ledger, Pool, total
+from hostd.machine.gpus import Gpu
+from hostd.services.service import Service
+from hostd.video.failures import explain
+
+
+def pool_figures(pool: Pool, ledger: Ledger) -> replies.PoolFigures:
+    in_leases = (account.used - total(service.used for service in account.services) for account in ledger.accounts)
+    return replies.PoolFigures(
+        total_bytes=pool.total_bytes,
+        available_bytes=pool.available_bytes,
+        free_bytes=pool.free_bytes,
+        floor_bytes=pool.floor_bytes,
+        promised_bytes=ledger.promised[pool.name],
+        grantable_bytes=ledger.grantable_bytes(pool.name),
+        unexplained_bytes=pool.unexplained_bytes,
+        services_bytes=total(service.used for service in ledger.services)[pool.name],
+        leases_bytes=total(in_leases)[pool.name],
+    )
+
+
+def device(gpu: Gpu) -> replies.Device:
+    return replies.Device(
+        index=gpu.index,
+        name=gpu.name,
+        uuid=gpu.uuid,
+        pool=gpu.pool,
+        utilization_percent=gpu.utilization_percent,
+        temperature_c=gpu.temperature_c,
+        power_w=gpu.power_w,
+    )
+
+
+def lease(lease: Lease, used: Amounts | None) -> replies.Lease:
+    card, amounts = lease.grant.card, lease.grant.amounts
+    seen = used if lease.process or lease.container else None
+    return replies.Lease(
+        id=lease.id,
+        name=lease.name,
+        memory_bytes=amounts[HOST],
+        used_bytes=None if seen is None else seen[HOST],
+        card=card,
+        gpu_memory_bytes=0 if card is None else amounts[card_pool(card)],
+        gpu_used_bytes=None if card is None or seen is None else seen[card_pool(card)],
+        slots={slot.value: amounts[slot] for slot in Slot if amounts[slot]},
+        priority=lease.rank.priority,
+        pid=lease.process.pid if lease.process else None,
+        container=lease.container_name or (lease.container.id[:12] if lease.container else None),
+        job_id=lease.job_id,
+        parent_id=lease.parent_id,
+        granted_at=lease.granted_at,
+        expires_at=lease.expires_at,
+    )
+
+
+def service(service: Service, ledger: Ledger) -> replies.Service:
+    pool, measured = service.homes(ledger.pools)[0], service.measured
+    promised = total(each.promised(with_peak=True) for each in ledger.services if each.name == service.name)
+    return replies.Service(
+        name=service.name,
+        kind=service.kind,
+        state=service.lifecycle.state(time.monotonic()),
+        url=service.url,
+        pid=measured.sighting.top.pid if measured else None,
+        pool=pool.name,
+        used_bytes=measured.usage.amounts[pool.name] if measured and measured.usage.is_whole else None,
+        share=service.share,
+        share_bytes=service.share_bytes(pool),
+        promised_bytes=promised[pool.name],
+        kv_cache_usage=service.observation.kv_cache_usage,
+        requests_running=service.observation.requests_running,
+        requests_waiting=service.observation.requests_waiting,
+    )
+
+
+def job(job: Job) -> replies.Job:
+    fallback = explain(job.attempts[0]) if job.attempts and job.attempts[0].encoder != job.work.encoder else None
+    return replies.Job(
+        id=job.id,
+        kind=job.kind,
+        name=job.name,
+        state=job.state,
+        reason=job.reason,
+        outcome=job.outcome,
+        exit_code=job.exit_code,
+        detail=job.detail or fallback,
+        priority=job.rank.priority,
+        command=job.work.command,
+        cwd=job.work.cwd,
+        attached=job.is_attached,
+        memory_bytes=job.work.claim.memory_bytes,
+        gpu_memory_bytes=job.work.claim.gpu_memory_bytes,
+        slots=job.work.claim.slots,
+        claim_basis=job.work.claim_basis,
+        lease_id=job.lease_id,
+        peak_bytes=job.peak.memory_bytes if job.peak else None,
+        gpu_peak_bytes=job.peak.gpu_memory_bytes if job.peak else None,
+        queued_at=job.rank.queued_at,
+        started_at=job.started_at,
+        finished_at=job.finished_at,
+        encoder=job.work.encoder,
+        attempts=list(map(_attempt, job.attempts)),
+    )
+
+
+def _attempt(attempt: Attempt) -> replies.Attempt:
+    return cast(replies.Attempt, asdict(attempt))

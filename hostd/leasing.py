@@ -1,0 +1,162 @@
+"""`hostd.lease`: memory for the length of a `with` or `async with` block."""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any, Self
+
+from hostd import replies
+from hostd._paths import StateDir
+from hostd._transport import Transport, error_from, unreachable
+from hostd.client import Client
+from hostd.errors import DaemonUnreachableError, HostdError, NotFoundError
+
+_FOREVER_S = 10 * 365 * 86400
+_RECONNECT_S = 0.5
+
+# How many lease blocks enclose this thread or task. Only those nest: two threads' leases are two pieces of work.
+_depth = ContextVar("hostd_lease_depth", default=0)
+
+
+class Lease:
+    """Made by `hostd.lease`. It is held by this process, so it also ends if the process dies."""
+
+    def __init__(self, request: Mapping[str, Any], state: StateDir) -> None:
+        self._request = request
+        self._state = state
+        self._client = Client(state_dir=state.path)
+        self._granted: replies.Lease | None = None
+        self._was_waiting = False
+
+    @property
+    def id(self) -> str:
+        return self._held["id"]
+
+    @property
+    def memory_bytes(self) -> int:
+        return self._held["memory_bytes"]
+
+    @property
+    def card(self) -> int | None:
+        """The NVML index of the discrete card to use, if the claim was placed on one."""
+        return self._held["card"]
+
+    def resize(self, memory: int | str) -> None:
+        """Change the claim. More is granted now, or refused with `NotAdmittedError` and the lease left as it was."""
+        self._granted = self._client.renew(self.id, memory=memory)
+
+    async def resize_async(self, memory: int | str) -> None:
+        await asyncio.to_thread(self.resize, memory)
+
+    def __enter__(self) -> Self:
+        while True:
+            try:
+                return self._hold(Transport(self._state).call("POST", "/v1/leases", self._body(), may_block=True))
+            except DaemonUnreachableError as error:
+                self._give_up_unless_restarting(error)
+                time.sleep(_RECONNECT_S)
+
+    def __exit__(self, *exception: object) -> None:
+        self._release(self._let_go())
+
+    async def __aenter__(self) -> Self:
+        while True:
+            try:
+                return self._hold(await self._acquire_async())
+            except DaemonUnreachableError as error:
+                self._give_up_unless_restarting(error)
+                await asyncio.sleep(_RECONNECT_S)
+
+    async def __aexit__(self, *exception: object) -> None:
+        await asyncio.to_thread(self._release, self._let_go())
+
+    @property
+    def _held(self) -> replies.Lease:
+        if self._granted is None:
+            raise HostdError("this lease is not held; use it in a 'with' or 'async with' block")
+        return self._granted
+
+    def _body(self) -> dict[str, Any]:
+        if self._granted:
+            raise HostdError("this lease is already held; call hostd.lease again for a second one")
+        return {**self._request, "attached": True, "alongside": _depth.get() == 0}
+
+    def _hold(self, granted: replies.Lease) -> Self:
+        self._granted = granted
+        _depth.set(_depth.get() + 1)
+        return self
+
+    def _let_go(self) -> str:
+        lease_id, self._granted = self.id, None
+        _depth.set(max(0, _depth.get() - 1))
+        return lease_id
+
+    def _give_up_unless_restarting(self, error: DaemonUnreachableError) -> None:
+        """A wait with no limit outlasts a restart of the daemon. With no daemon to begin with, fail at once."""
+        self._was_waiting |= not isinstance(
+            error.__cause__, FileNotFoundError | ConnectionRefusedError | PermissionError
+        )
+        if not (self._was_waiting and self._request["wait"] == _FOREVER_S):
+            raise error
+
+    async def _acquire_async(self) -> replies.Lease:
+        import aiohttp  # slow to import, and most callers are not async
+
+        connector = aiohttp.UnixConnector(str(self._state.socket))
+        try:
+            async with (
+                aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session,
+                session.post("http://hostd/v1/leases", json=self._body()) as response,
+            ):
+                if not response.ok:
+                    raise error_from(response.status, await response.read())
+                granted: replies.Lease = await response.json()
+                return granted
+        except aiohttp.ClientError as error:
+            cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
+            raise unreachable(self._state.socket, cause) from cause
+
+    def _release(self, lease_id: str) -> None:
+        try:
+            with suppress(NotFoundError):
+                self._client.release(lease_id)
+        except DaemonUnreachableError:
+            # The next daemon will still know the lease, so keep trying for as long as this process lives.
+            retry = threading.Timer(_RECONNECT_S, self._release, [lease_id])
+            retry.daemon = True
+            retry.start()
+
+
+def lease(
+    name: str,
+    *,
+    memory: int | str,
+    gpu_memory: int | str | None = None,
+    slots: Mapping[str, int] | None = None,
+    priority: int | None = None,
+    wait: float | str | None = None,
+    state_dir: str | os.PathLike[str] | None = None,
+) -> Lease:
+    """Claim memory for a `with` or `async with` block, which starts once the claim fits.
+
+    Args:
+        name: What `hostd status` calls it.
+        memory: Host or unified memory, as bytes or text such as "24GiB".
+        gpu_memory: Memory on a discrete card. On unified memory it is added to `memory`.
+        slots: Counts by slot, such as {"gpu": 1}.
+        priority: 1 to 10, higher first; 5 by default.
+        wait: The longest wait, as seconds or text such as "10m". None waits for as long as it takes.
+        state_dir: The daemon's state folder, if it is not the usual one.
+
+    Raises:
+        NotAdmittedError: on entering, if it did not fit within `wait`.
+        NeverFitsError: on entering, if it is more than the box can ever grant.
+        DaemonUnreachableError: on entering, if no daemon is running.
+    """
+    claim = {"memory": memory, "gpu_memory": gpu_memory, "slots": slots and dict(slots)}
+    terms = {"name": name, "priority": priority, "wait": _FOREVER_S if wait is None else wait}
+    return Lease(claim | terms, StateDir.find(state_dir))

@@ -1,0 +1,46 @@
+import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.box import Box
+from tests.support.docker import StandInDocker
+from tests.support.nvml import FakeNvml
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def box():
+    # Not tmp_path, which can be too long for a socket.
+    with tempfile.TemporaryDirectory(prefix="hostd-") as folder, closing(Box(Path(folder))) as box:
+        yield box
+        assert "Traceback" not in box.daemon_log(), box.daemon_log()
+
+
+@pytest.fixture(scope="session")
+def nvml_library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nvml")
+    source = Path(__file__).parent / "support/fake_nvml.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", source], check=True)
+    return folder
+
+
+@pytest.fixture
+def nvml(box, nvml_library):
+    """Makes the box a GB10, until told otherwise."""
+    fake = FakeNvml(nvml_library, box.folder / "nvml")
+    box.env |= fake.env
+    yield fake
+    fake.recover()
+
+
+@pytest.fixture
+def docker(box):
+    with closing(StandInDocker(box)) as docker:
+        yield docker
+        box.close()  # while cancelling can still reach it

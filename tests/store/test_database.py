@@ -1,0 +1,40 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from hostd.core.claims import Claim, Rank
+from hostd.core.jobs import Job, Outcome, Peak, State, Work
+from hostd.errors import HostdError
+from hostd.store.database import Store
+
+
+def add(store, outcome, peak):
+    work = Work(["x"], Claim(), "", "/", fingerprint="same")
+    store.add_job(
+        lambda id: Job(id, "command", "x", Rank(5, 0), work, state=State.FINISHED, outcome=outcome, peak=peak)
+    )
+
+
+def test_only_whole_peaks_are_learned_from_and_failures_only_beside_a_success(tmp_path):
+    store = Store(tmp_path / "db")
+    add(store, Outcome.FAILED, Peak(1))
+    assert store.jobs_to_learn_from("same", 2) == []
+    for outcome, peak in [("succeeded", Peak(2)), ("succeeded", Peak(3)), ("failed", Peak(4)), ("succeeded", Peak(5))]:
+        add(store, Outcome(outcome), peak)
+    add(store, Outcome.SUCCEEDED, Peak(6, is_whole=False))
+    assert sorted(job.peak.memory_bytes for job in store.jobs_to_learn_from("same", 2)) == [3, 4, 5]
+
+
+def test_a_newer_schema_is_refused(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "db")) as database:
+        database.execute("PRAGMA user_version = 99")
+    with pytest.raises(HostdError, match="schema version 99"):
+        Store(tmp_path / "db")
+
+
+def test_a_damaged_file_is_named_and_left_alone(tmp_path):
+    (tmp_path / "db").write_text("not a database" * 99)
+    with pytest.raises(HostdError, match=r"db: file is not a database.*move it away"):
+        Store(tmp_path / "db")
+    assert (tmp_path / "db").read_text() == "not a database" * 99

@@ -1,0 +1,175 @@
+"""A real daemon with a state folder of its own, and the ways that users talk to it."""
+
+import http.client
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from hostd import Client, DaemonUnreachableError
+from hostd.core.units import MIB
+from hostd.machine.meminfo import read_meminfo
+
+BIN = Path(sys.executable).parent
+HOSTD = str(BIN / "hostd")
+DATA = Path(__file__).parent.parent / "data"
+
+_DAEMON_BYTES = 45 * MIB
+
+
+def until(condition, timeout_s=30):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+def python(code):
+    return [sys.executable, "-c", code]
+
+
+def until_exists(path, then="true"):
+    """A command that runs until the test creates `path`."""
+    return ["sh", "-c", f'until [ -e "$0" ]; do sleep 0.02; done; {then}', str(path)]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def is_running(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False
+
+
+def settle_memory():
+    """After heavy freeing, per-CPU page lists hide free memory from MemAvailable for some seconds."""
+
+    def hidden_bytes():
+        pages = re.findall(r"count:\s+(\d+)", Path("/proc/zoneinfo").read_text())
+        return sum(map(int, pages)) * os.sysconf("SC_PAGE_SIZE")
+
+    until(lambda: hidden_bytes() < 50 * MIB * max(2, os.cpu_count()), timeout_s=60)
+
+
+class Reply(NamedTuple):
+    status: int
+    body: object
+    headers: http.client.HTTPMessage
+
+
+class Box:
+    def __init__(self, folder):
+        self.folder = folder
+        self.state = folder / "state"
+        self.client = Client(state_dir=self.state)
+        self.daemon = None
+        self.env = os.environ | {
+            "HOSTD_STATE_DIR": str(self.state),
+            "XDG_CONFIG_HOME": str(folder / "config"),
+            "PATH": f"{folder / 'bin'}:{BIN}:{os.environ['PATH']}",
+        }
+        self.env.pop("CUDA_VISIBLE_DEVICES", None)
+        self._processes = []
+        (folder / "bin").mkdir()
+
+    def start(self, *, grantable_mib=None, prefix=(), **config):
+        """Start the daemon. `grantable_mib` raises the floor until about that much is left."""
+        if grantable_mib is not None:
+            settle_memory()
+            floor_bytes = read_meminfo().available_bytes - _DAEMON_BYTES - grantable_mib * MIB
+            config["memory"] = {"floor": f"{floor_bytes}B"}
+        (self.folder / "config.yaml").write_text(yaml.safe_dump({"listen": "127.0.0.1:0"} | config))
+        return self.restart(prefix)
+
+    def restart(self, prefix=()):
+        with (self.folder / "daemon.log").open("ab") as log:
+            self.daemon = self.spawn([*prefix, HOSTD, "serve", "--config", "config.yaml"], stderr=log)
+        until(self._answers)
+        return self
+
+    def kill_daemon(self):
+        self.daemon.kill()
+        self.daemon.wait()
+
+    def spawn(self, command, **options):
+        options = {"cwd": self.folder, "env": self.env, "stdin": subprocess.DEVNULL} | options
+        self._processes.append(subprocess.Popen(command, **options))
+        return self._processes[-1]
+
+    def cli(self, *arguments, **options):
+        options = {"cwd": self.folder, "env": self.env, "text": True, "timeout": 90} | options
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        return subprocess.run([HOSTD, *map(str, arguments)], capture_output=True, **options)
+
+    def submit(self, command, **options):
+        options = {"memory": "16MiB", "cwd": self.folder, "env": self.env} | options
+        return self.client.submit(command, **options)["id"]
+
+    def job_in(self, state, job_id="1"):
+        return until(lambda: next((job for job in self.jobs() if (job["id"], job["state"]) == (job_id, state)), None))
+
+    def jobs(self):
+        return self.client.jobs(limit=1000)["jobs"]
+
+    def memory(self):
+        return self.client.status()["memory"]
+
+    def leases(self):
+        return self.client.status()["leases"]
+
+    def output_of(self, job_id):
+        return b"".join(self.client.log(job_id, follow=True)).decode()
+
+    def install(self, name, script):
+        """Put a program at the front of the PATH."""
+        program = self.folder / "bin" / name
+        program.write_text(script)
+        program.chmod(0o755)
+        return program
+
+    def request(self, method, path, body=None, *, over_tcp=False, token=None):
+        connection = http.client.HTTPConnection(self.client.status()["listen"] if over_tcp else "hostd")
+        if not over_tcp:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.connect(str(self.state / "hostd.sock"))
+        with closing(connection):
+            sent = body if body is None or isinstance(body, bytes) else json.dumps(body)
+            connection.request(method, path, sent, {"Authorization": f"Bearer {token}"} if token else {})
+            response = connection.getresponse()
+            is_json = "json" in response.headers.get("Content-Type", "")
+            return Reply(response.status, json.load(response) if is_json else None, response.headers)
+
+    def close(self):
+        with suppress(DaemonUnreachableError):
+            unfinished = [job["id"] for job in self.jobs() if job["state"] != "finished"]
+            for job_id in unfinished:
+                self.client.cancel(job_id)
+            for job_id in unfinished:
+                self.client.wait(job_id)
+        for process in self._processes:
+            process.kill()
+            process.wait()
+
+    def daemon_log(self):
+        log = self.folder / "daemon.log"
+        return log.read_text() if log.exists() else ""
+
+    def _answers(self):
+        assert self.daemon.poll() is None, self.daemon_log()
+        with suppress(DaemonUnreachableError):
+            return self.client.status()
+        return None

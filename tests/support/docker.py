@@ -1,0 +1,97 @@
+"""A stand-in Docker. As with the real one, a container's processes are the engine's children, not the client's."""
+
+import json
+import secrets
+import socketserver
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+_CLIENT = """#!{python}
+import json, socket, sys
+with socket.socket(socket.AF_UNIX) as engine:
+    engine.connect({socket!r})
+    engine.sendall(json.dumps(sys.argv[1:]).encode() + b"\\n")
+    code, output = json.load(engine.makefile())
+print(output, file=sys.stderr if code else sys.stdout)
+sys.exit(code)
+"""
+
+
+@dataclass
+class Container:
+    id: str
+    name: str | None
+    process: subprocess.Popen
+    removes_itself: bool
+
+    def exit_code(self):
+        code = self.process.wait()
+        return code if code >= 0 else 128 - code
+
+
+class StandInDocker:
+    def __init__(self, box):
+        self.containers = []
+        self.refuses_to_stop = False
+        self._box = box
+        engine = self
+
+        class Handler(socketserver.StreamRequestHandler):
+            def handle(self):
+                verb, *arguments = json.loads(self.rfile.readline())
+                with suppress(BrokenPipeError):
+                    self.wfile.write(json.dumps(engine._answer(verb, arguments)).encode())
+
+        socket_path = str(box.folder / "docker.sock")
+        self._server = socketserver.ThreadingUnixStreamServer(socket_path, Handler)
+        self._server.daemon_threads = True
+        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        box.install("docker", _CLIENT.format(python=sys.executable, socket=socket_path))
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def start(self, command, name=None, removes_itself=False, **options):
+        self.containers.append(
+            Container(secrets.token_hex(32), name, self._box.spawn(command, **options), removes_itself)
+        )
+        return self.containers[-1]
+
+    def _answer(self, verb, arguments):
+        if verb == "run":
+            return self._run(arguments)
+        exists = (each for each in self.containers if not each.removes_itself or each.process.poll() is None)
+        container = next((each for each in exists if arguments[-1] in (each.id, each.name)), None)
+        if container is None:
+            return 1, f"Error: No such container: {arguments[-1]}"
+        if verb == "inspect":
+            is_running = container.process.poll() is None
+            state = {"Running": is_running, "Pid": container.process.pid if is_running else 0}
+            return 0, json.dumps([{"Id": container.id, "State": state}])
+        if verb == "stop":
+            return self._stop(container, int(arguments[1]))
+        assert verb == "wait"
+        return 0, container.exit_code()
+
+    def _run(self, arguments):
+        options = {}
+        while (word := arguments.pop(0)).startswith("-"):
+            options[word] = word in ("-d", "--rm") or arguments.pop(0)
+        container = self.start(arguments, options.get("--name"), "--rm" in options)
+        if "--cidfile" in options:
+            Path(options["--cidfile"]).write_text(container.id)
+        return (0, container.id) if "-d" in options else (container.exit_code(), "")
+
+    def _stop(self, container, grace_s):
+        if self.refuses_to_stop:
+            return 1, "permission denied"
+        container.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            container.process.wait(grace_s)
+        container.process.kill()
+        return 0, container.id
