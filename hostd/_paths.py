@@ -31,6 +31,16 @@ class StateDir:
     def lock(self) -> Path:
         return self.path / "hostd.lock"
 
+    @property
+    def ffmpeg_name(self) -> Path:
+        """Holds the config's `ffmpeg`, for the drop-in to read while the daemon is down."""
+        return self.path / "ffmpeg-name"
+
+    @property
+    def spool(self) -> Path:
+        """Holds the records of encodes that ran while the daemon was down."""
+        return self.path / "spool"
+
     def job(self, job_id: str) -> Path:
         return self.path / "jobs" / job_id
 

@@ -1,6 +1,8 @@
-"""Reading a YAML file that a person wrote into a model, with errors that name the file, line, key and fix."""
+"""Reading a YAML or JSON file that a person wrote into a model, with errors that name the file, line, key and fix."""
 
+import json
 from collections.abc import Hashable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -41,7 +43,8 @@ def read_model(path: Path, model: type[_Model]) -> _Model:
             content = file.read(_LARGEST_FILE_BYTES + 1)
         if len(content) > _LARGEST_FILE_BYTES:
             raise InvalidRequestError(f"{path}: is over 1 MiB, so it cannot be the right file; check the path")
-        return model.model_validate(yaml.load(content, _Loader) or {})
+        is_json = path.suffix.lower() == ".json"
+        return model.model_validate((json.loads(content) if is_json else yaml.load(content, _Loader)) or {})
     except OSError as error:
         message = f"{path}: {error.strerror}; check the path"
     except _RepeatedKeyError as error:
@@ -50,12 +53,18 @@ def read_model(path: Path, model: type[_Model]) -> _Model:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         fix = "write 'key: value' with a space after the colon, quote odd values, and use spaces, not tabs"
         message = f"{path}:{line}: {error.problem}; {fix}"
-    except yaml.YAMLError:
+    except json.JSONDecodeError as error:
+        message = (
+            f"{path}:{error.lineno}: {error.msg}; JSON needs double quotes, and allows no trailing commas or comments"
+        )
+    except (yaml.YAMLError, UnicodeError):
         message = f"{path}: is not UTF-8 text; save it as UTF-8"
     except RecursionError:
         message = f"{path}: is nested too deeply to be the right file; check the path"
     except ValidationError as error:
-        root = yaml.compose(content, _Loader)
+        root = None
+        with suppress(yaml.YAMLError):
+            root = yaml.compose(content.expandtabs(), _Loader)  # JSON is YAML too, but for its tabs
         message = "\n".join(
             f"{path}:{_line_of(key, root)}: {'.'.join(key) or 'the file'}: {what}" for key, what in problems(error)
         )

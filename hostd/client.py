@@ -1,10 +1,10 @@
 """The typed client. Every method raises only `HostdError` and its subclasses."""
 
 import json
+import math
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 from urllib.parse import quote
@@ -81,6 +81,20 @@ class Client:
         place = {"cwd": _absolute(cwd), "env": dict(os.environ if env is None else env), "container": container}
         return self._create_job(kind="command", command=list(command), name=name, priority=priority, **claim, **place)
 
+    def render(
+        self,
+        spec: Mapping[str, Any],
+        *,
+        cwd: str | os.PathLike[str] = ".",
+        encoder: str = "auto",
+        overwrite: bool = False,
+        name: str | None = None,
+        priority: int | None = None,
+    ) -> replies.Job:
+        """Queue a render spec for the daemon to run. Its paths are relative to `cwd`."""
+        terms = {"encoder": encoder, "overwrite": overwrite, "name": name, "priority": priority}
+        return self._create_job(kind="render", spec=dict(spec), cwd=_absolute(cwd), **terms)
+
     def jobs(self, *, state: str | None = None, limit: int = 50, before: str | None = None) -> replies.JobPage:
         """Return jobs, newest first. Pass a page's `next_before` as `before` to get the page after it."""
         query = {"state": state, "limit": limit, "before": before}
@@ -125,14 +139,20 @@ class Client:
         """Yield each change to a job, lease or service, for as long as the connection lasts."""
         return self._events()
 
-    def _changes(self, job_id: str) -> Iterator[replies.Job]:
+    def _changes(self, job_id: str, patience_s: float = math.inf) -> Iterator[replies.Job]:
+        away_s = 0.0
         while True:
-            with suppress(DaemonUnreachableError):
+            try:
                 for event in self._events(job=job_id):
+                    away_s = 0
                     yield cast(replies.Job, event["data"])
                     if event["data"]["state"] == "finished":
                         return
+            except DaemonUnreachableError:
+                if away_s >= patience_s:
+                    raise
             time.sleep(_RECONNECT_S)
+            away_s += _RECONNECT_S
 
     def _events(self, job: str | None = None) -> Iterator[replies.Event]:
         with self._transport.open("GET", "/v1/events", {"job": job}) as response:
@@ -147,8 +167,8 @@ class Client:
     def _create_job(self, **request: Any) -> replies.Job:
         return cast(replies.Job, self._transport.call("POST", "/v1/jobs", request))
 
-    def _fall_back(self, job_id: str, failed: Mapping[str, Any]) -> replies.Job:
-        return cast(replies.Job, self._transport.call("POST", _path("jobs", job_id, "fallback"), {"failed": failed}))
+    def _report(self, job_id: str, topic: str, **report: Any) -> replies.Job:
+        return cast(replies.Job, self._transport.call("POST", _path("jobs", job_id, topic), report))
 
 
 def _path(*parts: str) -> str:

@@ -103,7 +103,11 @@ class Attempt(TypedDict):
     exit_code: int | None
     cause: str | None
     detail: str | None
+    is_test: bool
+    started_at: float | None
     duration_s: float | None
+    speed: float | None
+    peak_bytes: int | None
     dropped_options: list[str]
 
 
@@ -132,6 +136,8 @@ class Job(TypedDict):
     finished_at: float | None
     encoder: str | None
     attempts: list[Attempt]
+    progress: float | None
+    on_air: bool | None
 
 
 class JobPage(TypedDict):

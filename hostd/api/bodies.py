@@ -27,4 +27,6 @@ def validated(model: type[_Model], fields: Mapping[str, Any]) -> _Model:
     try:
         return model.model_validate(dict(fields))
     except ValidationError as error:
-        raise InvalidRequestError("; ".join(f"{'.'.join(key)}: {what}" for key, what in problems(error))) from None
+        raise InvalidRequestError(
+            "; ".join(f"{'.'.join(key)}: {what}" if key else what for key, what in problems(error))
+        ) from None

@@ -11,7 +11,8 @@ from hostd import replies
 from hostd._validation import Model
 from hostd.api.access import caller_pid, is_on_socket, live_process, require_socket
 from hostd.api.bodies import json_object, validated
-from hostd.core.jobs import Attempt, Job, State
+from hostd.core.encodes import Attempt
+from hostd.core.jobs import Job, State
 from hostd.daemon import views
 from hostd.daemon.coordinator import Coordinator
 from hostd.errors import InvalidRequestError, NotFoundError
@@ -33,8 +34,13 @@ class LogQuery(Model):
     follow: bool = False
 
 
-class FallbackRequest(Model):
-    failed: Attempt
+class AttemptsReport(Model):
+    attempts: list[Attempt] = Field(min_length=1)
+
+
+class ProgressReport(Model):
+    progress: float | None = Field(None, ge=0, le=1)
+    on_air: bool = False
 
 
 class JobRoutes:
@@ -54,11 +60,15 @@ class JobRoutes:
         caller = live_process(caller_pid(request)) if asked.attached else None
         return await self._decided(await self._coordinator.job_desk.submit(asked, caller), status=201)
 
-    async def fall_back(self, request: web.Request) -> web.Response:
-        failed = validated(FallbackRequest, await json_object(request)).failed
-        job = self._job(request)
-        self._coordinator.job_desk.fall_back(job, failed)
+    async def report_attempts(self, request: web.Request) -> web.Response:
+        report, job = validated(AttemptsReport, await json_object(request)), self._job(request)
+        self._coordinator.job_desk.retry(job, report.attempts)
         return await self._decided(job)
+
+    async def report_progress(self, request: web.Request) -> web.Response:
+        report, job = validated(ProgressReport, await json_object(request)), self._job(request)
+        self._coordinator.jobs.note_progress(job, report.progress, report.on_air)
+        return web.json_response(views.job(job))
 
     async def list(self, request: web.Request) -> web.Response:
         query = validated(ListQuery, request.query)

@@ -22,6 +22,7 @@ from hostd.daemon.state_dir import ensure_token, owning
 from hostd.daemon.systemd import Notifier
 from hostd.errors import HostdError
 from hostd.machine import network, prctl
+from hostd.runner.folder import write_whole
 from hostd.store.database import Store
 
 _log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ def serve(config: Config, state: StateDir) -> None:
     """Run until SIGTERM or SIGINT. Jobs carry on, and the next daemon picks them up."""
     prctl.set_name("hostd")
     with owning(state), closing(Store(state.database)) as store:
+        write_whole(state.ffmpeg_name, config.ffmpeg, survives_power_cut=False)
         try:
             asyncio.run(_serve(config, state, store))
         except* _StoppedError:
@@ -60,7 +62,8 @@ def _routes(coordinator: Coordinator, overview: OverviewRoutes) -> list[tuple[st
         ("GET", "/v1/jobs/{id}", jobs.show, Access.TOKEN),
         ("DELETE", "/v1/jobs/{id}", jobs.cancel, Access.TOKEN),
         ("GET", "/v1/jobs/{id}/log", jobs.log, Access.TOKEN),
-        ("POST", "/v1/jobs/{id}/fallback", jobs.fall_back, Access.SOCKET),
+        ("POST", "/v1/jobs/{id}/attempts", jobs.report_attempts, Access.SOCKET),
+        ("POST", "/v1/jobs/{id}/progress", jobs.report_progress, Access.SOCKET),
     ]
 
 

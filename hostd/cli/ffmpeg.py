@@ -1,27 +1,25 @@
-"""`hostd ffmpeg` and `hostd-ffmpeg`: ffmpeg, with a fallback from NVENC to the CPU."""
+"""`hostd ffmpeg` and `hostd-ffmpeg`. Every argument is ffmpeg's, so hostd's own settings come from the environment."""
 
 import os
+import signal
 import sys
-import threading
-import time
-from collections import deque
-from contextlib import suppress
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NoReturn
 
-from hostd import replies
-from hostd.cli import attached
-from hostd.cli.output import EXIT_NOT_RUN, fail, say
-from hostd.client import Client
-from hostd.core.jobs import Attempt
+from hostd._paths import StateDir
+from hostd.core.encodes import Encode, Mode
+from hostd.driver.attached import prepare_to_wrap
+from hostd.driver.messages import EXIT_NOT_RUN, fail
+from hostd.driver.render import render
+from hostd.driver.ticket import Ticket, configured_ffmpeg
 from hostd.errors import HostdError
-from hostd.runner.folder import Launch, Result
-from hostd.runner.signals import signals_held
-from hostd.runner.wrapper import exit_like, run_command
-from hostd.video.arguments import parse_arguments
-from hostd.video.failures import classify, explain
-from hostd.video.translate import to_cpu
+from hostd.runner.folder import Launch
+from hostd.runner.wrapper import original_environment
+from hostd.video.arguments import Arguments, parse_arguments
+from hostd.video.endpoints import Endpoint, endpoint_of, endpoints, local_path
+from hostd.video.programs import find_ffmpeg, marked_as_tried
+from hostd.video.secrets import Redactor
+from hostd.video.translate import to_cpu, uses_nvidia, with_cuda_scripts_inlined
 
 
 def main() -> NoReturn:
@@ -29,54 +27,48 @@ def main() -> NoReturn:
 
 
 def stand_in(words: list[str]) -> NoReturn:
-    arguments = parse_arguments(words)
-    if arguments.makes_nothing:
-        os.execvp("ffmpeg", ["ffmpeg", *words])
-    attached.prepare_to_wrap()
-    client = Client()
+    prepare_to_wrap()
+    state = StateDir.find()
+    ffmpeg, arguments = configured_ffmpeg(state), with_cuda_scripts_inlined(parse_arguments(words))
     try:
-        job = client._create_job(kind="render", arguments=words, cwd=str(Path.cwd()), attached=True)
-        job = attached.await_admission(client, job)
-        if "nvenc" in job["slots"]:
-            new_files = [Path(file.url) for file in arguments.outputs if not os.path.lexists(file.url)]
-            with signals_held():
-                result, attempt = _attempt(job)
-                if result.exit_code == 0 or result.was_signalled or result.was_cancelled:
-                    _finish(job, result, attempt)
-            for file in new_files:
-                with suppress(OSError):
-                    file.unlink()
-            job = attached.await_admission(client, client._fall_back(job["id"], asdict(attempt)))
+        if arguments.makes_nothing:
+            _become(ffmpeg, words)
+        if not _may_write_outputs(arguments):
+            _become(ffmpeg, ["-n", *to_cpu(arguments).arguments.words()])  # which refuses, in its own way
+        mode, words = _mode(), arguments.words()
+        public = Redactor(words).words(words)
+        alone = Launch([ffmpeg, *public], encode=Encode(mode, is_on_gpu=mode != Mode.CPU and uses_nvidia(arguments)))
+        ticket = Ticket.ask(state, {"arguments": public, "encoder": mode, "cwd": str(Path.cwd())}, alone)
     except HostdError as error:
         fail(str(error), EXIT_NOT_RUN)
-    dropped = to_cpu(arguments).dropped
-    if job["attempts"]:
-        say(f"{explain(Attempt(**job['attempts'][0]))}; encoding with {job['encoder']}")
-    with signals_held():
-        result, attempt = _attempt(job)
-        _finish(job, result, replace(attempt, dropped_options=dropped))
+    render(ticket, words, writes_job_file=os.environ.get("HOSTD_JOB_FILE", "0").lower() not in ("", "0", "no", "false"))
 
 
-def _attempt(job: replies.Job) -> tuple[Result, Attempt]:
-    launch: Launch = attached.folder_of(job).read_launch()
-    reader, writer = os.pipe()
-    tail: deque[bytes] = deque(maxlen=256)
-
-    def copy() -> None:
-        while chunk := os.read(reader, 65536):
-            tail.append(chunk)
-            os.write(2, chunk)
-
-    copier = threading.Thread(target=copy, daemon=True)
-    copier.start()
-    started = time.monotonic()
-    result = run_command(launch, stderr=writer)
-    os.close(writer)
-    copier.join()
-    cause, detail = classify(b"".join(tail).decode(errors="replace")) if result.exit_code else (None, None)
-    return result, Attempt(job["encoder"], launch.command, result.exit_code, cause, detail, time.monotonic() - started)
+def _mode() -> Mode:
+    typed = os.environ.get("HOSTD_ENCODER") or Mode.AUTO
+    try:
+        return Mode(typed.lower())
+    except ValueError:
+        raise HostdError(f"HOSTD_ENCODER is {typed!r}; set it to auto, cpu or nvenc") from None
 
 
-def _finish(job: replies.Job, result: Result, attempt: Attempt) -> NoReturn:
-    attached.record(job, replace(result, attempts=[*(Attempt(**each) for each in job["attempts"]), attempt]))
-    exit_like(result)
+def _become(ffmpeg: str, words: list[str]) -> NoReturn:
+    program = find_ffmpeg(ffmpeg)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(program, [program, *words], original_environment() | marked_as_tried(program))
+
+
+def _may_write_outputs(arguments: Arguments) -> bool:
+    """Make ffmpeg's own overwrite check, which it cannot make itself while it writes under another name."""
+    if arguments.has("y") and not arguments.has("n"):
+        return True
+    can_ask = not arguments.has("n", "nostdin") and Endpoint.STANDARD_STREAM not in endpoints(arguments.inputs)
+    files = (file for file in arguments.outputs if endpoint_of(file) is Endpoint.FILE)
+    return all(can_ask and _agrees_to_overwrite(file.url) for file in files if os.access(local_path(file), os.F_OK))
+
+
+def _agrees_to_overwrite(name: str) -> bool:
+    print(f"File '{name}' already exists. Overwrite? [y/N] ", end="", file=sys.stderr, flush=True)
+    with open(0, "rb", buffering=0, closefd=False) as keys:
+        return keys.readline().lower().startswith(b"y")

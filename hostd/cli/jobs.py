@@ -8,9 +8,10 @@ import click
 
 from hostd import replies
 from hostd.cli import options
-from hostd.cli.output import print_json, printable, say, wait_for, with_gpu
+from hostd.cli.output import print_json, printable, with_gpu
 from hostd.client import Client
-from hostd.core.units import format_duration
+from hostd.core.units import format_duration, format_size
+from hostd.driver.messages import say, wait_for
 
 
 @click.command()
@@ -59,8 +60,7 @@ def show(job_id: str, as_json: bool) -> None:
         ("encoder", job["encoder"]),
     ]
     for attempt in job["attempts"]:
-        ending = f"{attempt['cause']}: {attempt['detail']}" if attempt["cause"] else f"exit {attempt['exit_code']}"
-        facts += [("attempt", f"{attempt['encoder']}, {ending}"), ("dropped", ", ".join(attempt["dropped_options"]))]
+        facts += [("attempt", _attempt(attempt)), ("dropped", ", ".join(attempt["dropped_options"]))]
     for label, value in facts:
         if value:
             print(f"{label:8} {printable(value)}")
@@ -122,19 +122,32 @@ def cancel(job_id: str) -> None:
 
 
 def _state(job: replies.Job) -> str:
-    state = job["outcome"] or job["state"]
+    state = job["outcome"] or ("on air" if job["on_air"] else job["state"])
+    if job["progress"] is not None:
+        return f"{state} ({job['progress']:.0%})"
     return f"{state} ({job['exit_code']})" if state == "failed" and job["exit_code"] else state
 
 
 def _explanation(job: replies.Job) -> str:
     state = f"failed with exit code {job['exit_code']}" if job["outcome"] == "failed" and job["exit_code"] else None
-    return ": ".join(filter(None, [state or job["outcome"] or f"is {job['state']}", _note(job)]))
+    return ": ".join(filter(None, [state or job["outcome"] or f"is {_state(job)}", _note(job)]))
 
 
 def _note(job: replies.Job) -> str:
     if job["state"] == "queued" and job["reason"]:
         return str(job["reason"]["message"])
     return "; ".join(filter(None, [job["encoder"], job["detail"]]))
+
+
+def _attempt(attempt: replies.Attempt) -> str:
+    parts = [
+        f"{attempt['encoder'] or 'the default encoder'}{' (test)' if attempt['is_test'] else ''}",
+        attempt["duration_s"] and f"{attempt['duration_s']:.1f}s",
+        attempt["speed"] and f"speed {attempt['speed']:g}x",
+        attempt["peak_bytes"] and f"peak {format_size(attempt['peak_bytes'])}",
+        f"{attempt['cause']}: {attempt['detail']}" if attempt["cause"] else f"exit code {attempt['exit_code']}",
+    ]
+    return ", ".join(str(part) for part in parts if part)
 
 
 def _claim(job: replies.Job) -> str:

@@ -2,12 +2,13 @@
 
 import signal
 import sys
+from pathlib import Path
 
 import click
 
 from hostd import __version__
-from hostd.cli import daemon, ffmpeg, jobs, status, work
-from hostd.cli.output import fail
+from hostd.cli import daemon, ffmpeg, jobs, status, video, work
+from hostd.driver.messages import fail
 from hostd.errors import HostdError
 
 
@@ -23,13 +24,15 @@ def _ffmpeg_in_help() -> None:
 
 
 for _command in (
-    *(daemon.serve, daemon.setup, daemon.token, status.status, work.run, work.submit),
+    *(daemon.serve, daemon.setup, daemon.token, status.status, work.run, work.submit, video.render, video.stream),
     *(jobs.jobs, jobs.show, jobs.logs, jobs.why, jobs.wait, jobs.cancel),
 ):
     cli.add_command(_command)
 
 
 def main() -> None:
+    if Path(sys.argv[0]).name == "ffmpeg":
+        ffmpeg.main()
     if sys.argv[1:2] == ["ffmpeg"]:  # click would take some of ffmpeg's arguments for its own
         ffmpeg.stand_in(sys.argv[2:])
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:

@@ -9,11 +9,15 @@ from typing import Any
 import click
 
 from hostd import replies
-from hostd.cli import attached, options
-from hostd.cli.output import EXIT_NOT_RUN, fail, print_json, say
+from hostd._paths import StateDir
+from hostd.cli import options
+from hostd.cli.output import print_json
 from hostd.client import Client
 from hostd.core.units import format_size
+from hostd.driver import attached
+from hostd.driver.messages import EXIT_NOT_RUN, fail, say
 from hostd.errors import HostdError
+from hostd.runner.folder import JobFolder
 from hostd.runner.signals import signals_held
 from hostd.runner.wrapper import exit_like, original_environment, run_command
 
@@ -30,8 +34,8 @@ _CLAIM_OPTIONS = (
     ),
     click.option("--model", metavar="PATH", help="Claim from these weights' size, and read them ahead."),
     click.option("--container", metavar="NAME", help="Count this Docker container. 'docker run' needs no flag."),
-    click.option("--priority", type=click.IntRange(1, 10), help="Higher goes first. Default: 5."),
-    click.option("--name", help="What to call the job. Default: the program's name."),
+    options.priority,
+    options.name,
     click.argument("command", nargs=-1, required=True),
 )
 _OPTIONS_END_AT_THE_COMMAND = {"allow_interspersed_args": False}
@@ -58,8 +62,9 @@ def run(**given: Any) -> None:
     except HostdError as error:
         fail(str(error), EXIT_NOT_RUN)
     with signals_held():
-        result = run_command(attached.folder_of(job).read_launch())
-        attached.record(job, result)
+        folder = JobFolder(StateDir.find().job(job["id"]))
+        result = run_command(folder.read_launch())
+        attached.record(folder, result)
         exit_like(result)
 
 

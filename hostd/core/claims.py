@@ -29,6 +29,7 @@ class Claim:
     slots: dict[str, int] = field(default_factory=dict)
     cards: tuple[int, ...] = ()  # the only discrete cards that will do; empty for any
     may_use_floor: bool = False  # for CPU encodes, so that a full box still renders
+    is_lasting: bool = False  # it does not end by itself, so nothing should wait for it to
     is_guess: bool = False  # nobody gave or measured this size
 
     @property

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from hostd.core.claims import Claim, Rank
+from hostd.core.encodes import Attempt, Encode
 from hostd.core.leases import ProcessId
 
 
@@ -45,19 +46,6 @@ class Peak:
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """One try at an encode."""
-
-    encoder: str | None  # None when the command leaves the choice to ffmpeg
-    command: list[str]
-    exit_code: int | None = None
-    cause: str | None = None  # why it made no video
-    detail: str | None = None
-    duration_s: float | None = None
-    dropped_options: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
 class Work:
     """What a job claims and runs, as its kind worked it out."""
 
@@ -69,7 +57,8 @@ class Work:
     fingerprint: str | None = None  # equal for jobs that should need the same memory
     container_name: str | None = None
     model_files: list[str] = field(default_factory=list)
-    encoder: str | None = None
+    encode: Encode | None = None
+    files: dict[str, str] = field(default_factory=dict)  # text by name, for the job's folder and not its record
     may_wait: bool = True  # false when the kind would rather fall back than queue
 
 
@@ -94,10 +83,12 @@ class Job:
     finished_at: float | None = None
     peak: Peak | None = None
     attempts: list[Attempt] = field(default_factory=list)
+    progress: float | None = None  # 0 to 1
+    is_on_air: bool = False
 
     def advance(self, step: Step) -> None:
         self.state = TRANSITIONS[self.state, step]
-        self.reason = None
+        self.reason, self.progress, self.is_on_air = None, None, False
 
     def raise_peak(self, seen: Peak) -> bool:
         """Take in one more sight of the job's memory, and return whether the peak changed."""

@@ -68,6 +68,15 @@ class Account:
     used: Amounts
     services: list[ServiceHolding]
 
+    @property
+    def name(self) -> str:
+        return (self.services or self.leases)[0].name
+
+    @property
+    def is_lasting(self) -> bool:
+        """Servers and streams do not end by themselves."""
+        return bool(self.services) or self.leases[0].is_lasting
+
     def promised(self, *, with_peak: bool) -> Amounts:
         return (self.granted - self.used) | total(service.promised(with_peak=with_peak) for service in self.services)
 
@@ -122,9 +131,9 @@ class Ledger:
         return self._above_reserve(promised, may_use_floor=True)
 
     def headroom_later(self, *, may_use_floor: bool = False) -> dict[str, int]:
-        """What work could have once all that ends by itself has ended. Servers do not."""
-        lasting = total(account.promised(with_peak=False) for account in self.accounts if account.services)
-        returning = total(account.used for account in self.accounts if not account.services)
+        """What work could have once all that ends by itself has ended."""
+        lasting = total(account.promised(with_peak=False) for account in self.accounts if account.is_lasting)
+        returning = total(account.used for account in self.accounts if not account.is_lasting)
         room = self._above_reserve(lasting, may_use_floor=may_use_floor)
         return {name: amount + returning[name] for name, amount in room.items()}
 

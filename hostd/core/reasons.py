@@ -40,7 +40,9 @@ class MemoryHeld(NeedsMemory):
     """Short of memory even once all running work has ended."""
 
     code = "memory_held"
-    held_by_services_bytes: dict[str, int]  # the fewest servers that would free enough; empty if all would not
+    held_by_services_bytes: dict[
+        str, int
+    ]  # the fewest servers or streams that would free enough; empty if all would not
     held_by_others_bytes: int
 
     def __str__(self) -> str:
@@ -62,9 +64,14 @@ class NeedsSlot(Reason):
     needed: int
     free: int
     total: int
+    held_for_good_by: tuple[str, ...] = ()  # set when running work will not free enough
 
     def __str__(self) -> str:
-        return f"needs {self.needed} of the {self.slot} slots, and {self.free} of {self.total} are free"
+        shortage = f"needs {self.needed} of the {self.slot} slots, and {self.free} of {self.total} are free"
+        remedy = f"raising slots.{self.slot} or stopping {' or '.join(self.held_for_good_by)} would"
+        return (
+            f"{shortage}. Nothing that will end by itself frees enough; {remedy}" if self.held_for_good_by else shortage
+        )
 
 
 @dataclass(frozen=True)

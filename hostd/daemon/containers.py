@@ -11,6 +11,7 @@ from hostd.core.leases import Container, Lease
 from hostd.daemon.lease_book import LeaseBook
 from hostd.jobs.docker_run import parse_docker_run
 from hostd.machine import docker, pidfd, procfs
+from hostd.machine.commands import CommandError
 from hostd.runner.folder import JobFolder
 
 _LOOK_S = 0.05
@@ -118,6 +119,6 @@ class JobContainer:
         while True:
             try:
                 await docker.stop(container, self._stop_timeout_s)
-            except docker.DockerError as error:
+            except CommandError as error:
                 self._report(f"cannot stop container {container.id[:12]}, so it keeps its lease: {error}")
             await asyncio.sleep(_STOP_RETRY_S)

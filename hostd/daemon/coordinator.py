@@ -21,6 +21,7 @@ from hostd.daemon.job_book import JobBook
 from hostd.daemon.job_desk import JobDesk
 from hostd.daemon.lease_book import LeaseBook
 from hostd.daemon.lease_desk import LeaseDesk
+from hostd.daemon.spooled import take_in_spooled
 from hostd.daemon.supervisor import Supervisor
 from hostd.daemon.survey import Reading, Subjects, Surveyor
 from hostd.jobs.kind import Context
@@ -28,6 +29,7 @@ from hostd.machine.gpus import GpuReading
 from hostd.machine.meminfo import read_meminfo
 from hostd.machine.threads import in_daemon_thread
 from hostd.planner.plan import Snapshot, plan
+from hostd.runner.spool import Spool
 from hostd.services.watch import ServiceWatch
 from hostd.store.database import Store
 
@@ -54,6 +56,7 @@ class Coordinator:
         self.job_desk = JobDesk(self.jobs, self.leases, self.supervisor, self._context, self.wake)
         self.lease_desk = LeaseDesk(self.leases, tasks, self.ledger, self.wake)
         self.has_started = asyncio.Event()
+        self._spool = Spool(state.spool)
         self._surveyor = Surveyor(config.services)
         self._survey: asyncio.Future[Reading] | None = None
         self._woken = asyncio.Event()
@@ -110,6 +113,7 @@ class Coordinator:
         desks = (self.job_desk, self.lease_desk)
         arrived = {waiter.key for desk in desks for waiter in desk.waiters()}
         await self._read()
+        take_in_spooled(self._spool, self.jobs)
 
         ledger = self.ledger()
         self.jobs.note_use(ledger, is_gpu_hidden=self.reading.gpus.is_hidden_for(_GPU_HIDDEN_AFTER_S))

@@ -16,10 +16,17 @@ class Ending:
     detail: str | None = None
 
 
+_RESTARTED = Ending(Outcome.LOST, detail="the box restarted before it finished")
+
+
 def ending_of(job: Job, result: Result | None, container: ContainerEnd | None) -> Ending | None:
-    """Return how the job ended, or None if its command was never started and may still be."""
+    """Return how the job ended, or None if it should be started anew: it never ran, or it is a stream."""
+    if job.work.claim.is_lasting and not job.is_cancelling and not (result and result.error):
+        return None
     if result is None:
         return _without_result(job)
+    if result.was_signalled and result.exit_code and _was_before_this_boot(job):
+        return _RESTARTED  # the signal was the shutdown's
     if result.was_cancelled or (job.is_cancelling and (container or result.exit_code != 0)):
         return Ending(Outcome.CANCELLED, container.exit_code if container else result.exit_code)
     if result.exit_code is None:
@@ -37,11 +44,15 @@ def ending_of(job: Job, result: Result | None, container: ContainerEnd | None) -
     return Ending(Outcome.FAILED if container.exit_code else Outcome.SUCCEEDED, container.exit_code)
 
 
+def _was_before_this_boot(job: Job) -> bool:
+    return job.wrapper is not None and job.wrapper.boot_id != procfs.boot_id()
+
+
 def _without_result(job: Job) -> Ending:
     if job.is_cancelling:
         return Ending(Outcome.CANCELLED)
-    if job.wrapper and job.wrapper.boot_id != procfs.boot_id():
-        return Ending(Outcome.LOST, detail="the box restarted before it finished")
+    if _was_before_this_boot(job):
+        return _RESTARTED
     if job.state is State.QUEUED:
         return Ending(Outcome.CANCELLED, detail="its caller left while it waited")
     return Ending(Outcome.LOST, detail="its wrapper was killed before it could record a result")

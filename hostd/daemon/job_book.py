@@ -17,7 +17,7 @@ from hostd.daemon.events import Events
 from hostd.daemon.lease_book import LeaseBook
 from hostd.errors import NotFoundError
 from hostd.planner.estimates import RUNS_REMEMBERED, highest
-from hostd.runner.folder import JobFolder
+from hostd.runner.folder import JobFolder, write_whole
 from hostd.store.database import Store
 
 _log = logging.getLogger(__name__)
@@ -48,7 +48,14 @@ class JobBook:
         return highest(peaks) if peaks else None
 
     def add(self, build: Callable[[str], Job]) -> Job:
-        job = self._store.add_job(build)
+        def build_with_files(job_id: str) -> Job:
+            job = build(job_id)
+            for name, text in job.work.files.items():
+                self.folder(job).create()
+                write_whole(self.folder(job).path / name, text, survives_power_cut=True)
+            return replace(job, work=replace(job.work, files={}))
+
+        job = self._store.add_job(build_with_files)
         self.unfinished[job.id] = job
         self._announce(job)
         return job
@@ -60,6 +67,11 @@ class JobBook:
     def explain_wait(self, job: Job, reason: Reason) -> None:
         earlier, job.reason = job.reason, reason.describe()
         if earlier is None or earlier["message"] != job.reason["message"]:
+            self._announce(job)
+
+    def note_progress(self, job: Job, progress: float | None, is_on_air: bool) -> None:
+        if job.state is State.RUNNING and (progress, is_on_air) != (job.progress, job.is_on_air):
+            job.progress, job.is_on_air = progress, is_on_air
             self._announce(job)
 
     def report(self, job: Job, trouble: str) -> None:
@@ -90,7 +102,8 @@ class JobBook:
         self._save_without_lease(job)
         del self.unfinished[job.id]
         self.folder(job).tidy()
-        _log.info("job %s (%s) %s", job.id, job.name, "; ".join(filter(None, [job.outcome, views.job(job)["detail"]])))
+        said = [job.outcome, views.job(job)["encoder"], views.job(job)["detail"]]
+        _log.info("job %s (%s) %s", job.id, job.name, "; ".join(filter(None, said)))
 
     def note_use(self, ledger: Ledger, *, is_gpu_hidden: bool) -> None:
         """Raise each running job's peak to what it uses now."""

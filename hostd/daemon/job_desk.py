@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable
 
-from hostd._validation import LONGEST_NAME
 from hostd.core.claims import Rank
-from hostd.core.jobs import Attempt, Job, Outcome, State
+from hostd.core.encodes import ATTEMPTS_KEPT, Attempt, Cause
+from hostd.core.jobs import Job, Outcome, State
 from hostd.core.leases import Baseline, ProcessId, Usage
 from hostd.core.reasons import Reason
 from hostd.daemon.endings import Ending
@@ -15,7 +15,7 @@ from hostd.daemon.refusals import refuse_the_impossible
 from hostd.daemon.supervisor import Supervisor
 from hostd.daemon.survey import Reading
 from hostd.errors import ConflictError
-from hostd.jobs.kind import Context, JobRequest
+from hostd.jobs.kind import Context, JobRequest, tidy_name
 from hostd.jobs.kinds import KINDS
 from hostd.planner.plan import Decision, Waiter
 
@@ -41,7 +41,7 @@ class JobDesk:
         work = await kind.prepare(request, self._context())
         if work.may_wait:
             refuse_the_impossible(work.claim, self._context().ledger)
-        name = request.name or "".join(filter(str.isprintable, kind.default_name(request)))[:LONGEST_NAME]
+        name = request.name or tidy_name(kind.default_name(request))
         job = self._jobs.add(
             lambda job_id: Job(
                 id=job_id,
@@ -59,13 +59,13 @@ class JobDesk:
         self._wake()
         return job
 
-    def fall_back(self, job: Job, failed: Attempt) -> None:
-        """Give up a job's claim, and queue its other way of doing the work."""
-        other_way = KINDS[job.kind].fall_back(job.work, self._context()) if job.state is not State.FINISHED else None
-        if other_way is None:
-            raise ConflictError(f"job {job.id} has nothing to fall back on")
-        job.attempts.append(failed)
-        job.work = other_way
+    def retry(self, job: Job, attempts: list[Attempt]) -> None:
+        """Give up a job's claim after the last of `attempts`, and queue what its kind would try next."""
+        is_open = job.state is not State.FINISHED
+        work = KINDS[job.kind].retry(job.work, attempts[-1], self._context()) if is_open else None
+        if work is None:
+            raise ConflictError(f"job {job.id} has nothing left to try")
+        job.attempts, job.work = attempts[-ATTEMPTS_KEPT:], work
         self._jobs.requeue(job)
         self._wake()
 
@@ -88,11 +88,12 @@ class JobDesk:
         if not isinstance(decision, Reason):
             lease = new_lease(job.name, waiter, decision)
             lease.job_id, lease.container_name = job.id, job.work.container_name
+            lease.is_lasting = job.work.claim.is_lasting
             lease.baseline = Baseline(Usage(), reading.meminfo.shared_bytes)  # its processes do not exist yet
             self._supervisor.start(job, lease)
-        elif not waiter.may_wait:
-            refused = Attempt(job.work.encoder, job.work.command, cause="not_admitted", detail=str(decision))
-            self.fall_back(job, refused)
+        elif job.work.encode and not waiter.may_wait:
+            refused = Attempt(job.work.encode.encoder, job.work.command, cause=Cause.NOT_ADMITTED, detail=str(decision))
+            self.retry(job, [*job.attempts, refused])
         elif waiter.parent_id:
             detail = f"it was started inside another lease, so it cannot wait: {decision}"
             self._jobs.finish(job, Ending(Outcome.SKIPPED, detail=detail), reason=decision)

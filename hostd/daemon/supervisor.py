@@ -3,7 +3,6 @@
 import asyncio
 import signal
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from hostd._paths import StateDir
@@ -19,6 +18,8 @@ from hostd.machine import pidfd
 from hostd.runner.folder import Result
 from hostd.runner.signals import CANCEL
 from hostd.runner.spawn import SpawnedWrapper
+
+_RESPAWN_GAP_S = 0.5
 
 
 class Supervisor:
@@ -55,7 +56,7 @@ class Supervisor:
         try:
             folder.create()
             folder.write_launch(launch)
-            spawned = None if job.wrapper else SpawnedWrapper(folder)
+            spawned = None if job.wrapper else SpawnedWrapper(folder, KINDS[job.kind].wrapper_module)
         except OSError as error:
             self._jobs.finish(job, Ending(Outcome.FAILED, detail=f"could not be started: {error}"))
             return
@@ -105,6 +106,9 @@ class Supervisor:
         result = self._jobs.folder(job).read_result(job.wrapper)
         ending = ending_of(job, result, container_end)
         if ending is None:
+            await asyncio.sleep(_RESPAWN_GAP_S)  # a wrapper that dies at once must not spin
+            ending = Ending(Outcome.CANCELLED) if job.is_cancelling else None
+        if ending is None:
             job.wrapper = job.started_at = None
             self._jobs.requeue(job)
             return
@@ -117,6 +121,4 @@ class Supervisor:
         missed_container = JobContainer.is_needed_by(job) and not (lease and lease.container)
         # The kernel's own high-water mark catches a peak that fell between two readings.
         job.raise_peak(Peak(result.largest_rss_bytes, is_whole=not missed_container))
-        if result.attempts:
-            job.attempts = result.attempts
-            job.work = replace(job.work, encoder=result.attempts[-1].encoder)
+        job.attempts = result.attempts or job.attempts

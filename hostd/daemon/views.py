@@ -6,12 +6,13 @@ from typing import cast
 
 from hostd import replies
 from hostd.core.claims import HOST, Amounts, Slot, card_pool
-from hostd.core.jobs import Attempt, Job
+from hostd.core.encodes import Attempt
+from hostd.core.jobs import Job, State
 from hostd.core.leases import Lease
 from hostd.core.ledger import Ledger, Pool, total
 from hostd.machine.gpus import Gpu
 from hostd.services.service import Service
-from hostd.video.failures import explain
+from hostd.video.failures import summarise
 
 
 def pool_figures(pool: Pool, ledger: Ledger) -> replies.PoolFigures:
@@ -84,7 +85,9 @@ def service(service: Service, ledger: Ledger) -> replies.Service:
 
 
 def job(job: Job) -> replies.Job:
-    fallback = explain(job.attempts[0]) if job.attempts and job.attempts[0].encoder != job.work.encoder else None
+    encoder = job.work.encode.encoder if job.work.encode else None
+    if job.attempts and job.state is State.FINISHED:
+        encoder = job.attempts[-1].encoder  # the wrapper knows best: it may have fallen back while the daemon was down
     return replies.Job(
         id=job.id,
         kind=job.kind,
@@ -93,7 +96,7 @@ def job(job: Job) -> replies.Job:
         reason=job.reason,
         outcome=job.outcome,
         exit_code=job.exit_code,
-        detail=job.detail or fallback,
+        detail=job.detail or summarise(job.attempts),
         priority=job.rank.priority,
         command=job.work.command,
         cwd=job.work.cwd,
@@ -108,8 +111,10 @@ def job(job: Job) -> replies.Job:
         queued_at=job.rank.queued_at,
         started_at=job.started_at,
         finished_at=job.finished_at,
-        encoder=job.work.encoder,
+        encoder=encoder,
         attempts=list(map(_attempt, job.attempts)),
+        progress=job.progress,
+        on_air=job.is_on_air if job.work.claim.is_lasting else None,
     )
 
 

@@ -10,9 +10,10 @@ from typing import Annotated, Generic, TypeVar
 
 from pydantic import AfterValidator, Field, StrictBool
 
-from hostd._validation import Model, Name, Priority, Text
+from hostd._validation import LONGEST_NAME, Model, Name, Priority, Text
 from hostd.config import Config
 from hostd.core.claims import DEFAULT_PRIORITY, HOST, Grant
+from hostd.core.encodes import Attempt
 from hostd.core.jobs import Job, Peak, Work
 from hostd.core.ledger import Ledger
 from hostd.planner.estimates import claim_for_peak
@@ -60,6 +61,7 @@ _Request = TypeVar("_Request", bound=JobRequest)
 
 class JobKind(ABC, Generic[_Request]):
     request_model: type[_Request]
+    wrapper_module = "hostd.runner"  # what the daemon spawns, unless the caller runs the job
 
     @abstractmethod
     async def prepare(self, request: _Request, context: Context) -> Work:
@@ -77,11 +79,17 @@ class JobKind(ABC, Generic[_Request]):
             environment=job.work.environment,
             added_environment={} if grant.card is None else on_card,
             stop_timeout_s=context.config.stop_timeout,
+            encode=job.work.encode,
+            attempts=job.attempts,
         )
 
-    def fall_back(self, work: Work, context: Context) -> Work | None:
-        """Return what to run instead of work that was refused or has failed, if there is another way."""
+    def retry(self, work: Work, failed: Attempt, context: Context) -> Work | None:
+        """Return what to try after an attempt that was refused or has failed, if anything."""
         return None
+
+
+def tidy_name(text: str) -> str:
+    return "".join(filter(str.isprintable, text))[:LONGEST_NAME]
 
 
 def fingerprint_of(*features: object) -> str:

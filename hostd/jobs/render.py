@@ -1,53 +1,68 @@
-"""The `render` job: an ffmpeg command that uses NVENC if it can have it now, and the CPU otherwise."""
+"""The `render` job: one video, from ffmpeg's arguments or a spec. NVENC if it can be had now, and else the CPU."""
 
-from pathlib import PurePath
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, StrictBool, model_validator
 
 from hostd._validation import Text
-from hostd.core.claims import Claim, Slot
-from hostd.core.jobs import Work
-from hostd.core.ledger import BoxKind
-from hostd.core.units import MIB
-from hostd.errors import InvalidRequestError
+from hostd.core.claims import Claim, Grant
+from hostd.core.encodes import Attempt, Encode, Mode
+from hostd.core.jobs import Job, Work
+from hostd.jobs.encoding import first_choice, frame_size, on_cpu, output_name
 from hostd.jobs.kind import Context, JobKind, JobRequest
+from hostd.jobs.spec_files import examine
+from hostd.runner.folder import JobFolder, Launch
+from hostd.spec.captions import CAPTIONS_FILE, captions_text
+from hostd.spec.graph import arguments_for
+from hostd.spec.model import Spec
+from hostd.spec.timeline import lay_out
 from hostd.video.arguments import parse_arguments
-from hostd.video.translate import to_cpu, uses_nvidia, video_encoder
-
-_FFMPEG_BYTES = 512 * MIB
-_NVENC_SESSION_BYTES = 850 * MIB  # as reported on a discrete card; unknown on a GB10
+from hostd.video.secrets import Redactor
 
 
 class RenderRequest(JobRequest):
-    arguments: list[Text] = Field(min_length=1)
+    arguments: list[Text] | None = Field(None, min_length=1)
+    spec: Spec | None = None
+    encoder: Mode = Mode.AUTO
+    overwrite: StrictBool = False
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.arguments is None) == (self.spec is None):
+            raise ValueError("give either spec or arguments")
+        if self.arguments and not self.attached:
+            raise ValueError("arguments are for 'hostd ffmpeg'; give a spec, or submit 'hostd ffmpeg' as a command")
+        return self
 
 
 class RenderKind(JobKind[RenderRequest]):
     request_model = RenderRequest
+    wrapper_module = "hostd.driver"
 
     def default_name(self, request: RenderRequest) -> str:
-        return PurePath(request.arguments[-1]).name
+        words = request.arguments or []
+        return PurePath(request.spec.output).name if request.spec else output_name(Redactor(words).words(words))
 
     async def prepare(self, request: RenderRequest, context: Context) -> Work:
-        if not request.attached:
-            raise InvalidRequestError("a render runs on its caller's terminal; use 'hostd ffmpeg'")
-        command = [context.config.ffmpeg, *request.arguments]
-        arguments = parse_arguments(request.arguments)
-        if not uses_nvidia(arguments):
-            return _on_cpu(command, request.cwd)
-        # With no GPU the attempt is still made: ffmpeg then says what is missing, better than a guess could.
-        gpu_memory_bytes = 0 if context.ledger.kind is BoxKind.HOST else _NVENC_SESSION_BYTES
-        claim = Claim(_FFMPEG_BYTES, gpu_memory_bytes, {Slot.NVENC: 1})
-        encoder = video_encoder(arguments)
-        return Work(command, claim, "an NVENC encode", request.cwd, encoder=encoder, may_wait=False)
+        ffmpeg, files = context.config.ffmpeg, {}
+        if request.spec:
+            spec = request.spec.relative_to(Path(request.cwd))
+            timeline = lay_out(spec, await examine(spec, ffmpeg, may_overwrite=request.overwrite))
+            words = arguments_for(spec, timeline)
+            files = {CAPTIONS_FILE: text} if (text := captions_text(spec, timeline)) else {}
+            encode = Encode(request.encoder, *spec.size, duration_s=timeline.duration_s)
+        else:
+            words = Redactor(request.arguments or []).words(request.arguments or [])  # the caller keeps the real ones
+            encode = Encode(request.encoder, *await frame_size(parse_arguments(words), request.cwd, ffmpeg))
+        return first_choice(Work([ffmpeg, *words], Claim(), "", request.cwd, encode=encode, files=files), context)
 
-    def fall_back(self, work: Work, context: Context) -> Work | None:
-        if not work.claim.uses_gpu:
-            return None
-        program, *arguments = work.command
-        return _on_cpu([program, *to_cpu(parse_arguments(arguments)).arguments.words()], work.cwd)
+    def launch(self, job: Job, grant: Grant, folder: JobFolder, context: Context) -> Launch:
+        launch = super().launch(job, grant, folder, context)
+        is_spec = job.work.encode and job.work.encode.duration_s
+        return replace(launch, cwd=str(folder.path)) if is_spec else launch  # its captions are there
 
-
-def _on_cpu(command: list[str], cwd: str) -> Work:
-    claim = Claim(_FFMPEG_BYTES, slots={Slot.CPU_ENCODE: 1}, may_use_floor=True)
-    return Work(command, claim, "a CPU encode", cwd, encoder=video_encoder(parse_arguments(command[1:])))
+    def retry(self, work: Work, failed: Attempt, context: Context) -> Work | None:
+        assert work.encode
+        return on_cpu(work, context) if work.encode.mode == Mode.AUTO else None

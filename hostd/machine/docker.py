@@ -1,25 +1,20 @@
 """Containers, through the `docker` command, so that the owner's contexts and permissions apply."""
 
-import asyncio
 import json
-import subprocess
 from contextlib import suppress
 
 from hostd.core.leases import Container
 from hostd.machine import procfs
+from hostd.machine.commands import CommandError, output_of
 
 _ANSWER_TIMEOUT_S = 10.0
-
-
-class DockerError(Exception):
-    pass
 
 
 async def find_running(name_or_id: str) -> Container | None:
     """Return the container if it runs. A full id is found by its cgroup even when Docker may not be asked."""
     try:
         [details] = json.loads(await _docker("inspect", "--type", "container", name_or_id))
-    except DockerError:
+    except CommandError:
         is_full_id = procfs.container_in(name_or_id.encode(errors="replace")) == name_or_id
         return _find_by_cgroup(name_or_id) if is_full_id else None
     init = procfs.identify(details["State"]["Pid"]) if details["State"]["Running"] else None
@@ -28,7 +23,7 @@ async def find_running(name_or_id: str) -> Container | None:
 
 async def exit_code(name_or_id: str) -> int | None:
     """Wait for a container to exit. Return None if Docker cannot say, as after `--rm` has removed it."""
-    with suppress(DockerError, ValueError):
+    with suppress(CommandError, ValueError):
         return int(await _docker("wait", name_or_id, timeout_s=None))
     return None
 
@@ -45,21 +40,4 @@ def _find_by_cgroup(container_id: str) -> Container | None:
 
 
 async def _docker(*arguments: str, timeout_s: float | None = _ANSWER_TIMEOUT_S) -> bytes:
-    try:
-        client = await asyncio.create_subprocess_exec(
-            "docker", *arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-        )
-    except OSError as error:
-        raise DockerError(f"cannot run docker: {error.strerror}") from None
-    try:
-        output, complaint = await asyncio.wait_for(client.communicate(), timeout_s)
-    except TimeoutError:
-        raise DockerError(f"docker {arguments[0]} did not answer") from None
-    finally:
-        if client.returncode is None:
-            with suppress(ProcessLookupError):
-                client.kill()
-            await client.wait()
-    if client.returncode:
-        raise DockerError(complaint.decode(errors="replace").strip())
-    return output
+    return await output_of(["docker", *arguments], timeout_s)

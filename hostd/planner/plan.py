@@ -80,7 +80,7 @@ class _Reservation:
 
     def objection(self, claim: Claim, grant: Grant) -> Reason | None:
         """Return why `grant` may not pass, if it may not."""
-        if claim.may_use_floor and not self.passed[Slot.CPU_ENCODE]:
+        if claim.may_use_floor and (claim.is_lasting or not self.passed[Slot.CPU_ENCODE]):
             return None  # renders always get through, but one at a time, so that each gap is the waiter's chance
         shortfalls = [self._shortfall(option, grant) for option in self.options]
         if not all(shortfalls):
@@ -102,7 +102,7 @@ def _reserve(waiter: Waiter, options: list[Grant], ledger: Ledger, room: Room) -
     passed = total(
         account.granted
         for account in ledger.accounts
-        if not account.services and _has_passed(account.leases[0], waiter.rank)
+        if not account.is_lasting and _has_passed(account.leases[0], waiter.rank)
     )
     return _Reservation(waiter, reachable, later, passed)
 

@@ -41,7 +41,9 @@ class Room:
             if amount <= left:
                 continue
             if name in self._ledger.slots:
-                return NeedsSlot(name, amount, max(0, left), self._ledger.slots[name])
+                lasting = (each.name for each in self._ledger.accounts if each.is_lasting and each.granted[name])
+                holders = tuple(lasting) if amount > self.later(claim)[name] else ()
+                return NeedsSlot(name, amount, max(0, left), self._ledger.slots[name], holders)
             return self._explain_shortage(claim, NeedsMemory(name, amount, max(0, left), amount - left))
         return None
 
@@ -63,9 +65,9 @@ class Room:
     def _services_to_stop(self, pool: str, short_bytes: int) -> dict[str, int]:
         held_bytes = Counter(
             {
-                account.services[0].name: (account.used + account.promised(with_peak=False))[pool]
+                account.name: (account.used + account.promised(with_peak=False))[pool]
                 for account in self._ledger.accounts
-                if account.services
+                if account.is_lasting
             }
         )
         chosen: dict[str, int] = {}

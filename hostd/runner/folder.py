@@ -1,14 +1,19 @@
-"""A job's folder: the files through which the daemon and the wrapper talk."""
+"""A job's folder: the files through which the daemon and the wrapper talk.
+
+Across an upgrade the two differ in version, so fields are only ever added, with defaults, and unknown ones are ignored.
+"""
 
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from hostd.core.jobs import Attempt
+from hostd.core.encodes import Attempt, Encode
 from hostd.core.leases import ProcessId
+
+ARGUMENTS_FILE = "arguments.json"  # a stream's real arguments, keys and all, which its record does not hold
 
 
 @dataclass(frozen=True)
@@ -22,11 +27,14 @@ class Launch:
     readahead_files: list[str] = field(default_factory=list)
     readahead_keeps_free_bytes: int = 0
     stop_timeout_s: float = 10.0
+    niceness: int = 0
+    encode: Encode | None = None
+    attempts: list[Attempt] = field(default_factory=list)  # those made so far
 
 
 @dataclass(frozen=True)
 class Result:
-    """The wrapper's report. A newer daemon reads an older wrapper's, so fields are only added, with defaults."""
+    """The wrapper's report."""
 
     exit_code: int | None  # 128 + N after signal N, as in a shell; None if the command was never tried
     signal_number: int | None = None
@@ -36,6 +44,9 @@ class Result:
     largest_rss_bytes: int = 0
     ended_at: float | None = None
     attempts: list[Attempt] = field(default_factory=list)
+
+
+_Record = TypeVar("_Record", Launch, Result, Encode, Attempt)
 
 
 @dataclass(frozen=True)
@@ -59,20 +70,19 @@ class JobFolder:
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def write_launch(self, launch: Launch) -> None:
-        _write(self._launch, launch, survives_power_cut=False)
+        write_whole(self._launch, as_json(launch), survives_power_cut=False)
 
     def read_launch(self) -> Launch:
-        return Launch(**json.loads(self._launch.read_bytes()))
+        return from_json(Launch, json.loads(self._launch.read_bytes()))
 
     def write_result(self, wrapper: ProcessId, result: Result) -> None:
-        _write(self._result(wrapper), result, survives_power_cut=True)
+        write_whole(self._result(wrapper), as_json(result), survives_power_cut=True)
 
     def read_result(self, wrapper: ProcessId) -> Result | None:
         try:
-            fields = json.loads(self._result(wrapper).read_bytes())
+            return from_json(Result, json.loads(self._result(wrapper).read_bytes()))
         except (OSError, ValueError):
             return None
-        return Result(**fields | {"attempts": [Attempt(**each) for each in fields["attempts"]]})
 
     def tidy(self) -> None:
         """Remove all but the log. The launch file holds the job's environment."""
@@ -87,10 +97,24 @@ class JobFolder:
         return self.path / f"result-{wrapper.pid}-{wrapper.start_ticks}.json"
 
 
-def _write(path: Path, record: Any, *, survives_power_cut: bool) -> None:
+def as_json(record: object) -> str:
+    return json.dumps(record, default=vars)
+
+
+def from_json(record_type: type[_Record], given: dict[str, Any]) -> _Record:
+    known = {each.name: given[each.name] for each in fields(record_type) if each.name in given}
+    if known.get("encode"):
+        known["encode"] = from_json(Encode, known["encode"])
+    if known.get("attempts"):
+        known["attempts"] = [from_json(Attempt, each) for each in known["attempts"]]
+    return record_type(**known)
+
+
+def write_whole(path: Path, text: str, *, survives_power_cut: bool) -> None:
+    """Write a private file that no reader sees half of."""
     draft = path.with_suffix(".draft")
     draft.touch(mode=0o600)
-    draft.write_text(json.dumps(record, default=vars))
+    draft.write_text(text, encoding="utf-8")
     if survives_power_cut:
         _sync(draft)
     draft.replace(path)

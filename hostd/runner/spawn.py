@@ -12,12 +12,12 @@ from hostd.runner.folder import JobFolder
 class SpawnedWrapper:
     """A wrapper that runs nothing until `go`, which leaves time to record it. A job thus never runs twice."""
 
-    def __init__(self, folder: JobFolder) -> None:
+    def __init__(self, folder: JobFolder, module: str = "hostd.runner") -> None:
         folder.log.touch(mode=0o600)
         with folder.log.open("ab") as log:
             # Not asyncio's subprocess, which kills a child whose transport is closed.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "hostd.runner", folder.path],
+                [sys.executable, "-P", "-m", module, folder.path],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

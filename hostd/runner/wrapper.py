@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,13 +15,16 @@ from hostd.core.leases import ProcessId
 from hostd.core.units import KIB
 from hostd.machine import prctl, procfs
 from hostd.machine.meminfo import read_meminfo
-from hostd.runner.folder import Launch, Result
+from hostd.runner.folder import JobFolder, Launch, Result
 from hostd.runner.signals import AWAITED, CANCEL, RELAYED, GroupWitness
 from hostd.weights.readahead import read_ahead
 
 _OOM_SCORE_ADJUSTMENT = 500  # if the kernel must kill, let it pick a job and not a bystander
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 _STOP_POLL_S = 0.05
+_OVERDUE_POLL_S = 0.5
+
+Streams = tuple[int | None, int | None, int | None]  # stdin, stdout and stderr; None for the wrapper's own
 
 
 def this_process() -> ProcessId:
@@ -35,7 +39,9 @@ def original_environment() -> dict[str, str]:
     return {name: value for name, _, value in entries if name}
 
 
-def run_command(launch: Launch, stderr: int | None = None) -> Result:
+def run_command(
+    launch: Launch, streams: Streams = (None, None, None), is_overdue: Callable[[], bool] | None = None
+) -> Result:
     """Run the command, passing signals on, until it exits or the job is cancelled. Call it within `signals_held`."""
     prctl.adopt_orphans()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if inherited as ignored, the exit status would be thrown away
@@ -43,17 +49,27 @@ def run_command(launch: Launch, stderr: int | None = None) -> Result:
         return Result(exit_code=None, was_cancelled=True, ended_at=time.time())
     with closing(GroupWitness()) as witness:
         try:
-            child = _Child(launch, stderr)
+            child = _Child(launch, streams)
         except OSError as error:
             return _failure_to_start(launch, error)
         if launch.readahead_files:
             files = [Path(name) for name in launch.readahead_files]
             read_ahead(files, lambda: read_meminfo().free_bytes > launch.readahead_keeps_free_bytes)
-        received = _relay_signals(child, witness)
+        received = _relay_signals(child, witness, is_overdue)
     if CANCEL in received:
         _stop_tree(child, launch.stop_timeout_s)
     assert child.result
     return replace(child.result, was_cancelled=CANCEL in received, was_signalled=bool(received & RELAYED))
+
+
+def await_go(folder: JobFolder) -> bool:
+    """In a spawned wrapper, wait until the daemon has recorded this process. If it dies first, nothing may run."""
+    prctl.set_name("hostd-job")
+    if not os.read(0, 1):
+        folder.write_result(this_process(), Result(exit_code=None, ended_at=time.time()))
+        return False
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return True
 
 
 def exit_like(result: Result) -> NoReturn:
@@ -68,16 +84,18 @@ def exit_like(result: Result) -> NoReturn:
 
 
 class _Child:
-    def __init__(self, launch: Launch, stderr: int | None) -> None:
+    def __init__(self, launch: Launch, streams: Streams) -> None:
         environment = original_environment() if launch.environment is None else launch.environment
         self.result: Result | None = None
         self._process = subprocess.Popen(
             launch.command,
             cwd=launch.cwd,
             env=environment | launch.added_environment,
-            stderr=stderr,
+            stdin=streams[0],
+            stdout=streams[1],
+            stderr=streams[2],
             close_fds=False,  # the caller's own descriptors, as in `<(...)`, belong to the command
-            preexec_fn=_prepare_child,
+            preexec_fn=lambda: _prepare_child(launch.niceness),
         )
         self.pid = self._process.pid
 
@@ -104,7 +122,8 @@ def _failure_to_start(launch: Launch, error: OSError) -> Result:
     return Result(exit_code, error=f"cannot {what}: {error.strerror}", ended_at=time.time())
 
 
-def _prepare_child() -> None:
+def _prepare_child(niceness: int) -> None:
+    os.nice(niceness)
     prctl.die_with_parent()  # without its wrapper, a command would run on with no lease
     signal.pthread_sigmask(signal.SIG_UNBLOCK, AWAITED)
     score = Path("/proc/self/oom_score_adj")
@@ -112,11 +131,16 @@ def _prepare_child() -> None:
         score.write_text(str(max(int(score.read_text()), _OOM_SCORE_ADJUSTMENT)))
 
 
-def _relay_signals(child: _Child, witness: GroupWitness) -> set[int]:
+def _relay_signals(child: _Child, witness: GroupWitness, is_overdue: Callable[[], bool] | None) -> set[int]:
     """Return the signals that came before the command exited or the job was cancelled."""
     received: set[int] = set()
     while child.result is None and CANCEL not in received:
-        number = signal.sigwaitinfo(AWAITED).si_signo
+        arrived = signal.sigtimedwait(AWAITED, _OVERDUE_POLL_S) if is_overdue else signal.sigwaitinfo(AWAITED)
+        if arrived is None:
+            if is_overdue and is_overdue():
+                _signal(child.pid, signal.SIGKILL)
+            continue
+        number = arrived.si_signo
         received.add(number)
         if number == signal.SIGCHLD:
             child.reap()

@@ -1,6 +1,6 @@
 """An ffmpeg command line as ffmpeg reads it: options, each belonging to the input or output that follows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 # Every other option takes a value. Each of these may also be written with `no` in front.
@@ -85,7 +85,17 @@ class Arguments:
 
     @property
     def makes_nothing(self) -> bool:
-        return not self.outputs or any(option.name in _QUERIES for option in self.options)
+        return not self.outputs or self.has(*_QUERIES)
+
+    def has(self, *names: str) -> bool:
+        return any(option.name in names for option in self.options)
+
+    def with_outputs(self, change: Callable[[File], File]) -> "Arguments":
+        return replace(self, files=tuple(file if file.is_input else change(file) for file in self.files))
+
+    def with_options(self, change: Callable[[Iterable[Option]], Iterable[Option]]) -> "Arguments":
+        files = tuple(file.with_options(change(file.options)) for file in self.files)
+        return Arguments(files, tuple(change(self.trailing)))
 
     def words(self) -> list[str]:
         words: list[str] = []

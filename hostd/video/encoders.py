@@ -150,7 +150,7 @@ class _Translation:
         self._take("level", "auto", "0")
         if "level" in self.left and self.encoder is _X264:
             self.cpu["level"] = self.left.pop("level")
-        elif "level" in self.left and self.encoder is _X265:
+        elif "level" in self.left and self.encoder is _X265 and not self.is_lossless:
             level = self.left.pop("level")  # a bare number from 30 up is thirty times the level
             self.x265_parameters.append(
                 f"level-idc={_rescaled(level, 1 / 3) if level.isdecimal() and len(level) > 1 else level}"

@@ -1,25 +1,9 @@
 """Why an attempt made no video, from what ffmpeg printed. Exit codes differ between versions and say little."""
 
 import re
-from enum import StrEnum
+from collections.abc import Sequence
 
-from hostd.core.jobs import Attempt
-
-
-class Cause(StrEnum):
-    NOT_ADMITTED = "not_admitted"
-    NOT_REPLAYABLE = "not_replayable"
-    NOT_BUILT_IN = "not_built_in"
-    NO_DRIVER = "no_driver"
-    OLD_DRIVER = "old_driver"
-    SESSION_LIMIT = "session_limit"
-    OUT_OF_MEMORY = "out_of_memory"
-    UNSUPPORTED = "unsupported"
-    NO_DEVICE = "no_device"
-    FAILED_MID_ENCODE = "failed_mid_encode"
-    FAILED_TO_OPEN = "failed_to_open"
-    OTHER = "other"  # nothing in it points at the GPU
-
+from hostd.core.encodes import Attempt, Cause
 
 # The first that matches anywhere wins, because vague lines such as "No capable devices found" trail many causes.
 _SIGNS = {
@@ -37,6 +21,12 @@ _SIGNS = {
     r"|Device creation failed|No device available for decoder|(nvenc|cuvid) @.*(Unable|Undefined|Error|Invalid)",
 }
 _CONTEXT = re.compile(r"^(\[[^\]]* @ 0x[0-9a-f]+\] )+")
+# Statistics and farewells, which follow the line that says what went wrong.
+_UNTELLING = re.compile(
+    r"^\s|^(frame|size)=|^video:|Conversion failed|Qavg|\[info\]|^encoded \d|Nothing was written"
+    r"|^\[libx264 .*(%|kb/s|Avg QP)"
+    r"|Terminating thread|Task finished|Error closing file|Error writing trailer"
+)
 _LONGEST_DETAIL = 300
 
 
@@ -44,16 +34,21 @@ def classify(stderr: str) -> tuple[Cause, str]:
     """Return the cause, and the line that shows it."""
     lines = [line for line in stderr.splitlines() if line.strip()]
     found = ((cause, line) for cause, sign in _SIGNS.items() for line in lines if re.search(sign, line))
-    cause, line = next(found, (Cause.OTHER, lines[-1] if lines else "ffmpeg printed nothing"))
+    telling = [line for line in lines if not _UNTELLING.search(line)]
+    cause, line = next(found, (Cause.OTHER, telling[-1] if telling else "ffmpeg printed no error"))
     return cause, _CONTEXT.sub("", line).strip()[:_LONGEST_DETAIL]
 
 
 def explain(attempt: Attempt) -> str:
-    encoder = attempt.encoder or "the GPU"
+    encoder = attempt.encoder if "nvenc" in (attempt.encoder or "") else "the GPU"
     if attempt.cause == Cause.NOT_ADMITTED:
         return f"{encoder} was not admitted: {attempt.detail}"
-    if attempt.cause == Cause.NOT_REPLAYABLE:
-        return f"{encoder} was not tried: {attempt.detail}"
     if attempt.cause == Cause.OTHER:
-        return f"the first attempt failed, with no sign that the GPU was why: {attempt.detail}"
-    return f"{encoder} failed ({(attempt.cause or '').replace('_', ' ')}): {attempt.detail}"
+        return f"{'the test encode' if attempt.is_test else 'ffmpeg'} failed: {attempt.detail}"
+    failed = "failed its test" if attempt.is_test else "failed"
+    return f"{encoder} {failed} ({(attempt.cause or '').replace('_', ' ')}): {attempt.detail}"
+
+
+def summarise(attempts: Sequence[Attempt]) -> str | None:
+    """Explain the latest attempt that went wrong: why the job failed, or else why it fell back."""
+    return next((explain(attempt) for attempt in reversed(attempts) if attempt.cause), None)

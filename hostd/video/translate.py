@@ -1,8 +1,11 @@
 """The same ffmpeg command with nothing left that needs an NVIDIA GPU."""
 
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from hostd.video import filters
 from hostd.video.arguments import Arguments, File, Option
@@ -50,13 +53,40 @@ def to_cpu(arguments: Arguments) -> Translated:
             else:
                 yield option
 
-    arguments = _map_options(_with_decoder_work_in_filters(arguments), without_cuda)
+    arguments = _with_decoder_work_in_filters(arguments).with_options(without_cuda)
     complex_graphs = " ".join(option.value or "" for option in arguments.options if option.name in _COMPLEX_GRAPHS)
     files = tuple(
         _input_to_cpu(file, dropped) if file.is_input else _output_to_cpu(file, complex_graphs, dropped)
         for file in arguments.files
     )
     return Translated(replace(arguments, files=files), list(dict.fromkeys(dropped)))
+
+
+def with_fewer_threads(arguments: Arguments, threads: int) -> Arguments:
+    """Each thread holds frames of its own. A count that the command already gives is kept."""
+
+    def limited(file: File) -> File:
+        limits = {"threads": str(threads)}
+        if any(option.value == "libsvtav1" for option in _video_codecs(file)):
+            limits["svtav1-params"] = f"lp={threads}"
+        added = (Option.of(name, "v", value) for name, value in limits.items() if file.value(name) in (None, "0"))
+        return file.with_options([*file.options, *added])
+
+    return arguments.with_outputs(limited)
+
+
+def with_cuda_scripts_inlined(arguments: Arguments) -> Arguments:
+    """Bring in the graphs that are kept in files, where they need translating."""
+
+    def inlined(option: Option) -> Option:
+        name = option.name.removeprefix("/").removesuffix("_script")
+        if name != option.name and name in (*_GRAPHS, "vf") and Path(option.value or "").is_file():
+            with suppress(OSError):
+                graph = os.fsdecode(Path(option.value or "").read_bytes())
+                return Option.of(name, option.stream, graph) if filters.uses_cuda(graph) else option
+        return option
+
+    return arguments.with_options(lambda options: map(inlined, options))
 
 
 def _needs_nvidia(option: Option) -> bool:
@@ -66,11 +96,6 @@ def _needs_nvidia(option: Option) -> bool:
     if option.name in ("hwaccel", "init_hw_device"):
         return value.startswith(_NVIDIA_HWACCELS)
     return option.name in _GRAPHS and filters.uses_cuda(value)
-
-
-def _map_options(arguments: Arguments, change: Callable[[Iterable[Option]], Iterable[Option]]) -> Arguments:
-    files = tuple(file.with_options(change(file.options)) for file in arguments.files)
-    return Arguments(files, tuple(change(arguments.trailing)))
 
 
 def _uses_cuvid(file: File) -> bool:
@@ -118,20 +143,20 @@ def _with_chain_after_input(arguments: Arguments, index: int, chain: str) -> Arg
                 else option
             )
 
-    changed = _map_options(arguments, in_complex_graphs)
-    has_complex_graph = any(option.name in _COMPLEX_GRAPHS for option in arguments.options)
+    changed = arguments.with_options(in_complex_graphs)
+    has_complex_graph = arguments.has(*_COMPLEX_GRAPHS)
 
     def in_own_graph(file: File) -> File:
         maps = [option.value or "" for option in file.options if option.name == "map"]
         is_mapped = any(re.fullmatch(rf"{index}(:[vV].*|:0)?\??", each) for each in maps)
         is_fed = is_mapped or (not maps and not has_complex_graph and index == 0)
-        if file.is_input or not is_fed or [each.value for each in _video_codecs(file)][-1:] == ["copy"]:
+        if not is_fed or [each.value for each in _video_codecs(file)][-1:] == ["copy"]:
             return file
         own = [each for each in file.options if each.name == "filter" and not _OTHER_MEDIA.match(each.stream)]
         graphs = [replace(each, value=f"{chain},{each.value}") for each in own] or [Option("-vf", chain)]
         return file.with_options([*(each for each in file.options if each not in own), *graphs])
 
-    return replace(changed, files=tuple(map(in_own_graph, changed.files)))
+    return changed.with_outputs(in_own_graph)
 
 
 def _video_codecs(file: File) -> list[Option]:

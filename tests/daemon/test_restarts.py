@@ -2,14 +2,11 @@
 
 import os
 import socket
-import sqlite3
 import subprocess
-from contextlib import closing
 
 import pytest
 
 from hostd.core.units import MIB
-from hostd.machine.procfs import boot_id
 from hostd.runner.folder import JobFolder, Launch
 from hostd.runner.spawn import SpawnedWrapper
 from tests.support.box import HOSTD, is_running, until
@@ -57,9 +54,7 @@ def test_after_a_reboot_queued_jobs_remain_and_interrupted_ones_are_lost(box):
     wrapper = wrapper_pid(box)
     box.kill_daemon()
     os.kill(wrapper, 9)
-    with closing(sqlite3.connect(box.state / "hostd.db")) as database, database:
-        for table in ("jobs", "leases"):
-            database.execute(f"UPDATE {table} SET record = replace(record, ?, 'an earlier boot')", [boot_id()])
+    box.pretend_to_reboot()
     box.restart()
     assert box.client.wait("2")["outcome"] == "succeeded"
     assert (box.client.job("1")["outcome"], box.leases()) == ("lost", [])

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
@@ -17,6 +18,7 @@ import yaml
 from hostd import Client, DaemonUnreachableError
 from hostd.core.units import MIB
 from hostd.machine.meminfo import read_meminfo
+from hostd.machine.procfs import boot_id
 
 BIN = Path(sys.executable).parent
 HOSTD = str(BIN / "hostd")
@@ -103,6 +105,11 @@ class Box:
     def kill_daemon(self):
         self.daemon.kill()
         self.daemon.wait()
+
+    def pretend_to_reboot(self):
+        with closing(sqlite3.connect(self.state / "hostd.db")) as database, database:
+            for table in ("jobs", "leases"):
+                database.execute(f"UPDATE {table} SET record = replace(record, ?, 'an earlier boot')", [boot_id()])
 
     def spawn(self, command, **options):
         options = {"cwd": self.folder, "env": self.env, "stdin": subprocess.DEVNULL} | options

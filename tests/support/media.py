@@ -24,3 +24,20 @@ def decodes_cleanly(path):
 
 def x264_settings(path):
     return re.search(rb"x264 - core.*?options: ([ -~]+)", path.read_bytes())[1].decode().split()
+
+
+def frame_count(path):
+    return int(video_streams(path)[0]["nb_read_packets"])
+
+
+def grey_frames(path, width, height):
+    command = ["ffmpeg", "-v", "error", "-i", f"file:{path}", "-f", "rawvideo", "-pix_fmt", "gray", "-"]
+    pixels = subprocess.check_output(command)
+    return [pixels[start : start + width * height] for start in range(0, len(pixels), width * height)]
+
+
+def loudness_lufs(path):
+    measured = subprocess.run(
+        ["ffmpeg", "-i", path, "-af", "ebur128", "-f", "null", "-"], capture_output=True, text=True
+    )
+    return float(re.findall(r"I:\s+(-?[\d.]+) LUFS", measured.stderr)[-1])

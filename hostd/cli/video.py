@@ -1,0 +1,89 @@
+"""`hostd render` and `hostd stream`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hostd._paths import StateDir
+from hostd.cli import options
+from hostd.client import Client
+from hostd.core.encodes import Mode
+from hostd.driver.attached import prepare_to_wrap
+from hostd.driver.messages import say
+from hostd.driver.render import render as drive_render
+from hostd.driver.ticket import Ticket
+from hostd.video.arguments import parse_arguments
+from hostd.video.translate import with_cuda_scripts_inlined
+
+_BAR_CELLS = 40
+
+_encoder = click.option(
+    "--encoder",
+    type=click.Choice([mode.value for mode in Mode]),
+    default=Mode.AUTO.value,
+    envvar="HOSTD_ENCODER",
+    help="auto (default) falls back to the CPU. nvenc waits for NVENC and never falls back.",
+)
+
+
+@click.command()
+@click.argument("spec_path", metavar="SPEC", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="Write here, and not to the spec's output.")
+@click.option("-y", "--overwrite", is_flag=True, help="Replace the output if it exists.")
+@click.option("--detach", is_flag=True, help="Leave it to the daemon, and print the job's id.")
+@_encoder
+@options.priority
+@options.name
+def render(spec_path: Path, output: Path | None, detach: bool, **terms: Any) -> None:
+    """Make a video from a YAML or JSON spec, with a job file beside it that names the encoder."""
+    from hostd._yaml_file import read_model
+    from hostd.spec.model import Spec
+
+    spec = read_model(spec_path, Spec).model_dump() | ({"output": str(output.absolute())} if output else {})
+    folder = str(spec_path.absolute().parent)
+    if detach:
+        print(Client().render(spec, cwd=folder, **terms)["id"])
+        return
+    prepare_to_wrap()
+    ticket = Ticket.ask(StateDir.find(), {"spec": spec, "cwd": folder, **terms})
+    words = ticket.launch.command[1:]
+    try:
+        drive_render(ticket, words, writes_job_file=True, show_progress=_ProgressMeter().show)
+    except SystemExit as ending:
+        if ending.code == 0:
+            say(f"made {words[-1]} with {ticket.launch.attempts[-1].encoder}")
+        raise
+
+
+class _ProgressMeter:
+    """A bar on a terminal, and a line for each tenth in a log."""
+
+    def __init__(self) -> None:
+        self._tenths = 0
+
+    def show(self, progress: float) -> None:
+        if sys.stderr.isatty():
+            bar = "█" * round(progress * _BAR_CELLS)
+            print(f"{bar:·<{_BAR_CELLS}} {progress:4.0%}", end="\r", file=sys.stderr, flush=True)
+        elif int(progress * 10) > self._tenths:
+            self._tenths = int(progress * 10)
+            say(f"{progress:.0%}")
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@_encoder
+@options.priority
+@options.name
+@click.argument("arguments", metavar="-- FFMPEG_ARGUMENTS", nargs=-1, required=True)
+def stream(arguments: tuple[str, ...], **terms: Any) -> None:
+    """Keep a live channel on air until it is cancelled, and print its job's id.
+
+    The daemon starts it again whenever it stops, also after a reboot.
+    """
+    words = with_cuda_scripts_inlined(parse_arguments(arguments)).words()
+    job = Client()._create_job(kind="stream", arguments=words, cwd=str(Path.cwd()), **terms)
+    print(job["id"])
+    waits = f"it waits: {job['reason']['message']}. " if job["reason"] else ""
+    say(f"{waits}'hostd logs -f {job['id']}' follows the stream, and 'hostd cancel {job['id']}' ends it")

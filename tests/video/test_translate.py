@@ -1,0 +1,137 @@
+import shlex
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hostd.video.arguments import parse_arguments
+from hostd.video.failures import classify
+from hostd.video.filters import graph_to_cpu
+from hostd.video.secrets import Redactor
+from hostd.video.translate import to_cpu, uses_nvidia, with_cuda_scripts_inlined
+from tests.support.media import video_streams, x264_settings
+
+
+def translated(line):
+    return to_cpu(with_cuda_scripts_inlined(parse_arguments(shlex.split(line))))
+
+
+# Each runs on the real ffmpeg: the command, then each video stream's codec, width and pixel format, then x264's settings.
+SHAPES = [
+    ("-i in.mp4 -c:v h264_nvenc -preset llhq -rc cbr_ld_hq -b:v 1.5M -2pass 0", "h264 1280 yuv420p", "rc=cbr vbv_bufsize=3000"),
+    ("-i in.mp4 -c:v h264_nvenc -rc:v vbr_hq -cq:v 19 -b:v 2M -maxrate:v 5M -profile:v high", "h264 1280 yuv420p", "crf=19.0 vbv_maxrate=5000"),
+    ("-i in.mp4 -vf format=rgb24 -c:v h264_nvenc -level 4.1 -coder cavlc -no-scenecut 1", "h264 1280 yuv420p", "cabac=0 scenecut=0"),
+    ("-i in.mp4 -c:v h264_nvenc -tune lossless -profile:v high444p -pix_fmt yuv444p", "h264 1280 yuv444p", "qp=0"),
+    ("-i in.mp4 -c h264_nvenc -an -crf 30 -preset slow -aq-strength 15 -b_ref_mode middle -gpu any", "h264 1280 yuv420p", "crf=30.0 aq=1:1.00"),
+    ("-i in.mp4 -s 320x180 -c:v hevc_nvenc -level 4.1 -tier high -rc cbr -b:v 1M -tune ull -profile:v rext", "hevc 320 yuv420p", ""),
+    ("-i in.mp4 -s 320x180 -c:v hevc_nvenc -preset lossless -level 123", "hevc 320 yuv420p", ""),
+    ("-i in.mp4 -s 320x180 -c:v av1_nvenc -rc cbr -b:v 1M -maxrate 1M -bufsize 2M -tune ll -pix_fmt p010le", "av1 320 yuv420p10le", ""),
+    ("-i in.mp4 -s 320x180 -c:v av1_nvenc -rc constqp -qp 120 -tile-rows 2", "av1 320 yuv420p", ""),
+    ("-c:v h264_cuvid -crop 0x0x280x280 -resize 360x360 -i in.mp4 -vf hflip -c:v h264_nvenc", "h264 360 yuv420p", ""),
+    ("-c:v h264_cuvid -deint 2 -crop 0x0x100x180 -i in.mp4 -filter_complex [0:v]hflip[v] -map [v] -c:v libx264", "h264 1000 yuv420p", ""),
+    (
+        "-init_hw_device cuda=cu:0 -filter_hw_device cu -hwaccel cuda -hwaccel_output_format cuda -noautorotate -i file:in.mp4"
+        " -map 0:0 -codec:v:0 h264_nvenc -preset p1 -b:v 800k -maxrate 800k -bufsize 1600k -profile:v:0 high -g:v:0 72"
+        " -vf yadif_cuda=0:-1:0,scale_cuda=w=640:h=360:format=yuv420p:interp_algo=lanczos -pix_fmt cuda",
+        "h264 640 yuv420p",
+        "bitrate=800 keyint=72",
+    ),
+    (
+        "-i in.mp4 -i in.mp4 -filter_complex '[1:v]hwupload_cuda,scale_npp=160:-2[s]; [0:v] format=nv12,hwupload_cuda [m];"
+        " [m][s] overlay_cuda=x=9:y=9,transpose_npp=clock' -c:v h264_nvenc",
+        "h264 720 yuv420p",
+        "",
+    ),
+    (
+        "-i in.mp4 -map 0:v -map 0:v -map 0:v -s 320x180 -c:v h264_nvenc -preset p2 -profile:v:0 main -cq 31"
+        " -c:v:1 hevc_nvenc -s:v:2 160x90 -c:v:2 ffv1",
+        "h264 320 yuv420p, hevc 320 yuv420p, ffv1 160 yuv420p",
+        "crf=31.0",
+    ),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("line", "streams", "settings"), SHAPES)
+def test_translations_run_and_keep_their_meaning(clip, tmp_path, line, streams, settings):
+    output = tmp_path / "out.mkv"
+    words = translated(f"{line} -t 0.2 {output}").arguments.words()
+    ran = subprocess.run(["ffmpeg", "-v", "error", *words], cwd=clip.parent, capture_output=True, text=True)
+    assert ran.returncode == 0, (words, ran.stderr)
+    assert ", ".join("{codec_name} {width} {pix_fmt}".format(**each) for each in video_streams(output)) == streams
+    assert not settings or set(settings.split()) <= set(x264_settings(output))
+
+
+def test_what_has_no_counterpart_is_reported():
+    line = "-hwaccel cuda -i a -vf scale_cuda=1:1:interp_algo=4 -c:v h264_nvenc -spatial-aq 1 -preset p5 -b:a 9k b"
+    assert sorted(translated(line).dropped) == ["-hwaccel cuda", "-spatial-aq 1", "scale_cuda's interp_algo=4"]
+    assert "-b:a 9k" in " ".join(translated(line).arguments.words())
+
+
+@pytest.mark.parametrize(
+    "graph", ["drawtext=text='a,scale_cuda=1;[x]'", r"subtitles=a\,hwdownload.srt,null", "[scale_cuda]null[hwupload]"]
+)
+def test_text_inside_a_graph_is_never_touched(graph):
+    assert graph_to_cpu(f"hwdownload,{graph};hwupload_cuda", []) == f"null,{graph};null"
+
+
+def test_a_graph_in_a_file_is_translated_too(tmp_path):
+    (tmp_path / "graph").write_text("[0:v]scale_cuda=2:2")
+    for option in ("-filter_complex_script", "-/filter_complex"):
+        assert translated(f"-i a {option} {tmp_path}/graph b").arguments.words()[2:4] == [
+            "-filter_complex",
+            "[0:v]scale=w=2:h=2",
+        ]
+
+
+_WORDS = (
+    "-i -y -an -nostats -c:v -vf -preset -cq -map -hwaccel -metadata -resize h264_nvenc h264_cuvid cuda p5 1 - a.mp4"
+)
+
+
+@given(st.lists(st.sampled_from(_WORDS.split()) | st.text(max_size=8).filter(lambda word: word != "--"), max_size=14))
+def test_any_command_line_is_read_whole_and_left_alone_unless_it_needs_nvidia(words):
+    arguments = parse_arguments(words)
+    assert arguments.words() == words
+    on_cpu = to_cpu(arguments).arguments
+    assert [file.url for file in on_cpu.files] == [file.url for file in arguments.files]
+    assert uses_nvidia(arguments) or on_cpu.words() == words
+
+
+@pytest.mark.parametrize(
+    ("printed", "cause"),
+    [
+        ("Unknown encoder 'av1_nvenc'", "not_built_in"),
+        ("Unknown encoder 'libfoo'", "other"),
+        (
+            "Cannot load libnvidia-encode.so.1\nThe minimum required Nvidia driver for nvenc is 550 or newer",
+            "no_driver",
+        ),
+        ("Driver does not support the required nvenc API version. Required: 13.0 Found: 12.2", "old_driver"),
+        ("cuCtxCreate failed -> CUDA_ERROR_OUT_OF_MEMORY: out of memory\nNo capable devices found", "out_of_memory"),
+        ("cuInit(0) failed -> CUDA_ERROR_NO_DEVICE: no CUDA-capable device is detected", "no_device"),
+        ("[h264_nvenc @ 0x1] 10 bit encode not supported\nNo capable devices found", "unsupported"),
+        ("InitializeEncoder failed: invalid param (8)", "failed_to_open"),
+        ("Error while opening encoder for output stream #0:0\nConversion failed!", "other"),
+    ],
+)
+def test_failures_are_classified_by_their_first_cause(printed, cause):
+    assert classify(printed) == (cause, printed.splitlines()[0].removeprefix("[h264_nvenc @ 0x1] "))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "rtmp://host/live/s3cretkey",
+        "srt://host:9000?streamid=publish:s3cretkey&latency=9",
+        "-i rtsp://admin:s3cretkey@camera/main out.mp4",
+        "-f tee '[f=flv]rtmps://a/app/s3cretkey|[f=flv]rtmp://b/app/s3cretkey'",
+        "-rtmp_playpath s3cretkey rtmp://host/app",
+        "-headers 'Authorization: Bearer s3cretkey' https://host",
+    ],
+)
+def test_keys_are_hidden_wherever_they_are_given_or_quoted(line):
+    words = shlex.split(line)
+    redactor = Redactor(words)
+    assert "s3cretkey" not in " ".join(redactor.words(words)) + redactor.text(f"{line}: bad name s3cretkey")
+    assert len(parse_arguments(redactor.words(words)).files) == len(parse_arguments(words).files)
