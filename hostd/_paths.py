@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from hostd.errors import HostdError
+
 
 @dataclass(frozen=True)
 class StateDir:
@@ -43,6 +45,13 @@ class StateDir:
 
     def job(self, job_id: str) -> Path:
         return self.path / "jobs" / job_id
+
+
+def current_folder() -> str:
+    try:
+        return str(Path.cwd())
+    except FileNotFoundError:
+        raise HostdError("the current folder has been deleted; change to one that exists") from None
 
 
 def config_home() -> Path:

@@ -2,10 +2,11 @@
 
 import asyncio
 import os
+import secrets
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -18,8 +19,8 @@ from hostd.errors import DaemonUnreachableError, HostdError, NotFoundError
 _FOREVER_S = 10 * 365 * 86400
 _RECONNECT_S = 0.5
 
-# How many lease blocks enclose this thread or task. Only those nest: two threads' leases are two pieces of work.
-_depth = ContextVar("hostd_lease_depth", default=0)
+# The lease blocks around this thread or task. Only those nest: two threads' leases are two pieces of work.
+_enclosing: ContextVar[tuple[str, ...]] = ContextVar("hostd_leases", default=())
 
 
 class Lease:
@@ -53,26 +54,28 @@ class Lease:
         await asyncio.to_thread(self.resize, memory)
 
     def __enter__(self) -> Self:
-        while True:
-            try:
-                return self._hold(Transport(self._state).call("POST", "/v1/leases", self._body(), may_block=True))
-            except DaemonUnreachableError as error:
-                self._give_up_unless_restarting(error)
-                time.sleep(_RECONNECT_S)
+        with self._asking() as body:
+            while True:
+                try:
+                    return self._hold(Transport(self._state).call("POST", "/v1/leases", body, may_block=True))
+                except DaemonUnreachableError as error:
+                    self._give_up_unless_restarting(error)
+                    time.sleep(_RECONNECT_S)
 
     def __exit__(self, *exception: object) -> None:
         self._release(self._let_go())
 
     async def __aenter__(self) -> Self:
-        while True:
-            try:
-                return self._hold(await self._acquire_async())
-            except DaemonUnreachableError as error:
-                self._give_up_unless_restarting(error)
-                await asyncio.sleep(_RECONNECT_S)
+        with self._asking() as body:
+            while True:
+                try:
+                    return self._hold(await self._acquire_async(body))
+                except DaemonUnreachableError as error:
+                    self._give_up_unless_restarting(error)
+                    await asyncio.sleep(_RECONNECT_S)
 
     async def __aexit__(self, *exception: object) -> None:
-        await asyncio.to_thread(self._release, self._let_go())
+        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self._release, self._let_go()))
 
     @property
     def _held(self) -> replies.Lease:
@@ -80,19 +83,27 @@ class Lease:
             raise HostdError("this lease is not held; use it in a 'with' or 'async with' block")
         return self._granted
 
-    def _body(self) -> dict[str, Any]:
+    @contextmanager
+    def _asking(self) -> Iterator[dict[str, Any]]:
+        """Choose the id here, so that a lease whose reply is never read can still be released."""
         if self._granted:
             raise HostdError("this lease is already held; call hostd.lease again for a second one")
-        return {**self._request, "attached": True, "alongside": _depth.get() == 0}
+        lease_id, self._was_waiting = secrets.token_hex(6), False
+        try:
+            yield {**self._request, "id": lease_id, "attached": True, "within": _enclosing.get()}
+        except BaseException as error:
+            if self._was_waiting or not isinstance(error, HostdError):
+                self._release_soon(lease_id)
+            raise
 
     def _hold(self, granted: replies.Lease) -> Self:
         self._granted = granted
-        _depth.set(_depth.get() + 1)
+        _enclosing.set((*_enclosing.get(), granted["id"]))
         return self
 
     def _let_go(self) -> str:
         lease_id, self._granted = self.id, None
-        _depth.set(max(0, _depth.get() - 1))
+        _enclosing.set(tuple(each for each in _enclosing.get() if each != lease_id))
         return lease_id
 
     def _give_up_unless_restarting(self, error: DaemonUnreachableError) -> None:
@@ -103,14 +114,14 @@ class Lease:
         if not (self._was_waiting and self._request["wait"] == _FOREVER_S):
             raise error
 
-    async def _acquire_async(self) -> replies.Lease:
+    async def _acquire_async(self, body: dict[str, Any]) -> replies.Lease:
         import aiohttp  # slow to import, and most callers are not async
 
         connector = aiohttp.UnixConnector(str(self._state.socket))
         try:
             async with (
                 aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session,
-                session.post("http://hostd/v1/leases", json=self._body()) as response,
+                session.post("http://hostd/v1/leases", json=body) as response,
             ):
                 if not response.ok:
                     raise error_from(response.status, await response.read())
@@ -125,10 +136,12 @@ class Lease:
             with suppress(NotFoundError):
                 self._client.release(lease_id)
         except DaemonUnreachableError:
-            # The next daemon will still know the lease, so keep trying for as long as this process lives.
-            retry = threading.Timer(_RECONNECT_S, self._release, [lease_id])
-            retry.daemon = True
-            retry.start()
+            self._release_soon(lease_id)  # the next daemon will still know the lease
+
+    def _release_soon(self, lease_id: str) -> None:
+        retry = threading.Timer(_RECONNECT_S, self._release, [lease_id])
+        retry.daemon = True
+        retry.start()
 
 
 def lease(

@@ -1,4 +1,3 @@
-import subprocess
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -8,7 +7,7 @@ from hypothesis import settings
 
 from tests.support.box import Box
 from tests.support.docker import StandInDocker
-from tests.support.nvml import FakeNvml
+from tests.support.nvml import FakeNvml, build_library
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,10 +23,7 @@ def box():
 
 @pytest.fixture(scope="session")
 def nvml_library(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("nvml")
-    source = Path(__file__).parent / "support/fake_nvml.c"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", source], check=True)
-    return folder
+    return build_library(tmp_path_factory.mktemp("nvml"))
 
 
 @pytest.fixture

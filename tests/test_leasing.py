@@ -1,6 +1,7 @@
 import asyncio
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -38,8 +39,10 @@ def test_an_inner_block_draws_on_the_outer_but_another_thread_does_not(box, leas
             return promised_gib(box)
 
     with lease("outer", memory="1GiB", slots={"gpu": 1}), ThreadPoolExecutor() as pool:
+        other = pool.submit(lease("newer, in another thread", memory=0).__enter__).result()
         with lease("inner", memory="1GiB", slots={"gpu": 1}):
             assert promised_gib(box) == 1
+        other.__exit__()
         assert pool.submit(in_a_thread).result() == 2
 
 
@@ -93,3 +96,24 @@ def test_with_no_daemon_it_fails_at_once(tmp_path):
         pass
     with pytest.raises(hostd.DaemonUnreachableError, match="hostd serve"):
         asyncio.run(enter())
+
+
+def test_what_one_lease_leaves_behind_is_not_taken_for_anothers_use(box, lease):
+    with ThreadPoolExecutor() as pool:
+        idle = pool.submit(lease("idle", memory="100MiB").__enter__).result()
+    with lease("loader", memory="100MiB"):
+        model = b"x" * (100 * MIB)
+    until(lambda: box.leases()[0]["used_bytes"] is not None)
+    assert (len(model), box.memory()["promised_bytes"]) == pytest.approx((100 * MIB, 100 * MIB), rel=0.05)
+    idle.__exit__()
+
+
+def test_a_wait_that_is_cancelled_at_any_moment_leaks_nothing(box, lease):
+    async def scenario():
+        for tenths_of_a_ms in range(150):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(tenths_of_a_ms / 10_000), lease("brief", memory=1):
+                    pass
+
+    asyncio.run(scenario())
+    until(lambda: not box.leases())

@@ -29,7 +29,8 @@ class LeaseRequest(Model):
     ttl: _Ttl | None = None
     wait: Duration = 0
     priority: Priority = DEFAULT_PRIORITY
-    alongside: StrictBool = False
+    id: Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")] | None = None
+    within: list[str] | None = None
 
 
 class RenewalRequest(Model):
@@ -43,12 +44,13 @@ class LeaseRoutes:
 
     async def acquire(self, request: web.Request) -> web.Response:
         body = await json_object(request)
-        if any(body.get(key) is not None for key in ("pid", "attached", "container")):
+        if any(body.get(key) is not None for key in ("pid", "attached", "container", "id")):
             require_socket(request, "name a process or a container")
         asked = validated(LeaseRequest, body)
         pid = asked.pid or caller_pid(request)
         claim = Claim(asked.memory, asked.gpu_memory, asked.slots)
         application = Application(
+            id=asked.id,
             name=asked.name,
             claim=replace(claim, may_use_floor=bool(asked.slots.get(Slot.CPU_ENCODE)) and not claim.uses_gpu),
             priority=asked.priority,
@@ -56,7 +58,7 @@ class LeaseRoutes:
             ttl_s=asked.ttl,
             process=live_process(pid) if asked.pid or asked.attached else None,
             container_name=asked.container,
-            parent_id=self._coordinator.leases.enclosing(pid, except_its_own=asked.alongside),
+            parent_id=self._coordinator.leases.enclosing(pid, of_its_own=asked.within),
         )
         return self._reply(await self._coordinator.lease_desk.acquire(application), status=201)
 

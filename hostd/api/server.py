@@ -42,10 +42,11 @@ def serve(config: Config, state: StateDir) -> None:
         write_whole(state.ffmpeg_name, config.ffmpeg, survives_power_cut=False)
         try:
             asyncio.run(_serve(config, state, store))
-        except* _StoppedError:
-            _log.info("stopped")
-        except* HostdError as errors:
-            raise errors.exceptions[0] from None
+        except ExceptionGroup as ended:
+            for error in ended.exceptions:
+                if not isinstance(error, _StoppedError):
+                    raise error from error.__cause__
+    _log.info("stopped")
 
 
 def _routes(coordinator: Coordinator, overview: OverviewRoutes) -> list[tuple[str, str, Handler, Access]]:

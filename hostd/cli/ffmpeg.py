@@ -3,10 +3,9 @@
 import os
 import signal
 import sys
-from pathlib import Path
 from typing import NoReturn
 
-from hostd._paths import StateDir
+from hostd._paths import StateDir, current_folder
 from hostd.core.encodes import Encode, Mode
 from hostd.driver.attached import prepare_to_wrap
 from hostd.driver.messages import EXIT_NOT_RUN, fail
@@ -38,7 +37,7 @@ def stand_in(words: list[str]) -> NoReturn:
         mode, words = _mode(), arguments.words()
         public = Redactor(words).words(words)
         alone = Launch([ffmpeg, *public], encode=Encode(mode, is_on_gpu=mode != Mode.CPU and uses_nvidia(arguments)))
-        ticket = Ticket.ask(state, {"arguments": public, "encoder": mode, "cwd": str(Path.cwd())}, alone)
+        ticket = Ticket.ask(state, {"arguments": public, "encoder": mode, "cwd": current_folder()}, alone)
     except HostdError as error:
         fail(str(error), EXIT_NOT_RUN)
     render(ticket, words, writes_job_file=os.environ.get("HOSTD_JOB_FILE", "0").lower() not in ("", "0", "no", "false"))

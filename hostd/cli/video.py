@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from hostd._paths import StateDir
+from hostd._paths import StateDir, current_folder
 from hostd.cli import options
 from hostd.client import Client
 from hostd.core.encodes import Mode
@@ -83,7 +83,7 @@ def stream(arguments: tuple[str, ...], **terms: Any) -> None:
     The daemon starts it again whenever it stops, also after a reboot.
     """
     words = with_cuda_scripts_inlined(parse_arguments(arguments)).words()
-    job = Client()._create_job(kind="stream", arguments=words, cwd=str(Path.cwd()), **terms)
+    job = Client()._create_job(kind="stream", arguments=words, cwd=current_folder(), **terms)
     print(job["id"])
     waits = f"it waits: {job['reason']['message']}. " if job["reason"] else ""
     say(f"{waits}'hostd logs -f {job['id']}' follows the stream, and 'hostd cancel {job['id']}' ends it")

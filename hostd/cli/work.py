@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from hostd import replies
-from hostd._paths import StateDir
+from hostd._paths import StateDir, current_folder
 from hostd.cli import options
 from hostd.cli.output import print_json
 from hostd.client import Client
@@ -87,15 +87,18 @@ def submit(as_json: bool, **given: Any) -> None:
 
 def _create(client: Client, given: dict[str, Any], **extra: Any) -> replies.Job:
     model = given["model"] and str(Path(given["model"]).expanduser().absolute())
-    request = given | extra | {"model": model, "cwd": str(Path.cwd()), "cards": _visible_cards()}
+    request = given | extra | {"model": model, "cwd": current_folder(), "cards": _visible_cards(client)}
     job = client._create_job(kind="command", **request)
-    if given["memory"] is None and (sys.stderr.isatty() or not job["attached"]):
+    if job["claim_basis"] != "given" and (sys.stderr.isatty() or not job["attached"]):
         size = format_size(job["memory_bytes"] + job["gpu_memory_bytes"])
         say(f"job {job['id']} claims {size}: {job['claim_basis']}")
     return job
 
 
-def _visible_cards() -> list[int]:
-    """Keep to the cards that the caller has chosen by number."""
-    chosen = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    return [int(card) for card in chosen if card.strip().isdecimal()]
+def _visible_cards(client: Client) -> list[int]:
+    """Keep to the cards that the caller has chosen, by number or by the start of a UUID."""
+    chosen = [card.strip() for card in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
+    uuids = tuple(card for card in chosen if card.startswith("GPU-"))
+    devices = client.status()["devices"] if uuids else []
+    by_uuid = [device["index"] for device in devices if (device["uuid"] or "").startswith(uuids)]
+    return [int(card) for card in chosen if card.isdecimal()] + by_uuid

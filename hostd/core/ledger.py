@@ -66,6 +66,7 @@ class Account:
     leases: list[Lease]
     granted: Amounts
     used: Amounts
+    credited: Amounts  # the part of `used` that counts against `granted`
     services: list[ServiceHolding]
 
     @property
@@ -78,7 +79,9 @@ class Account:
         return bool(self.services) or self.leases[0].is_lasting
 
     def promised(self, *, with_peak: bool) -> Amounts:
-        return (self.granted - self.used) | total(service.promised(with_peak=with_peak) for service in self.services)
+        return (self.granted - self.credited) | total(
+            service.promised(with_peak=with_peak) for service in self.services
+        )
 
 
 def total(amounts: Iterable[Amounts]) -> Amounts:
@@ -93,6 +96,7 @@ class Ledger:
     leases: Mapping[str, Lease] = field(default_factory=dict)
     used: Mapping[str, Amounts] = field(default_factory=dict)  # by lease id; includes the leases nested in it
     services: tuple[ServiceHolding, ...] = ()
+    last_seen: Mapping[str, Amounts] = field(default_factory=dict)  # as `used`, from the last whole reading
 
     def used_by(self, lease: Lease) -> Amounts:
         return self.used.get(lease.id, Counter())
@@ -105,12 +109,13 @@ class Ledger:
                 leases=family,
                 granted=total(lease.grant.amounts - lease.grant.drawn for lease in family),
                 used=self.used_by(family[0]),
+                credited=self._credited(family),
                 services=[each for each in self.services if any(each.lease_id == lease.id for lease in family)],
             )
             for family in families(self.leases)
         ]
         unleased = (service for service in self.services if service.lease_id not in self.leases)
-        return accounts + [Account([], Counter(), service.used, [service]) for service in unleased]
+        return accounts + [Account([], Counter(), service.used, Counter(), [service]) for service in unleased]
 
     @cached_property
     def promised(self) -> Amounts:
@@ -139,15 +144,30 @@ class Ledger:
 
     def spare_within(self, lease: Lease) -> Amounts:
         """What a claim made from inside `lease` can draw from it and from the leases around it."""
-        held: Amounts = Counter()
-        spent: Amounts = Counter()
-        for each in lineage(lease, self.leases):
-            nested = [other for other in self.leases.values() if other.parent_id == each.id]
-            own_use = self.used_by(each) - total(map(self.used_by, nested))
-            held += each.grant.amounts
-            spent += own_use - Counter(dict.fromkeys(own_use, _NESTING_SLACK_BYTES))
-            spent += total(other.grant.drawn for other in nested)
-        return held - spent
+        return total(each.grant.amounts - self._spent(each) for each in lineage(lease, self.leases))
+
+    def _spent(self, lease: Lease) -> Amounts:
+        """What a lease's holder uses or has passed on. Whatever a nested lease spends beyond its own falls on it."""
+
+        def known_use(holder: Lease) -> Amounts:  # memory does not become spare by going out of sight
+            return self.used_by(holder) | self.last_seen.get(holder.id, Counter())
+
+        nested = [other for other in self.leases.values() if other.parent_id == lease.id]
+        own_use = known_use(lease) - total(map(known_use, nested))
+        passed_on = total(other.grant.drawn + (self._spent(other) - other.grant.amounts) for other in nested)
+        for_servers = total(each.promised(with_peak=False) for each in self.services if each.lease_id == lease.id)
+        return own_use - Counter(dict.fromkeys(own_use, _NESTING_SLACK_BYTES)) + passed_on + for_servers
+
+    def _credited(self, family: list[Lease]) -> Amounts:
+        """One process's growth counts once, newest lease first, and for no lease that was granted after it."""
+        granted: dict[str, Amounts] = {}
+        for lease in family:
+            *_, outermost = lineage(lease, self.leases)
+            granted.setdefault(outermost.id, Counter()).update(lease.grant.amounts - lease.grant.drawn)
+        credited: Amounts = Counter()
+        for lease_id, amounts in reversed(granted.items()):
+            credited += amounts & (self.used_by(self.leases[lease_id]) - credited)
+        return credited
 
     def _above_reserve(self, promised: Amounts, *, may_use_floor: bool = False) -> dict[str, int]:
         limits = dict(self.slots)

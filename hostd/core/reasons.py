@@ -110,6 +110,15 @@ class ReadingMissing(Reason):
 
 
 @dataclass(frozen=True)
+class Suspended(Reason):
+    code = "suspended"
+    pid: int
+
+    def __str__(self) -> str:
+        return f"its caller (PID {self.pid}) is suspended, so others go first; resume it with 'fg'"
+
+
+@dataclass(frozen=True)
 class TooLarge(Reason):
     code = "too_large"
     is_final = True

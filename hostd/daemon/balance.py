@@ -22,6 +22,7 @@ def balance(config: Config, reading: Reading, leases: Mapping[str, Lease], servi
         slots=config.slots.model_dump(),
         leases=dict(leases),
         used=credit(leases.values(), reading.usage, reading.meminfo.shared_bytes),
+        last_seen=credit(leases.values(), reading.last_whole_usage, reading.meminfo.shared_bytes),
         services=tuple(filter(None, (service.holding(pools, now) for service in services))),
     )
 

@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from hostd.core.jobs import Job
-from hostd.core.leases import Container, Lease
+from hostd.core.leases import Baseline, Container, Lease, Usage
 from hostd.daemon.lease_book import LeaseBook
 from hostd.jobs.docker_run import parse_docker_run
 from hostd.machine import docker, pidfd, procfs
 from hostd.machine.commands import CommandError
+from hostd.machine.meminfo import read_meminfo
 from hostd.runner.folder import JobFolder
 
 _LOOK_S = 0.05
@@ -74,11 +75,17 @@ class JobContainer:
         if self._lease.boot_id != procfs.boot_id():
             return ContainerEnd(None)
         container = self._lease.container or await self._adopt()
+        while container and self._was_running_before(container):
+            # A script may stop it and start its own under the same name.
+            while procfs.is_alive(container.init):
+                if self._client_has_exited():
+                    return None
+                await asyncio.sleep(_LOOK_S)
+            self._lease.baseline = Baseline(Usage(), read_meminfo().shared_bytes)
+            container = await self._adopt()
         if container is None:  # it never started, or came and went between two looks
             container_id = self._name() if is_detached else None
             return ContainerEnd(await docker.exit_code(container_id)) if container_id else None
-        if self._was_running_before(container):
-            return None
         async with asyncio.TaskGroup() as tasks:
             stopper = tasks.create_task(self._stop_when_cancelled(container))
             # Asked while it still runs, because `--rm` removes the answer with the container.

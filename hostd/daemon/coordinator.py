@@ -131,7 +131,9 @@ class Coordinator:
             subjects = Subjects(leases, self.lease_desk.applicants(), dict(self.watch.containers))
             self._survey = in_daemon_thread(lambda: self._surveyor.read(subjects))
             await asyncio.wait([self._survey], timeout=_READING_TIMEOUT_S)
-            if self._survey.done():
+            if self._survey.done() and isinstance(error := self._survey.exception(), OSError):
+                _log.warning("cannot read the box: %s", error)
+            elif self._survey.done():
                 self.reading = self._survey.result()
                 self.leases.set_missing_baselines(self.reading, leases)
                 self.watch.update(self.reading.servers)

@@ -38,7 +38,8 @@ def ending_of(job: Job, result: Result | None, container: ContainerEnd | None) -
         )
         return Ending(Outcome.FAILED, result.exit_code, result.error or cause or None)
     if container is None:
-        return Ending(Outcome.SUCCEEDED, 0)
+        left = "it left processes running in the background, and they hold no lease"
+        return Ending(Outcome.SUCCEEDED, 0, left if result.left_processes else None)
     if container.exit_code is None:
         return Ending(Outcome.LOST, detail="its container is gone, and Docker cannot say how it ended")
     return Ending(Outcome.FAILED if container.exit_code else Outcome.SUCCEEDED, container.exit_code)

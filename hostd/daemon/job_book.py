@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from hostd._paths import StateDir
@@ -15,7 +16,7 @@ from hostd.daemon import views
 from hostd.daemon.endings import Ending
 from hostd.daemon.events import Events
 from hostd.daemon.lease_book import LeaseBook
-from hostd.errors import NotFoundError
+from hostd.errors import HostdError, NotFoundError
 from hostd.planner.estimates import RUNS_REMEMBERED, highest
 from hostd.runner.folder import JobFolder, write_whole
 from hostd.store.database import Store
@@ -113,7 +114,8 @@ class JobBook:
                 card_bytes = 0 if lease.grant.card is None else used[card_pool(lease.grant.card)]
                 is_whole = not (is_gpu_hidden and job.work.claim.uses_gpu)
                 if job.raise_peak(Peak(used[HOST], card_bytes, is_whole)):
-                    self._store.save_job(job, survives_power_cut=False)
+                    with suppress(HostdError):  # a full disk is no reason to stop watching
+                        self._store.save_job(job, survives_power_cut=False)
 
     def _save_without_lease(self, job: Job) -> None:
         lease_id, job.lease_id = job.lease_id, None

@@ -7,7 +7,7 @@ from hostd.core.claims import Rank
 from hostd.core.encodes import ATTEMPTS_KEPT, Attempt, Cause
 from hostd.core.jobs import Job, Outcome, State
 from hostd.core.leases import Baseline, ProcessId, Usage
-from hostd.core.reasons import Reason
+from hostd.core.reasons import Reason, Suspended
 from hostd.daemon.endings import Ending
 from hostd.daemon.job_book import JobBook
 from hostd.daemon.lease_book import LeaseBook, new_lease
@@ -17,6 +17,7 @@ from hostd.daemon.survey import Reading
 from hostd.errors import ConflictError
 from hostd.jobs.kind import Context, JobRequest, tidy_name
 from hostd.jobs.kinds import KINDS
+from hostd.machine import procfs
 from hostd.planner.plan import Decision, Waiter
 
 
@@ -80,8 +81,15 @@ class JobDesk:
                 parent_id=self._leases.if_open(job.parent_lease_id),
             )
             for job in self._jobs.unfinished.values()
-            if job.state is State.QUEUED and not job.is_cancelling
+            if job.state is State.QUEUED and not job.is_cancelling and not self._is_suspended(job)
         ]
+
+    def _is_suspended(self, job: Job) -> bool:
+        """A grant to a process that cannot run would only hold others up."""
+        stat = procfs.stat(job.wrapper.pid) if job.wrapper else None
+        if stat and stat.is_suspended:
+            self._jobs.explain_wait(job, Suspended(stat.id.pid))
+        return bool(stat and stat.is_suspended)
 
     def decide(self, waiter: Waiter, decision: Decision, reading: Reading) -> None:
         job = self._jobs.unfinished[waiter.key]
@@ -97,5 +105,7 @@ class JobDesk:
         elif waiter.parent_id:
             detail = f"it was started inside another lease, so it cannot wait: {decision}"
             self._jobs.finish(job, Ending(Outcome.SKIPPED, detail=detail), reason=decision)
+        elif decision.is_final and job.is_attached:  # a submitted job stays queued, since a config change can save it
+            self._jobs.finish(job, Ending(Outcome.SKIPPED, detail=str(decision)), reason=decision)
         else:
             self._jobs.explain_wait(job, decision)

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from hostd.core.claims import Grant
@@ -37,9 +37,15 @@ class LeaseBook:
 
     def close(self, lease_id: str) -> None:
         """End a lease. Those nested in it now hold their whole claims themselves."""
-        if lease_id not in self.leases:
+        ended = self.leases.get(lease_id)
+        if ended is None:
             return
         with self._store.transaction(survives_power_cut=False):
+            for other in self.leases.values():
+                is_sibling = other is not ended and (other.process, other.parent_id) == (ended.process, ended.parent_id)
+                if is_sibling and other.process:
+                    other.baseline = None  # what the ended lease leaves behind must not pass for this one's use
+                    self._store.save_lease(other)
             for nested in [each for each in self.leases.values() if each.parent_id == lease_id]:
                 nested.parent_id, nested.grant = None, replace(nested.grant, drawn=Counter())
                 self.save(nested)
@@ -50,13 +56,18 @@ class LeaseBook:
     def if_open(self, lease_id: str | None) -> str | None:
         return lease_id if lease_id in self.leases else None
 
-    def enclosing(self, pid: int | None, *, except_its_own: bool = False) -> str | None:
-        """Return the innermost lease whose process tree or container holds `pid`."""
+    def enclosing(self, pid: int | None, *, of_its_own: Collection[str] | None = None) -> str | None:
+        """Return the innermost lease whose process tree or container holds `pid`.
+
+        A process with several leases can say which of them, if any, the claim is made in.
+        """
         if pid is None:
             return None
         newest_first = sorted(self.leases.values(), key=lambda lease: lease.granted_at, reverse=True)
-        if except_its_own:
-            newest_first = [each for each in newest_first if not each.process or each.process.pid != pid]
+        if of_its_own is not None:
+            newest_first = [
+                each for each in newest_first if each.id in of_its_own or not each.process or each.process.pid != pid
+            ]
         for ancestor in procfs.ancestry(pid):
             for lease in newest_first:
                 if ancestor in (lease.process, lease.container and lease.container.init):
@@ -67,7 +78,11 @@ class LeaseBook:
     def set_missing_baselines(self, reading: Reading, measured: dict[str, Lease]) -> None:
         """A holder that could not be measured whole at its grant is credited from the first time that it can be."""
         for lease in self.leases.values():
-            is_same_holder = lease.id in measured and measured[lease.id].container == lease.container
+            is_same_holder = (
+                lease.id in measured
+                and measured[lease.id].container == lease.container
+                and measured[lease.id].baseline is None
+            )
             if lease.baseline is None and is_same_holder and (baseline := baseline_in(reading, lease.id)):
                 lease.baseline = baseline
                 self._store.save_lease(lease)

@@ -28,6 +28,7 @@ class Application:
     name: str
     claim: Claim
     priority: int
+    id: str | None = None  # chosen by a caller who must be able to ask again, or release, without having seen a reply
     wait_s: float = 0
     ttl_s: float | None = None
     process: ProcessId | None = None
@@ -64,10 +65,13 @@ class LeaseDesk:
     async def acquire(self, application: Application) -> Lease:
         """Return the lease, or raise NotAdmittedError or NeverFitsError with the reason."""
         refuse_the_impossible(application.claim, self._ledger())
-        container = await docker.find_running(application.container_name) if application.container_name else None
+        container = await docker.look_up(application.container_name) if application.container_name else None
+        if application.id and application.id in self._book.leases:
+            return self._own(application.id)
 
         def open_lease(waiter: Waiter, grant: Grant, reading: Reading) -> Lease:
             lease = new_lease(application.name, waiter, grant)
+            lease.id = application.id or lease.id
             lease.process, lease.ttl_s = application.process, application.ttl_s
             lease.container_name, lease.container = application.container_name, container
             lease.baseline = baseline_in(reading, waiter.key)

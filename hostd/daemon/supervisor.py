@@ -120,5 +120,5 @@ class Supervisor:
         lease = self._leases.leases.get(job.lease_id or "")
         missed_container = JobContainer.is_needed_by(job) and not (lease and lease.container)
         # The kernel's own high-water mark catches a peak that fell between two readings.
-        job.raise_peak(Peak(result.largest_rss_bytes, is_whole=not missed_container))
+        job.raise_peak(Peak(result.largest_rss_bytes, is_whole=not (missed_container or result.left_processes)))
         job.attempts = result.attempts or job.attempts

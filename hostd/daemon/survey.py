@@ -27,6 +27,7 @@ class Reading:
     meminfo: Meminfo
     gpus: GpuReading
     usage: Mapping[str, Usage] = field(default_factory=dict)  # by lease id, or by applicant's key
+    last_whole_usage: Mapping[str, Usage] = field(default_factory=dict)
     servers: Sequence[Measured] = ()
     orphans: Mapping[Process, Usage] = field(default_factory=dict)
 
@@ -36,6 +37,7 @@ class Surveyor:
         self._services = services
         self._table = ProcessTable()
         self._meter = UsageMeter()
+        self._last_whole: dict[str, Usage] = {}
         self._probe = GpuProbe(read_meminfo().total_bytes)
         self._nvml_patience_s = _FIRST_NVML_PATIENCE_S
 
@@ -63,13 +65,19 @@ class Surveyor:
         gpus_after = self._probe.read() if groups else gpus
         usage = (first.least(self._meter.measure(pids, gpus_after)) for first, pids in zip(before, groups, strict=True))
 
+        by_holder = {key: next(usage) for key in (*holders, *subjects.applicants)}
+        self._last_whole = {
+            key: used if used.is_whole else self._last_whole.get(key, used) for key, used in by_holder.items()
+        }
+
         def lease_around(pid: int) -> str | None:
             return next((lease_id for lease_id, pids in holders.items() if pid in pids), None)
 
         return Reading(
             meminfo,
             gpus,
-            usage={key: next(usage) for key in (*holders, *subjects.applicants)},
+            usage=by_holder,
+            last_whole_usage=self._last_whole,
             servers=[
                 Measured(server, next(usage), mapped_weights_bytes(server.pids), lease_around(server.top.pid))
                 for server in servers

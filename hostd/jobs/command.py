@@ -15,6 +15,7 @@ from hostd.core.units import format_size
 from hostd.errors import InvalidRequestError
 from hostd.jobs.docker_run import parse_docker_run
 from hostd.jobs.kind import AbsolutePath, Context, JobKind, JobRequest, fingerprint_of
+from hostd.machine import docker
 from hostd.machine.threads import in_daemon_thread
 from hostd.planner.estimates import DEFAULT_CLAIM_BYTES, claim_for_weights
 from hostd.runner.folder import JobFolder, Launch
@@ -49,6 +50,8 @@ class CommandKind(JobKind[CommandRequest]):
 
     async def prepare(self, request: CommandRequest, context: Context) -> Work:
         weights = await _look_up(Path(request.model)) if request.model else None
+        if request.container:
+            await docker.look_up(request.container)  # say now if it could never be counted
         slots = dict(request.slots)
         if request.gpu or request.gpu_memory:
             slots.setdefault(Slot.GPU, 1)
@@ -80,13 +83,20 @@ def _sized(
     asked: Claim, request: CommandRequest, weights: Weights | None, learned: tuple[int, int] | None, box: BoxKind
 ) -> tuple[Claim, str]:
     """Fill in the sizes that were left out, and say where they came from."""
+    is_on_a_card = asked.uses_gpu and box is BoxKind.DISCRETE
+    estimate = _from_weights(weights, is_on_a_card) if weights else (0, 0)
+    if request.memory is not None and is_on_a_card and request.gpu_memory is None:
+        card_bytes = max(estimate[1], learned[1] if learned else 0)
+        on_card = (
+            "the card's part from its model or earlier peak" if card_bytes else "none on the card: see --gpu-memory"
+        )
+        return replace(asked, gpu_memory_bytes=card_bytes), f"given, with {on_card}"
     if request.memory is not None:
         return asked, "given"
     if request.gpu_memory is not None:
         # What unified memory taught includes the GPU's part already.
         memory_bytes = learned[0] if learned and box is BoxKind.DISCRETE else DEFAULT_CLAIM_BYTES
         return replace(asked, memory_bytes=memory_bytes), f"given, with {format_size(memory_bytes)} beside the GPU's"
-    estimate = _from_weights(weights, asked.uses_gpu and box is BoxKind.DISCRETE) if weights else (0, 0)
     if learned and any(seen > estimated for seen, estimated in zip(learned, estimate, strict=True)):
         memory_bytes, gpu_memory_bytes = map(max, learned, estimate)
         basis = "this command's earlier peak, plus a margin"
@@ -96,7 +106,7 @@ def _sized(
     elif asked.uses_gpu or request.container or parse_docker_run(request.command):
         raise InvalidRequestError(
             "GPU or container work needs a size the first time it runs, because a wrong guess can freeze the box; "
-            "give --memory SIZE or --model PATH"
+            f"give {'--gpu-memory' if is_on_a_card else '--memory'} SIZE or --model PATH"
         )
     else:
         return replace(asked, memory_bytes=DEFAULT_CLAIM_BYTES, is_guess=True), "the default for a first run"

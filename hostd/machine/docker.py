@@ -4,21 +4,31 @@ import json
 from contextlib import suppress
 
 from hostd.core.leases import Container
+from hostd.errors import InvalidRequestError
 from hostd.machine import procfs
 from hostd.machine.commands import CommandError, output_of
 
 _ANSWER_TIMEOUT_S = 10.0
 
 
-async def find_running(name_or_id: str) -> Container | None:
-    """Return the container if it runs. A full id is found by its cgroup even when Docker may not be asked."""
+async def look_up(name_or_id: str) -> Container | None:
+    """Return the container if it runs. Raises InvalidRequestError if Docker cannot be asked."""
     try:
         [details] = json.loads(await _docker("inspect", "--type", "container", name_or_id))
-    except CommandError:
-        is_full_id = procfs.container_in(name_or_id.encode(errors="replace")) == name_or_id
-        return _find_by_cgroup(name_or_id) if is_full_id else None
-    init = procfs.identify(details["State"]["Pid"]) if details["State"]["Running"] else None
-    return Container(details["Id"], init) if init else None
+        init = procfs.identify(details["State"]["Pid"]) if details["State"]["Running"] else None
+        return Container(details["Id"], init) if init else None
+    except (CommandError, ValueError, KeyError, TypeError) as error:
+        if "no such" in str(error).lower() and "no such file" not in str(error).lower():
+            return None
+        fix = "check that 'docker ps' works for the user who runs hostd"
+        raise InvalidRequestError(f"cannot ask Docker about {name_or_id}: {error}; {fix}") from None
+
+
+async def find_running(name_or_id: str) -> Container | None:
+    """Like `look_up`, but never fails. A full id is found by its cgroup even when Docker may not be asked."""
+    with suppress(InvalidRequestError):
+        return await look_up(name_or_id)
+    return _find_by_cgroup(name_or_id) if procfs.container_in(name_or_id.encode()) == name_or_id else None
 
 
 async def exit_code(name_or_id: str) -> int | None:

@@ -1,6 +1,7 @@
 """Waiting for and signalling a process that need not be a child, with no risk from a reused PID."""
 
 import asyncio
+import errno
 import os
 import signal
 from collections.abc import Iterator
@@ -14,7 +15,9 @@ from hostd.machine import procfs
 def _opened(process: ProcessId) -> Iterator[int | None]:
     try:
         pidfd = os.pidfd_open(process.pid)
-    except (ProcessLookupError, FileNotFoundError):
+    except OSError as error:
+        if error.errno not in (errno.ESRCH, errno.ENOENT, errno.EINVAL):  # the last two: its number is now a thread's
+            raise
         yield None
         return
     try:

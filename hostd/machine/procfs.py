@@ -23,6 +23,7 @@ class Stat:
     id: ProcessId
     parent_pid: int
     is_alive: bool
+    is_suspended: bool
     is_forked: bool  # it has not exec'd, so it may share anonymous pages with its parent
 
 
@@ -57,6 +58,7 @@ def stat(pid: int) -> Stat | None:
         id=ProcessId(boot_id(), pid, int(start_ticks)),
         parent_pid=int(parent_pid),
         is_alive=state not in b"ZX" or int(threads) > 1,  # a main thread may exit before the others
+        is_suspended=state == b"T",
         is_forked=bool(int(flags) & _FORKED_WITHOUT_EXEC),
     )
 

@@ -41,6 +41,7 @@ class Result:
     error: str | None = None
     was_cancelled: bool = False
     was_signalled: bool = False  # somebody sent the wrapper a signal while the command ran
+    left_processes: bool = False  # some were still running in the background when the command exited
     largest_rss_bytes: int = 0
     ended_at: float | None = None
     attempts: list[Attempt] = field(default_factory=list)

@@ -58,6 +58,7 @@ class GroupWitness:
 def _start_witness() -> tuple[int, int]:
     """Return its PID and its lifeline. `cat` ends when that pipe closes, however the wrapper dies."""
     far_end, lifeline = os.pipe()
-    pid = os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=[(os.POSIX_SPAWN_DUP2, far_end, 0)], setsigmask=RELAYED)
+    streams = [(os.POSIX_SPAWN_DUP2, far_end, 0), (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+    pid = os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=streams, setsigmask=RELAYED)
     os.close(far_end)
     return pid, lifeline

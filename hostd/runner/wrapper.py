@@ -1,5 +1,6 @@
 """Running one command to its end, as its parent."""
 
+import errno
 import os
 import resource
 import signal
@@ -49,7 +50,7 @@ def run_command(
         return Result(exit_code=None, was_cancelled=True, ended_at=time.time())
     with closing(GroupWitness()) as witness:
         try:
-            child = _Child(launch, streams)
+            child = _start(launch, streams)
         except OSError as error:
             return _failure_to_start(launch, error)
         if launch.readahead_files:
@@ -59,7 +60,12 @@ def run_command(
     if CANCEL in received:
         _stop_tree(child, launch.stop_timeout_s)
     assert child.result
-    return replace(child.result, was_cancelled=CANCEL in received, was_signalled=bool(received & RELAYED))
+    return replace(
+        child.result,
+        was_cancelled=CANCEL in received,
+        was_signalled=bool(received & RELAYED),
+        left_processes=CANCEL not in received and _has_children(),
+    )
 
 
 def await_go(folder: JobFolder) -> bool:
@@ -112,6 +118,23 @@ class _Child:
                         largest_rss_bytes=usage.ru_maxrss * KIB,
                         ended_at=time.time(),
                     )
+
+
+def _start(launch: Launch, streams: Streams) -> _Child:
+    try:
+        return _Child(launch, streams)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    # A script with no #! line is a shell's to run.
+    return _Child(replace(launch, command=["/bin/sh", "-c", 'exec "$0" "$@"', *launch.command]), streams)
+
+
+def _has_children() -> bool:
+    with suppress(ChildProcessError):
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return True
+    return False
 
 
 def _failure_to_start(launch: Launch, error: OSError) -> Result:

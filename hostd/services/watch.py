@@ -124,7 +124,15 @@ class ServiceWatch:
             self.containers[service.name] = container
             self._on_change()
 
+    def _is_second_on_its_url(self, service: Service) -> bool:
+        """Then any answer is the first server's, and this one is still starting."""
+        mine = service.lifecycle.process
+        others = (each.lifecycle.process for each in self.services.values() if each.url == service.url and service.url)
+        return mine is not None and any(other and other.start_ticks < mine.start_ticks for other in others)
+
     async def _observe(self, service: Service) -> Observation | None:
+        if self._is_second_on_its_url(service):
+            return None
         try:
             if service.url:
                 return await ADAPTERS[service.kind].observe(self._session, service.url)

@@ -52,6 +52,7 @@ def test_a_port_in_use_is_named(box):
     box.start(listen=f"127.0.0.1:{free_port()}")
     second = box.cli("serve", "--config", "config.yaml", env=box.env | {"HOSTD_STATE_DIR": str(box.folder / "other")})
     assert "Address already in use; set 'listen'" in second.stderr
+    assert "Traceback" not in second.stderr
 
 
 def test_the_command_line_does_not_import_the_daemons_stack():

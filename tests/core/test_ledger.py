@@ -50,6 +50,8 @@ def test_two_leases_of_one_process_add_up_and_its_use_counts_once():
         world.leases[name].process = ProcessId("boot", 1, 1)
     ledger = replace(world.ledger, used={"first": host(25), "second": host(25)})
     assert ledger.promised[HOST] == 15 * GIB
+    overran_before_the_second = replace(ledger, used={"first": host(40), "second": host(0)})
+    assert overran_before_the_second.promised[HOST] == 20 * GIB
 
 
 def _lease(name, granted_at, *, private=0, shared=0, box_shared=0):

@@ -72,3 +72,21 @@ def test_a_lease_finds_its_container_later_and_ends_with_it(box, docker):
     until(lambda: box.leases()[0]["expires_at"] is None)
     container.process.kill()
     until(lambda: not box.leases())
+
+
+def test_a_container_that_replaces_an_older_one_is_the_jobs(box, docker):
+    old = docker.start(["sleep", "600"], name="web", removes_itself=True)
+    restart = "until [ -e go ]; do sleep 0.02; done; docker stop -t 1 web; docker run --name web image sleep 600"
+    box.start().submit(["sh", "-c", restart], container="web")
+    until(lambda: old.id in (box.state / "hostd.db-wal").read_bytes().decode("latin-1"))
+    (box.folder / "go").touch()
+    until(lambda: len(docker.containers) == 2)
+    box.cli("cancel", "1")
+    assert docker.containers[1].process.poll() == -15
+
+
+@pytest.mark.parametrize("script", ["echo permission denied >&2; exit 1", "echo a banner"])
+def test_a_docker_that_cannot_be_asked_is_named(box, script):
+    box.install("docker", f"#!/bin/sh\n{script}\n")
+    refused = box.start().cli("submit", "--memory", "1MiB", "--container", "web", "true")
+    assert "cannot ask Docker about web" in refused.stderr

@@ -18,7 +18,7 @@ def test_work_with_no_size_claims_the_default_and_then_its_earlier_peak(box):
 
 
 @pytest.mark.parametrize("work", ["--gpu -- true", "--container c -- true", "-- docker run image"])
-def test_gpu_or_container_work_must_give_a_size_the_first_time(box, work):
+def test_gpu_or_container_work_must_give_a_size_the_first_time(box, docker, work):
     refused = box.start().cli("submit", *work.split())
     assert (refused.returncode, "give --memory SIZE or --model PATH" in refused.stderr) == (1, True)
 

@@ -3,12 +3,12 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hostd.core.claims import HOST
+from hostd.core.claims import HOST, Grant
 from hostd.core.ledger import BoxKind, total
 from hostd.core.reasons import Behind, NeedsMemory, NeedsSlot, NoSuchGpu, ReadingMissing, ServiceStarting, TooLarge
 from hostd.core.units import GIB
 from hostd.planner.plan import Snapshot, plan
-from tests.support.world import World
+from tests.support.world import World, host
 
 
 def test_two_jobs_cannot_claim_the_same_memory():
@@ -141,6 +141,31 @@ def test_what_the_outer_lease_uses_or_has_lent_cannot_be_drawn():
     assert world.tick() == ["first"]
     assert not world.ask("third", 21, inside="outer")
     assert world.ask("fourth", 20, inside="outer")
+
+
+def test_what_a_grandchild_drew_cannot_be_drawn_again():
+    world = World(gpu=1)
+    world.ask("outer", 90, gpu=1)
+    world.ask("small", 1, inside="outer")
+    assert world.ask("grandchild", 80, gpu=1, inside="small")
+    assert not world.ask("memory", 80, inside="outer")
+    assert not world.ask("slot", 1, gpu=1, inside="outer")
+
+
+def test_an_overrun_a_starting_server_and_unseen_use_are_not_spare():
+    def can_draw(world, **changes):
+        world.queue("inner", 50, inside="outer")
+        decision = plan(Snapshot(replace(world.ledger, **changes), list(world.waiters.values())))["inner"]
+        return isinstance(decision, Grant)
+
+    plain, overrun, serving = worlds = [World() for _ in range(3)]
+    for world in worlds:
+        world.ask("outer", 90)
+    overrun.ask("child", 1, inside="outer")
+    overrun.used = {"child": host(60), "outer": host(60)}
+    serving.serve("chat", used=0, share=60, starting=True, inside="outer")
+    assert [can_draw(world) for world in worlds] == [True, False, False]
+    assert not can_draw(plain, last_seen={"outer": host(60)})
 
 
 def test_a_nested_excess_is_granted_ahead_of_the_queue():

@@ -111,3 +111,27 @@ def test_killing_the_wrapper_leaves_no_command_running_without_a_lease(box):
 
 def test_the_kernel_prefers_to_kill_a_job(box):
     assert int(box.start().cli(*RUN[1:], "cat", "/proc/self/oom_score_adj").stdout) >= 500
+
+
+def test_a_script_with_no_first_line_runs_as_in_a_shell(box):
+    assert box.start().cli(*RUN[1:], box.install("plain", 'echo "$1"'), "a b").stdout == "a b\n"
+
+
+def test_a_suspended_wait_lets_others_go_first(box):
+    busy = box.start(slots={"gpu": 1}).client.acquire("busy", memory=0, slots={"gpu": 1})
+    run = box.spawn([HOSTD, "run", "--gpu", "--memory", "1MiB", "--", "true"], stderr=subprocess.PIPE)
+    run.stderr.readline()
+    run.send_signal(signal.SIGSTOP)
+    until(lambda: box.client.job("1")["reason"]["code"] == "suspended")
+    box.client.release(busy["id"])
+    assert box.client.wait(box.submit(["true"], gpu=True))["outcome"] == "succeeded"
+    run.send_signal(signal.SIGCONT)
+    assert run.wait() == 0
+
+
+def test_a_job_that_leaves_work_in_the_background_says_so_and_teaches_nothing(box):
+    launcher = ["sh", "-c", "(until [ -e go ]; do sleep 0.02; done; touch gone) &"]
+    assert "left processes running" in box.start().client.wait(box.submit(launcher))["detail"]
+    (box.folder / "go").touch()
+    until((box.folder / "gone").exists)
+    assert box.client.job(box.submit(launcher, memory=None))["claim_basis"] == "the default for a first run"

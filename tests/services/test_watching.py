@@ -140,3 +140,17 @@ def test_a_server_in_a_network_of_its_own_is_ready_once_it_listens(box):
     server.replay()
     until(lambda: state() == ["ready"])
     server.stop()
+
+
+def test_a_second_server_on_the_same_port_is_not_ready_on_the_firsts_word(box):
+    first = StandInVllm(box, "--gpu-memory-utilization", "0.1")
+    first.replay()
+    box.start()
+    first.seen_as("ready")
+    second = StandInVllm(box, "--gpu-memory-utilization", "0.1", port=first.port, env={"REPLAY": "never"})
+    second.seen_as("starting")
+    assert box.client.wait(box.submit(["true"]))["outcome"] == "succeeded"
+    assert [each["state"] for each in box.client.status()["services"] if each["url"] == first.url] == [
+        "ready",
+        "starting",
+    ]

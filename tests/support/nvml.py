@@ -1,5 +1,14 @@
 """Controls for fake_nvml.c, which the real pynvml binding loads in place of NVIDIA's library."""
 
+import subprocess
+from pathlib import Path
+
+
+def build_library(folder):
+    source = Path(__file__).with_name("fake_nvml.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", source], check=True)
+    return folder
+
 
 class FakeNvml:
     def __init__(self, library_folder, folder):

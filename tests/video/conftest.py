@@ -1,11 +1,9 @@
-import json
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
 
 from tests.support.media import SUBTITLES, make_clip
+from tests.support.nvenc import Nvenc
 
 
 @pytest.fixture(scope="session")
@@ -22,22 +20,6 @@ def studio(box, clip):
     (box.folder / "subs.srt").write_text(SUBTITLES)
     box.env["CUDA_VISIBLE_DEVICES"] = ""
     return box
-
-
-class Nvenc:
-    def __init__(self, box):
-        self._faults = box.folder / "faults"
-        box.env |= {"FAULTS": str(self._faults), "REAL_FFMPEG": shutil.which("ffmpeg")}
-        script = Path(__file__).parent.parent / "support/faulty_ffmpeg.py"
-        box.install("ffmpeg", f"#!{sys.executable}\n{script.read_text()}")
-        self.will("ok")
-
-    def will(self, *turns):
-        self._faults.write_text("\n".join(turns))
-
-    @property
-    def calls(self):
-        return [json.loads(line) for line in self._faults.with_suffix(".calls").read_text().splitlines()]
 
 
 @pytest.fixture

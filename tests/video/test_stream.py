@@ -10,22 +10,6 @@ from tests.support.receiver import Receiver
 
 KEY = "sk-9f3a77c1e2"
 LIVE = shlex.split("-re -f lavfi -i testsrc=s=320x180 -c:v h264_nvenc -preset p5 -b:v 300k -g 10 -tune zerolatency")
-    "-re",
-    "-f",
-    "lavfi",
-    "-i",
-    "testsrc=s=320x180",
-    "-c:v",
-    "h264_nvenc",
-    "-preset",
-    "p5",
-    "-b:v",
-    "300k",
-    "-g",
-    "10",
-    "-tune",
-    "zerolatency",
-]
 
 
 def causes(box):
