@@ -1,0 +1,22 @@
+"""Run every benchmark, or those named: `.venv/bin/python -m benchmarks [render] [replies] [stream]`.
+
+Each prints what it measured beside its target. The exit code is 1 if any target is missed. Run it on a quiet machine.
+"""
+
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks import render, replies, stream
+from tests.support.box import Box
+
+BENCHMARKS = {"render": render.measure, "replies": replies.measure, "stream": stream.measure}
+
+missed = False
+for name in sys.argv[1:] or BENCHMARKS:
+    with tempfile.TemporaryDirectory(prefix="hostd-") as folder, closing(Box(Path(folder))) as box:
+        figure, limit, account = BENCHMARKS[name](box)
+    missed |= figure > limit
+    print(f"{name}: {figure:.3f} (at most {limit}){' MISSED' if figure > limit else ''}\n    {account}")
+sys.exit(missed)
