@@ -11,7 +11,7 @@ from hostd.spec.model import Spec
 from hostd.spec.timeline import lay_out
 
 EXAMPLE = Path(__file__).parent.parent / "examples/tour.yaml"
-ROUNDS = 3
+ROUNDS = 7
 
 
 def timed(run):

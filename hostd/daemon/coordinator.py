@@ -37,7 +37,7 @@ _log = logging.getLogger(__name__)
 
 # Nothing announces that a program outside hostd has allocated or freed, so the box is also read on a timer.
 _IDLE_READING_GAP_S = 1.0
-_BUSY_READING_GAP_S = 0.25
+_BUSY_READING_GAP_S = 0.5
 _READING_TIMEOUT_S = 3.0
 _FRESHNESS_PATIENCE_S = 0.12
 _DEAD_AFTER_S = 30.0

@@ -29,6 +29,7 @@ _THREADS_THAT_DOUBLE_IT = 18
 _THREADS_PER_CPU = 1.5  # libx264's own choice
 _GPU_BYTES_PER_PIXEL = 100
 _DECODING_BYTES_PER_PIXEL = 100
+_FURTHER_INPUT_BYTES_PER_PIXEL = 25
 _LEAN_THREADS = 2
 _PROBE_TIMEOUT_S = 2.0
 
@@ -65,7 +66,7 @@ def _on_gpu(work: Work, context: Context) -> Work:
     arguments = parse_arguments(work.command[1:])
     encode = replace(work.encode, is_on_gpu=True, encoder=video_encoder(arguments), threads=None)
     pixels = encode.width * encode.height
-    memory_bytes = _FFMPEG_BYTES + pixels * _DECODING_BYTES_PER_PIXEL
+    memory_bytes = _before_encoding_bytes(encode, arguments) + pixels * _DECODING_BYTES_PER_PIXEL
     # With no GPU the attempt is still made: ffmpeg then says what is missing, better than a guess could.
     has_gpu = context.ledger.kind is not BoxKind.HOST
     gpu_memory_bytes = _NVENC_SESSION_BYTES + pixels * _GPU_BYTES_PER_PIXEL * len(arguments.outputs) if has_gpu else 0
@@ -89,8 +90,18 @@ def _on_cpu(work: Work, context: Context, threads: int | None) -> Work:
     # An encode that is fed by a pipe must not wait for a slot, which the encode that feeds it may hold.
     is_fed = any(file.url in ("-", "/dev/stdin") or file.url.startswith("pipe:") for file in arguments.inputs)
     slots = {} if work.claim.is_lasting or is_fed or not frames_bytes else {Slot.CPU_ENCODE.value: 1}
-    claim = Claim(_FFMPEG_BYTES + frames_bytes, slots=slots, may_use_floor=True, is_lasting=work.claim.is_lasting)
+    claim = Claim(
+        _before_encoding_bytes(encode, arguments) + frames_bytes,
+        slots=slots,
+        may_use_floor=True,
+        is_lasting=work.claim.is_lasting,
+    )
     return _learned(replace(work, claim=claim, encode=encode, may_wait=True), arguments, context)
+
+
+def _before_encoding_bytes(encode: Encode, arguments: Arguments) -> int:
+    """ffmpeg opens all its inputs at once, and keeps a few frames of each."""
+    return _FFMPEG_BYTES + encode.width * encode.height * _FURTHER_INPUT_BYTES_PER_PIXEL * len(arguments.inputs[1:])
 
 
 def _learned(work: Work, arguments: Arguments, context: Context) -> Work:
