@@ -59,6 +59,8 @@ def _slot_counts(slots: dict[str, int]) -> dict[str, int]:
     return slots
 
 
+ANY_CASE = BeforeValidator(lambda choice: choice.strip().lower() if isinstance(choice, str) else choice)
+
 Text = Annotated[str, AfterValidator(_passable)]
 Name = Annotated[str, AfterValidator(_printable)]
 ContainerName = Annotated[str, AfterValidator(_container_name)]

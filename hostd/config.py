@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from hostd._validation import ContainerName, Duration, Model, Name, Size
+from hostd._validation import ANY_CASE, ContainerName, Duration, Model, Name, Size
 from hostd._yaml_file import read_model
 from hostd.core.units import GIB
 
@@ -66,7 +66,7 @@ class SlotsConfig(Model):
 
 
 class ServiceConfig(Model):
-    kind: Literal["vllm", "ollama", "llamacpp", "comfyui"]
+    kind: Annotated[Literal["vllm", "ollama", "llamacpp", "comfyui"], ANY_CASE]
     url: Annotated[str, AfterValidator(_check_url)]
     container: ContainerName | None = None
     memory: Size | None = None

@@ -43,6 +43,10 @@ def test_an_openai_base_url_names_the_same_server(load):
     assert load("services: {a: {kind: vllm, url: 'http://[::1]:8000/v1/'}}").services["a"].url == "http://[::1]:8000"
 
 
+def test_a_server_is_named_as_its_makers_write_it(load):
+    assert load("services: {a: {kind: vLLM, url: 'http://a'}}").services["a"].kind == "vllm"
+
+
 def test_the_default_floor_suits_the_machine():
     assert [MemoryConfig().floor_bytes(total * GIB) for total in (256, 120, 30)] == [8 * GIB, 8 * GIB, 2 * GIB]
 

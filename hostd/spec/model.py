@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from hostd._validation import Model, Text
+from hostd._validation import ANY_CASE, Model, Text
 from hostd.core.units import parse_duration
 
 _CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d+)?)")
@@ -38,7 +38,12 @@ def _frame_size(value: object) -> object:
 
 def _zoom(value: object) -> object:
     """Read `in`, `out`, one steady factor, or [from, to]."""
-    return value if isinstance(value, list | tuple) else _ZOOMS.get(str(value), (value, value))
+    if isinstance(value, list | tuple):
+        return value
+    typed = str(value).strip().lower()
+    if typed not in _ZOOMS and not re.fullmatch(r"[\d.]+", typed):
+        raise ValueError("should be in, out, a factor such as 1.2, or two such as [1, 1.5]")
+    return _ZOOMS.get(typed, (typed, typed))
 
 
 def _color(value: str) -> str:
@@ -79,15 +84,15 @@ class Scene(Model):
     image: _File | None = None
     video: _File | None = None
     color: Annotated[str, AfterValidator(_color)] | None = None
-    pattern: Literal["bars", "fractal", "test"] | None = None
+    pattern: Annotated[Literal["bars", "fractal", "test"], ANY_CASE] | None = None
     duration: Annotated[_Seconds, Field(gt=0)] | None = None
     start: _Seconds = 0
-    fit: Literal["cover", "contain"] = "cover"
+    fit: Annotated[Literal["cover", "contain"], ANY_CASE] = "cover"
     zoom: Annotated[tuple[_Factor, _Factor], BeforeValidator(_zoom)] | None = None
-    pan: Literal["left", "right", "up", "down"] | None = None
-    transition: _Transition = "cut"
+    pan: Annotated[Literal["left", "right", "up", "down"], ANY_CASE] | None = None
+    transition: Annotated[_Transition, ANY_CASE] = "cut"
     transition_duration: Annotated[_Seconds, Field(gt=0, le=60)] = 1
-    caption: Text | None = None
+    caption: Annotated[str, Field(max_length=2000, pattern=r"^[^\x00]*$")] | None = None
     volume: _Volume = 1
 
     @model_validator(mode="after")
@@ -116,7 +121,7 @@ class Spec(Model):
     scenes: list[Scene] = Field(min_length=1, max_length=200)
     size: Annotated[tuple[_Side, _Side], BeforeValidator(_frame_size)] = (1920, 1080)
     fps: float = Field(default=30, ge=1, le=240)
-    codec: Literal["h264", "hevc", "av1"] = "h264"
+    codec: Annotated[Literal["h264", "hevc", "av1"], ANY_CASE] = "h264"
     quality: int = Field(default=23, ge=1, le=51)
     audio: Annotated[list[Track], BeforeValidator(_tracks), Field(max_length=32)] = Field(default_factory=list)
     loudness: Annotated[Annotated[float, Field(ge=-70, le=-5)] | Literal["off"], BeforeValidator(_loudness)] = -16

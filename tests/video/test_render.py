@@ -105,6 +105,7 @@ def test_mistakes_are_named_before_anything_is_queued(studio, render):
         ([{"image": "gone.png"}], {}, "gone.png does not exist"),
         ([{"video": "notes.mp4"}], {}, "notes.mp4: Invalid data"),
         ([red | {"zom": "in"}], {}, "scenes.0.zom: unknown key; did you mean 'zoom'?"),
+        ([red | {"zoom": "closer", "pan": "Left"}], {}, "zoom: should be in, out, a factor"),
         ([{"duration": 1}], {}, "needs exactly one of image"),
         ([red, red | {"transition": "fade", "transition_duration": 2}], {}, "transition into scene 2 is longer"),
         ([{"video": "in.mp4", "start": 9}], {}, "is only 2s long"),
