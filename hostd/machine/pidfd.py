@@ -1,20 +1,33 @@
 """Waiting for and signalling a process that need not be a child, with no risk from a reused PID."""
 
 import asyncio
+import ctypes
 import errno
 import os
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from hostd.core.leases import ProcessId
 from hostd.machine import procfs
 
+# Called by number, because conda's Python is built without os.pidfd_open. They are the same on x86-64 and aarch64.
+_PIDFD_SEND_SIGNAL = 424
+_PIDFD_OPEN = 434
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _system_call(*arguments: int) -> int:
+    result: int = _libc.syscall(*map(ctypes.c_long, arguments))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
 
 @contextmanager
 def _opened(process: ProcessId) -> Iterator[int | None]:
     try:
-        pidfd = os.pidfd_open(process.pid)
+        pidfd = _system_call(_PIDFD_OPEN, process.pid, 0)
     except OSError as error:
         if error.errno not in (errno.ESRCH, errno.ENOENT, errno.EINVAL):  # the last two: its number is now a thread's
             raise
@@ -41,4 +54,4 @@ async def exited(process: ProcessId) -> None:
 def send(process: ProcessId, signal_number: int) -> None:
     with _opened(process) as pidfd, suppress(ProcessLookupError):
         if pidfd is not None:
-            signal.pidfd_send_signal(pidfd, signal_number)
+            _system_call(_PIDFD_SEND_SIGNAL, pidfd, signal_number, 0, 0)
