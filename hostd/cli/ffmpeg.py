@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 from hostd._paths import StateDir, current_folder
@@ -69,5 +70,6 @@ def _may_write_outputs(arguments: Arguments) -> bool:
 
 def _agrees_to_overwrite(name: str) -> bool:
     print(f"File '{name}' already exists. Overwrite? [y/N] ", end="", file=sys.stderr, flush=True)
-    with open(0, "rb", buffering=0, closefd=False) as keys:
+    with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as keys:  # unbuffered: the rest is ffmpeg's
         return keys.readline().lower().startswith(b"y")
+    return False

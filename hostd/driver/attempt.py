@@ -35,6 +35,7 @@ class Hooks:
     is_overdue: Callable[[], bool] | None = None
     stdin: int | None = None
     stdout: int | None = None
+    on_report: Callable[[bytes], None] = lambda _report: None  # ffmpeg's -progress text
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ def run_attempt(launch: Launch, command: Command, actual: Arguments, hooks: Hook
 
     def on_progress(chunk: bytes) -> None:
         progress[:] = chunk
+        hooks.on_report(chunk)
         for microseconds in _OUT_TIME.findall(chunk)[-1:]:
             hooks.on_progress(int(microseconds) / 1e6)
 

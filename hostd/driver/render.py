@@ -9,7 +9,8 @@ from typing import NoReturn
 from hostd.core.encodes import Mode
 from hostd.driver.attempt import Command, Hooks, Run, run_attempt, run_trial
 from hostd.driver.messages import say
-from hostd.driver.staging import Staging
+from hostd.driver.progress import ProgressRelay
+from hostd.driver.staging import AppendedPlaylists, Staging
 from hostd.driver.taps import ReplayableInput, tapped, write_all
 from hostd.driver.ticket import Ticket
 from hostd.runner.signals import signals_held
@@ -41,6 +42,7 @@ class _Render:
         self._may_fall_back = ticket.encode.is_on_gpu and ticket.encode.mode == Mode.AUTO
         self._stdin: ReplayableInput | None = None
         self._has_written_stdout = False
+        self._progress = ProgressRelay(asked)
 
     def run(self) -> NoReturn:
         if self._may_fall_back:
@@ -61,6 +63,7 @@ class _Render:
                     return
             if Endpoint.STANDARD_STREAM in endpoints(self._asked.inputs):
                 self._stdin = ReplayableInput()
+            playlists = AppendedPlaylists(self._asked)
             run = self._attempt(is_last=False)
             if not run.has_failed:
                 self._finish(run)
@@ -69,6 +72,7 @@ class _Render:
                     f"{explain(run.attempt)}; data has gone through a pipe, so a second attempt would be incomplete"
                 )
                 self._finish(run)
+            playlists.restore()
 
     def _has_spent_a_pipe(self) -> bool:
         is_input_gone = self._stdin is not None and not self._stdin.is_whole
@@ -81,12 +85,18 @@ class _Render:
         if not self._ticket.encode.is_on_gpu and is_replayable(self._asked):
             launch = replace(launch, niceness=_LOW_PRIORITY)  # nobody is waiting on it live, and chat should not
         with Staging(command.arguments) as staging, ExitStack() as taps:
-            hooks = Hooks(lambda printed: write_all(_STDERR, staging.as_typed(printed)), self._on_progress)
+            hooks = Hooks(
+                lambda printed: write_all(_STDERR, staging.as_typed(printed)),
+                self._on_progress,
+                on_report=self._progress.receive,
+            )
             if self._stdin:
                 hooks = replace(hooks, stdin=taps.enter_context(self._stdin.from_the_start(keeps=not is_last)))
             if not is_last and Endpoint.STANDARD_STREAM in endpoints(self._asked.outputs):
                 hooks = replace(hooks, stdout=taps.enter_context(tapped(self._pass_stdout)))
-            run = self._published(run_attempt(launch, command, staging.arguments, hooks), staging)
+            run = self._published(
+                run_attempt(launch, command, self._progress.take_over(staging.arguments), hooks), staging
+            )
         self._ticket.note(run.attempt)
         return run
 
@@ -106,6 +116,7 @@ class _Render:
     def _finish(self, run: Run) -> NoReturn:
         if self._writes_job_file and run.has_video:
             self._write_job_files(run)
+        self._progress.finish()
         self._ticket.finish(run.result)
 
     def _write_job_files(self, run: Run) -> None:

@@ -34,12 +34,11 @@ class Staging:
 
     def publish(self, *, even_if_empty: bool) -> None:
         for staged, final in list(self._finals.items()):
-            if staged.exists() and (even_if_empty or staged.stat().st_size):
-                with suppress(OSError):
-                    shutil.copymode(final, staged)
-                del self._finals[staged]  # from here on it is kept, even if it cannot be moved
-                shutil.move(staged, final)
-                shutil.rmtree(staged.parent)
+            del self._finals[staged]  # from here on it is kept, even if it cannot be moved
+            for made in staged.parent.iterdir():  # a muxer may write more files than it was given
+                if even_if_empty or made.stat().st_size:
+                    _put_in_place(made, final if made == staged else final.with_name(made.name))
+            shutil.rmtree(staged.parent)
 
     def _staged(self, file: File) -> File:
         """Leave in place whatever ffmpeg is going to refuse, so that it says so in its own words."""
@@ -55,3 +54,30 @@ class Staging:
         self._finals[staged] = final
         self._typed[os.fsencode(staged)] = os.fsencode(file.url)
         return replace(file, url=str(staged))
+
+
+class AppendedPlaylists:
+    """A playlist that is appended to must be put back before a retry, or it would list the same video twice."""
+
+    def __init__(self, arguments: Arguments) -> None:
+        appended = (local_path(file) for file in arguments.outputs if "append_list" in (file.value("hls_flags") or ""))
+        self._before = {path: path.read_bytes() if os.access(path, os.R_OK) else None for path in appended}
+
+    def restore(self) -> None:
+        for path, content in self._before.items():
+            with suppress(OSError):
+                if content is None:
+                    path.unlink()
+                else:
+                    path.write_bytes(content)
+
+
+def _put_in_place(made: Path, final: Path) -> None:
+    """An empty file may be one that the caller holds open, and a linked one has other names, so those are filled."""
+    if final.exists():
+        if final.stat().st_size == 0 or final.stat().st_nlink > 1:
+            shutil.copyfile(made, final)
+            return
+        with suppress(OSError):
+            shutil.copymode(final, made)
+    shutil.move(made, final)

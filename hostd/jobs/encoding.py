@@ -16,7 +16,7 @@ from hostd.jobs.kind import Context, fingerprint_of
 from hostd.jobs.probe import probe
 from hostd.machine.threads import in_daemon_thread
 from hostd.video.arguments import Arguments, parse_arguments
-from hostd.video.endpoints import local_path
+from hostd.video.endpoints import is_live_by_name, local_path
 from hostd.video.filters import filter_names
 from hostd.video.translate import to_cpu, uses_nvidia, video_encoder
 from hostd.video.trial import sizes_named
@@ -87,9 +87,7 @@ def _on_cpu(work: Work, context: Context, threads: int | None) -> Work:
     pixels = 0 if arguments.has("vn") else encode.width * encode.height * len(arguments.outputs)
     growth = 1 + (threads or (os.cpu_count() or 1) * _THREADS_PER_CPU) / _THREADS_THAT_DOUBLE_IT
     frames_bytes = int(pixels * growth * _BYTES_PER_PIXEL.get(encode.encoder or "", _BYTES_PER_PIXEL["libx264"]))
-    # An encode that is fed by a pipe must not wait for a slot, which the encode that feeds it may hold.
-    is_fed = any(file.url in ("-", "/dev/stdin") or file.url.startswith("pipe:") for file in arguments.inputs)
-    slots = {} if work.claim.is_lasting or is_fed or not frames_bytes else {Slot.CPU_ENCODE.value: 1}
+    slots = {Slot.CPU_ENCODE.value: 1} if frames_bytes and _can_queue(work, arguments) else {}
     claim = Claim(
         _before_encoding_bytes(encode, arguments) + frames_bytes,
         slots=slots,
@@ -97,6 +95,12 @@ def _on_cpu(work: Work, context: Context, threads: int | None) -> Work:
         is_lasting=work.claim.is_lasting,
     )
     return _learned(replace(work, claim=claim, encode=encode, may_wait=True), arguments, context)
+
+
+def _can_queue(work: Work, arguments: Arguments) -> bool:
+    """Slots are for batch work. Live or piped work may run for days, or be fed by the encode that holds the slot."""
+    is_one_frame = all("1" in (file.value("frames"), file.value("vframes")) for file in arguments.outputs)
+    return not (work.claim.is_lasting or is_one_frame or any(map(is_live_by_name, arguments.files)))
 
 
 def _before_encoding_bytes(encode: Encode, arguments: Arguments) -> int:

@@ -14,6 +14,7 @@ from hostd.jobs.encoding import first_choice, frame_size, on_cpu, output_name
 from hostd.jobs.kind import Context, JobKind, JobRequest
 from hostd.runner.folder import ARGUMENTS_FILE
 from hostd.video.arguments import parse_arguments
+from hostd.video.endpoints import is_plain_path
 from hostd.video.secrets import Redactor
 
 
@@ -38,6 +39,9 @@ class StreamKind(JobKind[StreamRequest]):
             file.url in ("-", "pipe:", "pipe:0", "pipe:1") and file.value("f") != "null" for file in arguments.files
         ):
             raise InvalidRequestError("the daemon runs a stream, so it has no standard input or output; use a URL")
+        if any(map(is_plain_path, arguments.outputs)):
+            fix = "send it to a URL, or record with: -f segment -strftime 1 %F-%H%M%S.mkv"
+            raise InvalidRequestError(f"each restart of a stream would overwrite a plain file; {fix}")
         work = Work(
             command=[ffmpeg, *Redactor(request.arguments).words(request.arguments)],
             claim=Claim(is_lasting=True),

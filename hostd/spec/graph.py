@@ -17,6 +17,7 @@ _PATTERNS = {"bars": "smptehdbars", "fractal": "mandelbrot", "test": "testsrc2"}
 _PANS = {None: (0, 0), "left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
 _PANNING_ZOOM = (1.2, 1.2)  # a pan needs some picture outside the frame
 _SAMPLE_RATE_HZ = 48000
+_SEEK_LEAD_S = 10.0
 _FADE_OUT_S = 0.5
 
 
@@ -60,7 +61,8 @@ class _Inputs:
     def for_shot(self, shot: Shot, spec: Spec) -> _Stream:
         scene, size = shot.scene, "s={}x{}".format(*spec.size)
         if scene.video:
-            return self.file(scene.video, ss=scene.start, t=shot.duration_s)
+            seek_s = scene.start - _lead_s(shot)
+            return self.file(scene.video, t=_lead_s(shot) + shot.duration_s, **({"ss": seek_s} if seek_s else {}))
         if scene.image:
             return self.file(scene.image, **literal_name_options(Path(scene.image)))
         if scene.pattern:
@@ -68,11 +70,16 @@ class _Inputs:
         return self.generated("color", f"c={scene.color}:{size},trim=end_frame=1,format=rgb24")
 
 
+def _lead_s(shot: Shot) -> float:
+    """How early to seek. In MPEG-TS, a seek lands on the keyframe after the time that was asked for."""
+    return min(shot.scene.start, _SEEK_LEAD_S)
+
+
 def _fitted(picture: _Stream, shot: Shot, spec: Spec) -> _Stream:
     """Return exactly the shot's frames at the spec's size and rate. A still is decoded and scaled only once."""
     (width, height), covers = spec.size, shot.scene.fit == "cover"
     if shot.scene.video:
-        picture = picture.filter("setpts", "PTS-STARTPTS").filter("fps", spec.fps)
+        picture = picture.filter("setpts", f"PTS-{_lead_s(shot)}/TB").filter("fps", spec.fps, start_time=0)
     else:
         picture = picture.filter("trim", end_frame=1)
     # `dar` and not the pixel counts, because a source's pixels need not be square.
@@ -118,7 +125,8 @@ def _subtitled(picture: _Stream, spec: Spec) -> _Stream:
 
 
 def _shot_sound(sound: _Stream, shot: Shot, fade_out_s: float) -> _Stream:
-    sound = sound.filter("asetpts", "PTS-STARTPTS")
+    sound = sound.filter("atrim", start=_lead_s(shot)).filter("asetpts", f"PTS-{_lead_s(shot)}/TB")
+    sound = sound.filter("aresample", first_pts=0, **{"async": 1})
     if shot.overlap_s:
         sound = sound.filter("afade", t="in", d=shot.overlap_s)
     if fade_out_s:

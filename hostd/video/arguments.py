@@ -1,5 +1,6 @@
 """An ffmpeg command line as ffmpeg reads it: options, each belonging to the input or output that follows."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ _SWITCHES = frozenset(
     vn an sn dn shortest bitexact copyinkf force_fps fix_sub_duration fix_sub_duration_heartbeat
     """.split()  # noqa: SIM905
 )
+_SWITCHES_ONLY_SINCE_7 = ("-autorotate", "-autoscale")  # older versions of ffmpeg take 0 or 1
 # These print something and exit.
 _QUERIES = frozenset(
     """
@@ -110,11 +112,13 @@ def parse_arguments(words: Sequence[str]) -> Arguments:
     """Split any command line without losing a word. What is wrong with it is for ffmpeg to say."""
     files: list[File] = []
     options: list[Option] = []
-    remaining = iter(words)
-    for word in remaining:
+    remaining = deque(words)
+    while remaining:
+        word = remaining.popleft()
         name = Option(word).name
         takes_value = _is_option(word) and not {name, name.removeprefix("no")} & _SWITCHES
-        value = next(remaining, None) if takes_value else None
+        takes_value |= word in _SWITCHES_ONLY_SINCE_7 and bool(remaining) and remaining[0] in ("0", "1")
+        value = remaining.popleft() if takes_value and remaining else None
         if _is_option(word) and (word not in ("-i", "--") or value is None):
             options.append(Option(word, value))
         else:

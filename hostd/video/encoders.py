@@ -15,7 +15,7 @@ NVENC_OPTIONS = frozenset(
     strict_gop init_qpP init_qpB init_qpI qp_cb_offset qp_cr_offset weighted_pred b_ref_mode a53cc s12m_tc dpb_size
     multipass 2pass cbr cbr_padding highbitdepth ldkfs extra_sei intra-refresh single-slice-intra-refresh tf_level
     lookahead_level aud bluray-compat udu_sei max_slice_size constrained-encoding split_encode_mode coder unidir_b
-    tile-rows tile-columns timing-info
+    tile-rows tile-columns timing-info bf qmin qmax pass passlogfile
     """.split()  # noqa: SIM905
 )
 
@@ -116,6 +116,7 @@ class _Translation:
             if any([self._take("tune", "ll", "ull"), self._take("zerolatency", *_TRUE), preset.startswith("ll")]):
                 self.cpu["tune"] = "zerolatency"
             self.is_lossless = bool(self._take("tune", "lossless")) or preset.startswith("lossless")
+            self.is_lossless |= bool(self._take("qp", "0"))
 
     def rate_control(self) -> None:
         mode = self.left.pop("rc", "cbr" if self._take("cbr", *_TRUE) else "")
@@ -140,17 +141,19 @@ class _Translation:
 
     def format(self, filters_set_format: bool) -> None:
         profile, implied_format = self.encoder.profiles.get(self.left.get("profile", ""), (None, None))
-        if profile and not self.is_lossless:
-            self.cpu["profile"] = profile
-            del self.left["profile"]
         self._take("pix_fmt", "cuda")
         usual_format = None if profile or filters_set_format else self.encoder.usual_format
         if pixel_format := self.left.pop("pix_fmt", None) or implied_format or usual_format:
             self.cpu["pix_fmt"] = _PIXEL_FORMATS.get(pixel_format, pixel_format)
+        # NVENC raises the profile to suit the picture, where a CPU encoder fails.
+        suits_format = implied_format in (None, self.cpu.get("pix_fmt")) or self.cpu.get("pix_fmt") == "yuv420p"
+        if profile and suits_format and not self.is_lossless:
+            self.cpu["profile"] = profile
+            del self.left["profile"]
         self._take("level", "auto", "0")
         if "level" in self.left and self.encoder is _X264:
             self.cpu["level"] = self.left.pop("level")
-        elif "level" in self.left and self.encoder is _X265 and not self.is_lossless:
+        elif "level" in self.left and self.encoder is _X265 and not (self.is_lossless or "qp" in self.cpu):
             level = self.left.pop("level")  # a bare number from 30 up is thirty times the level
             self.x265_parameters.append(
                 f"level-idc={_rescaled(level, 1 / 3) if level.isdecimal() and len(level) > 1 else level}"
@@ -158,6 +161,12 @@ class _Translation:
 
     def the_rest(self) -> None:
         self.cpu |= {name: self.left.pop(name) for name in self.encoder.same_options if name in self.left}
+        for name in ("qmin", "qmax"):
+            if name in self.left:
+                limit = self.left.pop(name)
+                self.cpu[name] = _rescaled(limit, 63 / 255) if self.encoder is _SVT_AV1 else limit
+        if "bf" in self.left and not (self.encoder is _X265 and self.cpu.get("tune")):  # zerolatency has no B-frames
+            self.cpu["bf"] = self.left.pop("bf")
         if self.encoder is _X264:
             if coder := self._take("coder", "cabac", "cavlc", "ac", "vlc"):
                 self.cpu["coder"] = coder

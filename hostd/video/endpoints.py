@@ -32,6 +32,19 @@ def local_path(file: File) -> Path:
 
 
 def endpoint_of(file: File) -> Endpoint:
+    return _by_name(file) or _on_disk(local_path(file))
+
+
+def is_live_by_name(file: File) -> bool:
+    return _by_name(file) in (Endpoint.STANDARD_STREAM, Endpoint.PIPE, Endpoint.LIVE)
+
+
+def is_plain_path(file: File) -> bool:
+    return _by_name(file) is None
+
+
+def _by_name(file: File) -> Endpoint | None:
+    """Tell what can be told without touching the disk."""
     protocol = match[1] if (match := _PROTOCOL.match(file.url)) else "file"
     if file.value("f") in ("lavfi", "null") or file.url == "/dev/null":
         return Endpoint.NOTHING
@@ -43,7 +56,7 @@ def endpoint_of(file: File) -> Endpoint:
         return Endpoint.LIVE
     if _NETWORK_PROTOCOL.fullmatch(protocol):
         return Endpoint.PIECES if file.is_input and protocol.startswith("http") else Endpoint.LIVE
-    return Endpoint.PIECES if protocol != "file" or _is_piecewise(file) else _on_disk(local_path(file))
+    return Endpoint.PIECES if protocol != "file" or _is_piecewise(file) else None
 
 
 def endpoints(files: Iterable[File]) -> set[Endpoint]:

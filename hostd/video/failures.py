@@ -11,7 +11,8 @@ _SIGNS = {
     Cause.OLD_DRIVER: r"Driver does not support the required nvenc API|minimum required Nvidia driver",
     Cause.SESSION_LIMIT: r"OpenEncodeSessionEx failed: incompatible client key",
     Cause.OUT_OF_MEMORY: r"CUDA_ERROR_OUT_OF_MEMORY|out of memory \(10\)",
-    Cause.NOT_BUILT_IN: r"(Unknown (en|de)coder|No such filter:) '\w*(nvenc|cuvid|cuda|npp)",
+    Cause.NOT_BUILT_IN: r"(Unknown (en|de)coder|No such filter:) '\w*(nvenc|cuvid|cuda|npp)"
+    r"|Error parsing filterchain '[^,;]*_(cuda|npp)",
     Cause.UNSUPPORTED: r"required NVENC features|nvenc @.*(not supported|exceeds? \d)|Frame Dimension less than",
     Cause.NO_DEVICE: r"cuInit\(0\) failed|No CUDA capable devices|GPUs are available|(no encode|unsupported) device",
     Cause.FAILED_MID_ENCODE: r"EncodePicture failed|Failed (un)?locking|Failed unmapping input|an input resource"

@@ -28,6 +28,11 @@ class _Counterpart:
 
 
 _SCALE_ONLY_ON_GPU = ("interp_algo", "passthrough", "param")
+_TONE_MAPPING = "zscale=t=linear:npl=100,format=gbrpf32le,zscale=p=bt709,tonemap=hable,zscale=t=bt709:m=bt709:r=tv"
+_TONE_MAPPING_OPTIONS = (
+    *("tonemap", "tonemap_mode", "t", "transfer", "m", "matrix", "p", "primaries", "r", "range"),
+    *("peak", "param", "desat", "threshold", "apply_dovi", "tradeoff"),
+)
 _DEINTERLACE = ("mode", "parity", "deint")
 _COUNTERPARTS = {
     "hwupload_cuda": _Counterpart("null", ("device",), ("device",)),
@@ -43,6 +48,7 @@ _COUNTERPARTS = {
     "chromakey_cuda": _Counterpart("chromakey", ("color", "similarity", "blend", "yuv")),
     "bilateral_cuda": _Counterpart("bilateral", ("sigmaS", "sigmaR", "window_size"), ("sigmaR", "window_size")),
     "colorspace_cuda": _Counterpart("scale", ("range",), renamed={"range": "out_range"}),
+    "tonemap_cuda": _Counterpart(_TONE_MAPPING, (), _TONE_MAPPING_OPTIONS),
     "sharpen_npp": _Counterpart("unsharp", ("border_type",), ("border_type",)),
 }
 _TURNS_WITH_OWN_FILTER = {"hflip": "hflip", "vflip": "vflip", "reversal": "hflip,vflip"}

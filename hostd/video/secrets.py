@@ -10,7 +10,9 @@ _HIDDEN = "***"
 _URL = re.compile(
     r"(?P<scheme>\b(?!file:)[a-z][a-z0-9+]*://)(?:(?P<user>[^/|\s]*)@)?(?P<host>[^/?|\s]*)(?P<rest>[^|\n]*)"
 )
-_SECRET_OPTION = re.compile(r"rtmp_(playpath|app|conn|tcurl)|streamid|pass(phrase|word)|headers|cookies|auth|_key$")
+_SECRET_NAMES = r"rtmp_(?:playpath|app|conn|tcurl)|streamid|pass(?:phrase|word)|headers|cookies|auth|_key\b"
+_SECRET_OPTION = re.compile(_SECRET_NAMES)
+_SECRET_IN_TEE = re.compile(rf"(?P<name>[\[:]\w*(?:{_SECRET_NAMES})\w*=)(?P<value>(?:\\.|[^:\]])+)")
 _STREAM_NUMBERING = re.compile(r"\d+:\d+")  # ffmpeg's own -streamid, which is not SRT's
 _SHORTEST_PART = 5  # hiding every "live" or "1" would make a log unreadable
 
@@ -26,7 +28,8 @@ class Redactor:
         }
         urls = [url for word in words for url in _URL.finditer(word)]
         # ffmpeg and servers also quote a key by itself, so each part is hidden wherever it turns up.
-        private = [*self._values, *(f"{url['user'] or ''}/{url['rest']}" for url in urls)]
+        in_tee = [found["value"] for word in words for found in _SECRET_IN_TEE.finditer(word)]
+        private = [*self._values, *in_tee, *(f"{url['user'] or ''}/{url['rest']}" for url in urls)]
         parts = {part for text in private for form in (text, unquote(text)) for part in re.split(r"[/?&=:,\s]", form)}
         longest_first = sorted((part for part in parts if len(part) >= _SHORTEST_PART), key=len, reverse=True)
         self._parts = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
@@ -38,7 +41,11 @@ class Redactor:
         return self._parts.sub(_HIDDEN, printed)
 
     def words(self, words: Sequence[str]) -> list[str]:
-        return [_HIDDEN if word in self._values else _URL.sub(_public_part, word) for word in words]
+        return [_HIDDEN if word in self._values else _public_word(word) for word in words]
+
+
+def _public_word(word: str) -> str:
+    return _URL.sub(_public_part, _SECRET_IN_TEE.sub(rf"\g<name>{_HIDDEN}", word))
 
 
 def _public_part(url: re.Match[str]) -> str:

@@ -17,6 +17,7 @@ _NVIDIA_HWACCELS = ("cuda", "nvdec", "cuvid")
 _HWACCEL_OPTIONS = ("hwaccel", "hwaccel_device", "hwaccel_output_format", "hwaccel_flags", "extra_hw_frames")
 _CUVID_OPTIONS = ("c", "resize", "crop", "deint", "drop_second_field", "surfaces", "gpu")
 _DEEP_FORMAT = re.compile(r"format=(?:pix_fmts=)?\w*(?:444|422|10|16)")
+_EVEN_SIDES = "crop=trunc(iw/2)*2:trunc(ih/2)*2"
 _OTHER_MEDIA = re.compile(r"[asdt](:|$)")
 
 
@@ -178,7 +179,14 @@ def _output_to_cpu(file: File, complex_graphs: str, dropped: list[str]) -> File:
 
     added: list[Option] = []
     for stream in streams:
-        codec = next((option.value for option in reversed(codecs) if _covers(option, stream)), None)
+        codec = next(
+            (
+                option.value
+                for option in reversed(codecs)
+                if _covers(option, stream) or len(streams) == len(codecs) == 1
+            ),
+            None,
+        )
         given = {option.name: option for option in settings if _covers(option, stream)}
         values = {name: option.value or "" for name, option in given.items()}
         if codec in CPU_ENCODERS:
@@ -193,12 +201,31 @@ def _output_to_cpu(file: File, complex_graphs: str, dropped: list[str]) -> File:
         for option in file.options
         if option not in settings
     )
-    return file.with_options([*kept, *added])
+    on_cpu = file.with_options([*kept, *added])
+    if codecs[-1].value not in CPU_ENCODERS:  # a stream that is copied must get no filter
+        return on_cpu
+    return _with_encodable_frames(on_cpu, codecs[-1].stream or "v", filters_set_format, bool(complex_graphs))
+
+
+def _with_encodable_frames(file: File, stream: str, filters_set_format: bool, has_complex_graph: bool) -> File:
+    """NVENC takes odd sizes and RGB. CPU encoders refuse the first, and make 4:4:4 of the second."""
+    chain = _EVEN_SIDES if filters_set_format or file.value("pix_fmt") else f"{_EVEN_SIDES},format=yuv420p|yuv420p10le"
+    own = [each for each in file.options if each.name == "filter" and not _OTHER_MEDIA.match(each.stream)]
+    if own:
+        return file.with_options(
+            replace(each, value=f"{each.value},{chain}") if each in own else each for each in file.options
+        )
+    is_filtered_elsewhere = has_complex_graph or any(
+        "filter" in each.name or each.name == "/vf" for each in file.options
+    )
+    return file if is_filtered_elsewhere else file.with_options([*file.options, Option.of("filter", stream, chain)])
 
 
 def _video_streams(file: File, codecs: list[Option]) -> list[str]:
     """Return specifiers that cover an output's video streams, with the same settings all through each."""
     settings = [each for each in file.options if each.name in NVENC_OPTIONS and each.stream[:2] in ("v:", "V:")]
+    if len(codecs) == 1 and codecs[0].stream.isdecimal() and settings:
+        return [settings[0].stream]  # the one video stream, which the codec names in another way
     singled_out = [each.stream for each in codecs + settings if each.stream not in ("", "v", "V")]
     if not singled_out:
         return ["v"]

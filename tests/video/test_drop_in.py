@@ -171,3 +171,29 @@ def test_it_can_be_on_the_path_as_ffmpeg(studio, disguise):
     assert (version, studio.jobs()) == (subprocess.check_output(["ffmpeg", "-version"]), [])
     assert studio.spawn(["ffmpeg", "-v", "quiet", *SMALL, "out.mp4"], stderr=subprocess.PIPE).communicate()[1] == b""
     assert frame_count(studio.folder / "out.mp4") == 50
+
+
+def test_progress_ends_once_and_only_after_the_last_attempt(studio, nvenc):
+    nvenc.will(MID_ENCODE)
+    reported = studio.start().cli("ffmpeg", "-progress", "pipe:1", *SMALL, "out.mp4").stdout
+    assert (reported.count("progress=end"), reported.endswith("progress=end\n")) == (1, True)
+    assert "frame=50\n" in reported
+
+
+def test_a_file_that_the_caller_holds_open_and_an_unusual_series_both_arrive(studio):
+    with (studio.folder / "held.wav").open("w+b") as held:
+        studio.start().cli("ffmpeg", "-y", "-i", "in.mp4", held.name, "-frames:v", "2", "frame%d.pam")
+        assert held.read(4) == b"RIFF"
+    assert sorted(path.name for path in studio.folder.glob("*.pam")) == ["frame1.pam", "frame2.pam"]
+
+
+def test_a_retry_does_not_append_to_what_the_failed_attempt_listed(studio, nvenc):
+    nvenc.will(MID_ENCODE)
+    studio.start().cli("ffmpeg", *SMALL, "-hls_flags", "append_list", "live.m3u8")
+    assert (studio.folder / "live.m3u8").read_text().count("#EXTINF") == 1
+
+
+def test_piped_work_and_thumbnails_do_not_wait_for_a_slot(studio):
+    studio.start(slots={"cpu_encode": 1}).client.acquire("busy", memory=0, slots={"cpu_encode": 1})
+    for output in (["-frames:v", "1", "thumb.jpg"], ["-t", "0.1", "-f", "rawvideo", "-"]):
+        assert studio.cli("ffmpeg", "-i", "in.mp4", *output, text=False).returncode == 0

@@ -117,3 +117,28 @@ def test_mistakes_are_named_before_anything_is_queued(studio, render):
         assert (ran.returncode, message in ran.stderr) == (1, True), ran.stderr
     assert studio.jobs() == []
     assert "pass --overwrite" in studio.cli("render", "spec.yaml", "-o", "in.mp4").stderr
+
+
+@pytest.mark.parametrize("container", ["mp4", "ts"])
+def test_a_clip_starts_where_it_is_told_to_even_between_keyframes(studio, render, container):
+    flash = "color=s=64x36:r=25:d=3,drawbox=c=white:t=fill:enable='between(n,50,52)'"
+    subprocess.run(
+        [
+            "ffmpeg",
+            "-v",
+            "error",
+            "-f",
+            "lavfi",
+            "-i",
+            flash,
+            "-c:v",
+            "libx264",
+            "-g",
+            "40",
+            "-sc_threshold",
+            "0",
+            studio.folder / f"c.{container}",
+        ]
+    )
+    render({"video": f"c.{container}", "start": 0.6})
+    assert [frame[0] > 128 for frame in frames_of(studio)].index(True) == 35

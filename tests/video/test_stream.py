@@ -68,3 +68,7 @@ def test_a_job_that_waits_on_a_stream_is_told_that_it_will_not_end(studio, nvenc
     studio.start(slots={"nvenc": 1}).cli("stream", "--name", "channel", "--", *LIVE, "-f", "null", "-")
     refusal = studio.request("POST", "/v1/leases", {"name": "x", "memory": 0, "slots": {"nvenc": 1}})
     assert "stopping channel would" in refusal.body["detail"]
+
+
+def test_a_stream_that_would_overwrite_its_own_recording_is_refused(studio):
+    assert "-f segment -strftime 1" in studio.start().cli("stream", "--", *LIVE, "recording.mkv").stderr

@@ -19,6 +19,12 @@ def translated(line):
 
 # Each runs on the real ffmpeg: the command, then each video stream's codec, width and pixel format, then x264's settings.
 SHAPES = [
+    ("-i in.mp4 -map 0 -map 0:v -c copy -c:v:0 h264_nvenc -cq:v:0 29", "h264 1280 yuv420p, h264 1280 yuv420p", ""),
+    ("-i in.mp4 -vf scale_cuda=-1:150 -c:v h264_nvenc -profile:v high -rc constqp -qp 0", "h264 266 yuv420p", "qp=0"),
+    ("-i in.mp4 -vf scale=321:181,format=rgb24 -c:v hevc_nvenc -tune ll -bf 2 -level 150 -qp 25", "hevc 320 yuv420p", ""),
+    ("-i in.mp4 -s 320x180 -c:v hevc_nvenc -profile:v main -pix_fmt p010le", "hevc 320 yuv420p10le", ""),
+    ("-i in.mp4 -s 320x180 -c:v av1_nvenc -b:v 1M -qmin 20 -qmax 120", "av1 320 yuv420p", ""),
+    ("-i in.mp4 -c:0 h264_nvenc -preset:v:0 p5 -cq 27 -bf 1 -pass 2 -profile:v high -pix_fmt yuv444p", "h264 1280 yuv444p", "crf=27.0 bframes=1"),
     ("-i in.mp4 -c:v h264_nvenc -preset llhq -rc cbr_ld_hq -b:v 1.5M -2pass 0", "h264 1280 yuv420p", "rc=cbr vbv_bufsize=3000"),
     ("-i in.mp4 -c:v h264_nvenc -rc:v vbr_hq -cq:v 19 -b:v 2M -maxrate:v 5M -profile:v high", "h264 1280 yuv420p", "crf=19.0 vbv_maxrate=5000"),
     ("-i in.mp4 -vf format=rgb24 -c:v h264_nvenc -level 4.1 -coder cavlc -no-scenecut 1", "h264 1280 yuv420p", "cabac=0 scenecut=0"),
@@ -62,6 +68,19 @@ def test_translations_run_and_keep_their_meaning(clip, tmp_path, line, streams, 
     assert not settings or set(settings.split()) <= set(x264_settings(output))
 
 
+def test_jellyfins_tone_mapping_runs_on_the_cpu(clip):
+    if b" zscale " not in subprocess.check_output(["ffmpeg", "-v", "error", "-filters"]):
+        pytest.skip("this ffmpeg was built without zscale")
+    hdr = "setparams=color_primaries=bt2020:color_trc=smpte2084:colorspace=bt2020nc"
+    line = f"-i {clip} -vf {hdr},tonemap_cuda=format=yuv420p:p=bt709:tonemap=bt2390:peak=100 -t 0.1 -f null -"
+    assert subprocess.run(["ffmpeg", "-v", "error", *translated(line).arguments.words()]).returncode == 0
+
+
+def test_autorotate_is_read_as_old_and_new_versions_write_it():
+    for line in ("-autorotate 0 -i a b", "-autorotate -i a b"):
+        assert [file.url for file in parse_arguments(line.split()).files] == ["a", "b"]
+
+
 def test_what_has_no_counterpart_is_reported():
     line = "-hwaccel cuda -i a -vf scale_cuda=1:1:interp_algo=4 -c:v h264_nvenc -spatial-aq 1 -preset p5 -b:a 9k b"
     assert sorted(translated(line).dropped) == ["-hwaccel cuda", "-spatial-aq 1", "scale_cuda's interp_algo=4"]
@@ -102,6 +121,7 @@ def test_any_command_line_is_read_whole_and_left_alone_unless_it_needs_nvidia(wo
     ("printed", "cause"),
     [
         ("Unknown encoder 'av1_nvenc'", "not_built_in"),
+        ("Error parsing filterchain 'scale_npp=160:90' around:", "not_built_in"),
         ("Unknown encoder 'libfoo'", "other"),
         (
             "Cannot load libnvidia-encode.so.1\nThe minimum required Nvidia driver for nvenc is 550 or newer",
@@ -126,6 +146,7 @@ def test_failures_are_classified_by_their_first_cause(printed, cause):
         "srt://host:9000?streamid=publish:s3cretkey&latency=9",
         "-i rtsp://admin:s3cretkey@camera/main out.mp4",
         "-f tee '[f=flv]rtmps://a/app/s3cretkey|[f=flv]rtmp://b/app/s3cretkey'",
+        "-f tee [f=flv:rtmp_playpath=s3cretkey]rtmp://host/app",
         "-rtmp_playpath s3cretkey rtmp://host/app",
         "-headers 'Authorization: Bearer s3cretkey' https://host",
     ],
