@@ -11,7 +11,7 @@ from hostd.client import Client
 from hostd.core.encodes import ATTEMPTS_KEPT, Attempt, Encode
 from hostd.driver.attached import await_admission, record
 from hostd.driver.messages import say
-from hostd.errors import DaemonUnreachableError, HostdError
+from hostd.errors import HostdError, InvalidRequestError
 from hostd.runner.folder import JobFolder, Launch, Result
 from hostd.runner.spool import Spool
 from hostd.runner.wrapper import exit_like
@@ -41,8 +41,8 @@ class Ticket:
             job_id = job["id"]
             await_admission(client, job, _PATIENCE_S if without_daemon else math.inf)
             return cls(state, job_id, JobFolder(state.job(job_id)).read_launch())
-        except DaemonUnreachableError:
-            if without_daemon is None:
+        except HostdError as error:
+            if without_daemon is None or isinstance(error, InvalidRequestError):
                 raise
             return cls(state, job_id, without_daemon)
 

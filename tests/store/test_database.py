@@ -7,6 +7,7 @@ from hostd.core.claims import Claim, Rank
 from hostd.core.jobs import Job, Outcome, Peak, State, Work
 from hostd.errors import HostdError
 from hostd.store.database import Store
+from tests.support.box import DATA
 
 
 def add(store, outcome, peak):
@@ -38,3 +39,14 @@ def test_a_damaged_file_is_named_and_left_alone(tmp_path):
     with pytest.raises(HostdError, match=r"db: file is not a database.*move it away"):
         Store(tmp_path / "db")
     assert (tmp_path / "db").read_text() == "not a database" * 99
+
+
+def test_a_version_1_database_opens_whole(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "db")) as database:
+        database.executescript((DATA / "schema-1.sql").read_text())
+    store = Store(tmp_path / "db")
+    [running, queued], [lease] = store.unfinished_jobs(), store.leases()
+    assert (running.work.encode.encoder, running.attempts[0].cause, running.peak) == ("libx264", "no_driver", Peak(7))
+    assert (queued.work.claim, queued.work.environment) == (Claim(1, 2, {"gpu": 1}, (0,)), {"A": "b"})
+    assert (lease.id, lease.process, lease.container.id) == (running.lease_id, running.wrapper, "3f")
+    assert lease.grant.amounts - lease.baseline.usage.amounts == {"host": 4, "cpu_encode": 1}
