@@ -73,6 +73,11 @@ def lineage(lease: Lease, leases: Mapping[str, Lease]) -> Iterator[Lease]:
         yield from lineage(leases[lease.parent_id], leases)
 
 
+def outermost(lease: Lease, leases: Mapping[str, Lease]) -> Lease:
+    *_, last = lineage(lease, leases)
+    return last
+
+
 def families(leases: Mapping[str, Lease]) -> list[list[Lease]]:
     """Group the leases whose memory cannot be told apart: nested ones, and those of one process.
 
@@ -80,8 +85,8 @@ def families(leases: Mapping[str, Lease]) -> list[list[Lease]]:
     """
     by_holder: dict[ProcessId | str, list[Lease]] = {}
     for lease in sorted(leases.values(), key=lambda lease: lease.granted_at):
-        *_, outermost = lineage(lease, leases)
-        by_holder.setdefault(outermost.process or outermost.id, []).append(lease)
+        root = outermost(lease, leases)
+        by_holder.setdefault(root.process or root.id, []).append(lease)
     return list(by_holder.values())
 
 

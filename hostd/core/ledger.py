@@ -15,7 +15,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from hostd.core.claims import Amounts
-from hostd.core.leases import Lease, families, lineage
+from hostd.core.leases import Lease, families, lineage, outermost
 from hostd.core.units import MIB
 
 # The shell or interpreter that makes a nested claim must not stop it from drawing on the whole enclosing lease.
@@ -162,8 +162,8 @@ class Ledger:
         """One process's growth counts once, newest lease first, and for no lease that was granted after it."""
         granted: dict[str, Amounts] = {}
         for lease in family:
-            *_, outermost = lineage(lease, self.leases)
-            granted.setdefault(outermost.id, Counter()).update(lease.grant.amounts - lease.grant.drawn)
+            root = outermost(lease, self.leases)
+            granted.setdefault(root.id, Counter()).update(lease.grant.amounts - lease.grant.drawn)
         credited: Amounts = Counter()
         for lease_id, amounts in reversed(granted.items()):
             credited += amounts & (self.used_by(self.leases[lease_id]) - credited)

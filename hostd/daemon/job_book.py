@@ -103,7 +103,8 @@ class JobBook:
         self._save_without_lease(job)
         del self.unfinished[job.id]
         self.folder(job).tidy()
-        said = [job.outcome, views.job(job)["encoder"], views.job(job)["detail"]]
+        view = views.job(job)
+        said = [view["outcome"], view["encoder"], view["detail"]]
         _log.info("job %s (%s) %s", job.id, job.name, "; ".join(filter(None, said)))
 
     def note_use(self, ledger: Ledger, *, is_gpu_hidden: bool) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hostd.core.claims import HOST, Amounts, Claim, Grant, Rank, Slot
-from hostd.core.leases import Lease, lineage
+from hostd.core.leases import Lease, outermost
 from hostd.core.ledger import Ledger, total
 from hostd.core.reasons import Behind, Reason
 from hostd.planner.placement import placements
@@ -46,8 +46,7 @@ def plan(snapshot: Snapshot) -> dict[str, Decision]:
     drawn_by_family: dict[str, Amounts] = {}
     for waiter in waiters:
         if parent := ledger.leases.get(waiter.parent_id or ""):
-            *_, outermost = lineage(parent, ledger.leases)
-            drawn = drawn_by_family.setdefault(outermost.id, Counter())
+            drawn = drawn_by_family.setdefault(outermost(parent, ledger.leases).id, Counter())
             decisions[waiter.key] = decision = _decide_nested(waiter.claim, parent, drawn, ledger, room)
             if isinstance(decision, Grant):
                 room.take(decision)

@@ -153,11 +153,15 @@ def _with_chain_after_input(arguments: Arguments, index: int, chain: str) -> Arg
         is_fed = is_mapped or (not maps and not has_complex_graph and index == 0)
         if not is_fed or [each.value for each in _video_codecs(file)][-1:] == ["copy"]:
             return file
-        own = [each for each in file.options if each.name == "filter" and not _OTHER_MEDIA.match(each.stream)]
+        own = _video_filters(file)
         graphs = [replace(each, value=f"{chain},{each.value}") for each in own] or [Option("-vf", chain)]
         return file.with_options([*(each for each in file.options if each not in own), *graphs])
 
     return changed.with_outputs(in_own_graph)
+
+
+def _video_filters(file: File) -> list[Option]:
+    return [each for each in file.options if each.name == "filter" and not _OTHER_MEDIA.match(each.stream)]
 
 
 def _video_codecs(file: File) -> list[Option]:
@@ -210,7 +214,7 @@ def _output_to_cpu(file: File, complex_graphs: str, dropped: list[str]) -> File:
 def _with_encodable_frames(file: File, stream: str, filters_set_format: bool, has_complex_graph: bool) -> File:
     """NVENC takes odd sizes and RGB. CPU encoders refuse the first, and make 4:4:4 of the second."""
     chain = _EVEN_SIDES if filters_set_format or file.value("pix_fmt") else f"{_EVEN_SIDES},format=yuv420p|yuv420p10le"
-    own = [each for each in file.options if each.name == "filter" and not _OTHER_MEDIA.match(each.stream)]
+    own = _video_filters(file)
     if own:
         return file.with_options(
             replace(each, value=f"{each.value},{chain}") if each in own else each for each in file.options
