@@ -19,6 +19,10 @@ need() {
     fi
 }
 
+need_micromamba() {
+    command -v micromamba >/dev/null || { echo "Install micromamba first: it fetches $1 from conda-forge." >&2; exit 1; }
+}
+
 # install_into VENV PIP_ARGUMENTS... installs at the versions in the lock file.
 install_into() {
     [[ -x $1/bin/pip ]] || "$PYTHON" -m venv "$1"
