@@ -135,6 +135,28 @@ class Client:
                     raise
                 time.sleep(_RECONNECT_S)
 
+    def plan(self) -> replies.Plan:
+        """Return when each job is expected to run over the next 24 hours."""
+        return cast(replies.Plan, self._transport.call("GET", "/v1/plan"))
+
+    def presets(self) -> replies.Presets:
+        return cast(replies.Presets, self._transport.call("GET", "/v1/presets"))
+
+    def run_preset(self, name: str, params: Mapping[str, Any] | None = None) -> replies.Job:
+        return self._create_job(preset=name, params=dict(params or {}))
+
+    def tokens(self) -> replies.Tokens:
+        return cast(replies.Tokens, self._transport.call("GET", "/v1/tokens"))
+
+    def create_token(self, name: str, *, read_only: bool = False) -> replies.NewToken:
+        """Make a named token. Its secret is in this reply, and cannot be shown again."""
+        return cast(
+            replies.NewToken, self._transport.call("POST", "/v1/tokens", {"name": name, "read_only": read_only})
+        )
+
+    def revoke_token(self, name: str) -> None:
+        self._transport.call("DELETE", _path("tokens", name))
+
     def events(self) -> Iterator[replies.Event]:
         """Yield each change to a job, lease or service, for as long as the connection lasts."""
         return self._events()

@@ -83,6 +83,10 @@ class Notice(TypedDict):
     message: str
 
 
+class Health(TypedDict):
+    status: str
+
+
 class Status(TypedDict):
     version: str
     listen: str | None
@@ -143,6 +147,91 @@ class Job(TypedDict):
 class JobPage(TypedDict):
     jobs: list[Job]
     next_before: str | None
+
+
+class PlannedJob(TypedDict):
+    id: str
+    name: str
+    state: str
+    memory_bytes: int
+    gpu_memory_bytes: int
+    start_at: float | None  # None if it finds no place within the horizon
+    end_at: float | None
+    deadline_at: float | None
+    will_miss_deadline: bool
+
+
+class PlannedLoan(TypedDict):
+    service: str
+    start_at: float
+    end_at: float
+
+
+class Plan(TypedDict):
+    made_at: float
+    horizon_s: float
+    jobs: list[PlannedJob]
+    loans: list[PlannedLoan]
+
+
+class Parameter(TypedDict):
+    name: str
+    type: Literal["integer", "number", "boolean", "text", "choice"]
+    description: str | None
+    required: bool
+    default: str | float | bool | None
+    choices: list[str] | None
+    minimum: float | None
+    maximum: float | None
+
+
+class Preset(TypedDict):
+    name: str
+    kind: str
+    description: str | None
+    params: list[Parameter]
+
+
+class Schedule(TypedDict):
+    name: str
+    preset: str
+    cron: str
+    next_run_at: float | None
+    last_run_at: float | None
+    last_job_id: str | None
+    detail: str | None
+
+
+class Presets(TypedDict):
+    presets: list[Preset]
+    schedules: list[Schedule]
+
+
+class Token(TypedDict):
+    name: str
+    read_only: bool
+    created_at: float | None
+
+
+class NewToken(Token):
+    token: str
+
+
+class Tokens(TypedDict):
+    tokens: list[Token]
+
+
+class MemorySample(TypedDict):
+    at: float
+    available_bytes: int | None
+    grantable_bytes: int | None
+    promised_bytes: int
+    services_bytes: int
+    leases_bytes: int
+
+
+class History(TypedDict):
+    samples: list[MemorySample]
 
 
 class Event(TypedDict):

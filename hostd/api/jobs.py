@@ -9,8 +9,9 @@ from pydantic import Field
 
 from hostd import replies
 from hostd._validation import Model
-from hostd.api.access import caller_pid, is_on_socket, live_process, require_socket
+from hostd.api.access import Access, caller_pid, is_on_socket, live_process, require_socket
 from hostd.api.bodies import json_object, validated
+from hostd.api.route import Route
 from hostd.core.encodes import Attempt
 from hostd.core.jobs import Job, State
 from hostd.daemon import views
@@ -47,6 +48,19 @@ class JobRoutes:
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
 
+    def routes(self) -> list[Route]:
+        one, job = "/v1/jobs/{id}", replies.Job
+        requests = tuple(kind.request_model for kind in KINDS.values())
+        return [
+            Route("POST", "/v1/jobs", self.submit, Access.TOKEN, "Queue a job", job, requests, status=201),
+            Route("GET", "/v1/jobs", self.newest, Access.TOKEN, "List jobs", replies.JobPage, query=ListQuery),
+            Route("GET", one, self.show, Access.TOKEN, "Show a job", job),
+            Route("DELETE", one, self.cancel, Access.TOKEN, "Cancel a job", job),
+            Route("GET", f"{one}/log", self.log, Access.TOKEN, "Read a job's output", "text/plain", query=LogQuery),
+            Route("POST", f"{one}/attempts", self.report_attempts, Access.SOCKET, "Internal", job, (AttemptsReport,)),
+            Route("POST", f"{one}/progress", self.report_progress, Access.SOCKET, "Internal", job, (ProgressReport,)),
+        ]
+
     async def submit(self, request: web.Request) -> web.Response:
         if not is_on_socket(request) and not await _names_only_a_preset(request):
             require_socket(request, "run a command of its own")
@@ -70,7 +84,7 @@ class JobRoutes:
         self._coordinator.jobs.note_progress(job, report.progress, report.on_air)
         return web.json_response(views.job(job))
 
-    async def list(self, request: web.Request) -> web.Response:
+    async def newest(self, request: web.Request) -> web.Response:
         query = validated(ListQuery, request.query)
         jobs = self._coordinator.jobs.newest(query.limit + 1, query.before, query.state)
         page = jobs[: query.limit]

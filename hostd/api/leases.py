@@ -6,9 +6,11 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import Field, StrictBool
 
+from hostd import replies
 from hostd._validation import ContainerName, Duration, Model, Name, Priority, Size, Slots
-from hostd.api.access import caller_pid, live_process, require_socket
+from hostd.api.access import Access, caller_pid, live_process, require_socket
 from hostd.api.bodies import json_object, validated
+from hostd.api.route import Route
 from hostd.core.claims import DEFAULT_PRIORITY, Claim, Slot
 from hostd.core.leases import Lease
 from hostd.daemon import views
@@ -41,6 +43,14 @@ class RenewalRequest(Model):
 class LeaseRoutes:
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
+
+    def routes(self) -> list[Route]:
+        one, lease = "/v1/leases/{id}", replies.Lease
+        return [
+            Route("POST", "/v1/leases", self.acquire, Access.TOKEN, "Take a lease", lease, (LeaseRequest,), status=201),
+            Route("POST", f"{one}/renew", self.renew, Access.TOKEN, "Renew a lease", lease, (RenewalRequest,)),
+            Route("DELETE", one, self.release, Access.TOKEN, "Release a lease", status=204),
+        ]
 
     async def acquire(self, request: web.Request) -> web.Response:
         body = await json_object(request)

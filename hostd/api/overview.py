@@ -6,8 +6,11 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from hostd import replies
 from hostd._validation import Model
+from hostd.api.access import Access
 from hostd.api.bodies import validated
+from hostd.api.route import Route
 from hostd.daemon import views
 from hostd.daemon.coordinator import Coordinator
 from hostd.daemon.status import status
@@ -26,10 +29,19 @@ class OverviewRoutes:
         self._coordinator = coordinator
         self.listen: str | None = None
 
+    def routes(self) -> list[Route]:
+        return [
+            Route("GET", "/healthz", self.health, Access.ANYONE, "Say that the daemon is alive", replies.Health),
+            Route("GET", "/v1/status", self.status, Access.TOKEN, "Show who holds the memory", replies.Status),
+            Route(
+                "GET", "/v1/events", self.events, Access.TOKEN, "Follow changes", "text/event-stream", query=EventsQuery
+            ),
+        ]
+
     async def health(self, request: web.Request) -> web.Response:
         if not self._coordinator.is_alive:
             raise DaemonUnreachableError("the coordinator has stalled; restart hostd")
-        return web.json_response({"status": "ok"})
+        return web.json_response(replies.Health(status="ok"))
 
     async def status(self, request: web.Request) -> web.Response:
         await self._coordinator.freshen(with_services=True)

@@ -9,11 +9,15 @@ from contextlib import closing
 from aiohttp import web
 
 from hostd._paths import StateDir
-from hostd.api.access import Access, Handler, guard
+from hostd.api.access import guard
+from hostd.api.controls import ControlRoutes
 from hostd.api.jobs import JobRoutes
 from hostd.api.leases import LeaseRoutes
+from hostd.api.models import ModelRoutes
 from hostd.api.overview import OverviewRoutes
+from hostd.api.presets import PresetRoutes
 from hostd.api.problems import as_problems
+from hostd.api.route import Route
 from hostd.config import Config
 from hostd.core.claims import HOST
 from hostd.core.units import MIB, format_size
@@ -49,30 +53,22 @@ def serve(config: Config, state: StateDir) -> None:
     _log.info("stopped")
 
 
-def _routes(coordinator: Coordinator, overview: OverviewRoutes) -> list[tuple[str, str, Handler, Access]]:
-    leases, jobs = LeaseRoutes(coordinator), JobRoutes(coordinator)
+def _routes(coordinator: Coordinator, overview: OverviewRoutes) -> list[Route]:
     return [
-        ("GET", "/healthz", overview.health, Access.ANYONE),
-        ("GET", "/v1/status", overview.status, Access.TOKEN),
-        ("GET", "/v1/events", overview.events, Access.TOKEN),
-        ("POST", "/v1/leases", leases.acquire, Access.TOKEN),
-        ("POST", "/v1/leases/{id}/renew", leases.renew, Access.TOKEN),
-        ("DELETE", "/v1/leases/{id}", leases.release, Access.TOKEN),
-        ("POST", "/v1/jobs", jobs.submit, Access.TOKEN),
-        ("GET", "/v1/jobs", jobs.list, Access.TOKEN),
-        ("GET", "/v1/jobs/{id}", jobs.show, Access.TOKEN),
-        ("DELETE", "/v1/jobs/{id}", jobs.cancel, Access.TOKEN),
-        ("GET", "/v1/jobs/{id}/log", jobs.log, Access.TOKEN),
-        ("POST", "/v1/jobs/{id}/attempts", jobs.report_attempts, Access.SOCKET),
-        ("POST", "/v1/jobs/{id}/progress", jobs.report_progress, Access.SOCKET),
+        *overview.routes(),
+        *LeaseRoutes(coordinator).routes(),
+        *JobRoutes(coordinator).routes(),
+        *ModelRoutes(coordinator).routes(),
+        *ControlRoutes(coordinator).routes(),
+        *PresetRoutes(coordinator).routes(),
     ]
 
 
 def _application(coordinator: Coordinator, overview: OverviewRoutes, token: str) -> web.Application:
     routes = _routes(coordinator, overview)
-    access = {handler: level for _, _, handler, level in routes}
+    access = {route.handler: route.access for route in routes}
     application = web.Application(middlewares=[as_problems, guard(token, access)], client_max_size=_LARGEST_BODY_BYTES)
-    application.add_routes(web.route(method, path, handler) for method, path, handler, _ in routes)
+    application.add_routes(web.route(route.method, route.path, route.handler) for route in routes)
     return application
 
 

@@ -1,4 +1,4 @@
-"""The commands about the daemon itself: `serve`, `setup` and `token`."""
+"""The commands about the daemon itself: `serve` and `setup`."""
 
 import logging
 import os
@@ -60,11 +60,4 @@ def setup(for_user: bool, no_start: bool, dry_run: bool, yes: bool, config_path:
     print("\nDone." if no_start else "\nDone. Try 'hostd status'.")
 
 
-@click.command()
-def token() -> None:
-    """Print the token for the TCP API."""
-    path = StateDir.find().token
-    try:
-        print(path.read_text().strip())
-    except OSError as error:
-        raise HostdError(f"cannot read {path}: {error.strerror}; 'hostd serve' creates it when it first runs") from None
+COMMANDS = (serve, setup)

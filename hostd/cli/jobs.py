@@ -160,3 +160,6 @@ def _peak(job: replies.Job) -> str:
 
 def _time(job: replies.Job) -> str:
     return format_duration((job["finished_at"] or time.time()) - job["started_at"]) if job["started_at"] else ""
+
+
+COMMANDS = (jobs, show, logs, why, wait, cancel)

@@ -18,3 +18,6 @@ def status(as_json: bool) -> None:
         from hostd.cli.drawing import print_status
 
         print_status(reply)
+
+
+COMMANDS = (status,)

@@ -87,3 +87,6 @@ def stream(arguments: tuple[str, ...], **terms: Any) -> None:
     print(job["id"])
     waits = f"it waits: {job['reason']['message']}. " if job["reason"] else ""
     say(f"{waits}'hostd logs -f {job['id']}' follows the stream, and 'hostd cancel {job['id']}' ends it")
+
+
+COMMANDS = (render, stream)

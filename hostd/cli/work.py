@@ -102,3 +102,6 @@ def _visible_cards(client: Client) -> list[int]:
     devices = client.status()["devices"] if uuids else []
     by_uuid = [device["index"] for device in devices if (device["uuid"] or "").startswith(uuids)]
     return [int(card) for card in chosen if card.isdecimal()] + by_uuid
+
+
+COMMANDS = (run, submit)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from hostd.config import ServiceConfig
+from hostd.config.services import ServiceConfig
 from hostd.core.leases import Container, Lease, ProcessId, Usage, families
 from hostd.machine.gpus import GpuProbe, GpuReading
 from hostd.machine.meminfo import Meminfo, read_meminfo

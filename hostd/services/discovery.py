@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import PurePath
 from urllib.parse import urlsplit
 
-from hostd.config import ServiceConfig
+from hostd.config.services import ServiceConfig
 from hostd.core.leases import Container
 from hostd.machine import network
 from hostd.machine.processes import Process, ProcessTable

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hostd.config import ServiceConfig
+from hostd.config.services import ServiceConfig
 from hostd.core.claims import HOST, Amounts
 from hostd.core.leases import Usage
 from hostd.core.ledger import Pool, ServiceHolding

@@ -1,4 +1,5 @@
 import json
+import re
 import stat
 from contextlib import closing
 from itertools import islice
@@ -6,6 +7,7 @@ from itertools import islice
 import pytest
 
 from hostd import Client, ConflictError, ForbiddenError, UnauthorizedError
+from hostd.api.overview import OverviewRoutes
 from hostd.api.server import _routes
 from tests.support.box import until
 
@@ -18,15 +20,10 @@ def token(box):
 
 
 def test_over_tcp_every_route_but_health_needs_the_token(box, token):
-    routes = [(method, path.replace("{id}", "1")) for method, path, _, _ in _routes(None, _Anything())]
+    routes = [(each.method, re.sub(r"{\w+}", "1", each.path)) for each in _routes(None, OverviewRoutes(None))]
     for wrong in (None, "wrong", token[:-1], "é"):
         answers = {route: box.request(*route, over_tcp=True, token=wrong).status for route in [*routes, ("GET", "/x")]}
         assert {route: status for route, status in answers.items() if status != 401} == {("GET", "/healthz"): 200}
-
-
-class _Anything:
-    def __getattr__(self, name):
-        return name
 
 
 def test_a_token_may_not_bring_a_command_process_or_container_even_a_malformed_one(box, token):

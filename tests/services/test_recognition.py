@@ -1,6 +1,6 @@
 import pytest
 
-from hostd.config import ServiceConfig
+from hostd.config.services import ServiceConfig
 from hostd.core.leases import ProcessId
 from hostd.machine.processes import Process, ProcessTable
 from hostd.services import vllm

@@ -1,35 +1,16 @@
 """The config file. Every key is optional, and config.yaml describes each one."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from hostd._validation import ANY_CASE, ContainerName, Duration, Model, Name, Size
+from hostd._validation import Duration, Model, Name, Size
 from hostd._yaml_file import read_model
+from hostd.config.addresses import Address, Listen
+from hostd.config.services import ServiceConfig
+from hostd.config.storage import StorageConfig
 from hostd.core.units import GIB
-
-
-class _Address(NamedTuple):
-    host: str
-    port: int
-
-
-def _parse_listen(value: object) -> _Address | None:
-    if str(value).lower() in ("off", "false", "no"):
-        return None
-    host, _, port = str(value).rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65535:
-        raise ValueError(f"{value!r} is not an address; write HOST:PORT, such as 127.0.0.1:7411, or off")
-    return _Address(host.strip("[]"), int(port))
-
-
-def _check_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError(f"{url!r} is not a URL; write it like http://127.0.0.1:8000")
-    return url.rstrip("/").removesuffix("/v1")  # OpenAI clients' base URLs end in /v1, and get pasted here
 
 
 def _check_empty(section: dict[str, Any]) -> dict[str, Any]:
@@ -65,22 +46,14 @@ class SlotsConfig(Model):
     cpu_encode: Annotated[_SlotCount, Field(ge=1)] = 2  # the fallback must always be able to run
 
 
-class ServiceConfig(Model):
-    kind: Annotated[Literal["vllm", "ollama", "llamacpp", "comfyui"], ANY_CASE]
-    url: Annotated[str, AfterValidator(_check_url)]
-    container: ContainerName | None = None
-    memory: Size | None = None
-    start_peak: Size | None = None
-    start_timeout: Duration | None = None
-
-
 class Config(Model):
-    listen: Annotated[_Address | None, BeforeValidator(_parse_listen)] = _Address("127.0.0.1", 7411)
+    listen: Listen = Address("127.0.0.1", 7411)
     memory: MemoryConfig = MemoryConfig()
     slots: SlotsConfig = SlotsConfig()
     ffmpeg: str = Field(default="ffmpeg", min_length=1)
     start_timeout: Duration = 20 * 60
     stop_timeout: Duration = 10
+    storage: StorageConfig = StorageConfig()
     services: dict[Name, ServiceConfig] = Field(default_factory=dict)
     presets: _Reserved = Field(default_factory=dict)
     schedules: _Reserved = Field(default_factory=dict)

@@ -1,0 +1,5 @@
+"""The commands about models: `fit`, `load` and `tune`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,5 @@
+"""`hostd plan` and `hostd simulate`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,5 @@
+"""The commands about presets and schedules."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,7 @@
+"""The config's `storage`."""
+
+from hostd._validation import Model
+
+
+class StorageConfig(Model):
+    pass
