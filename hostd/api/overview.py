@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from aiohttp import web
 
@@ -13,7 +13,9 @@ from hostd.api.bodies import validated
 from hostd.api.route import Route
 from hostd.daemon import views
 from hostd.daemon.coordinator import Coordinator
+from hostd.daemon.events import Listener
 from hostd.daemon.status import status
+from hostd.daemon.status_feed import StatusFeed
 from hostd.errors import DaemonUnreachableError
 from hostd.replies import Event
 
@@ -22,12 +24,14 @@ _KEEP_ALIVE_S = 15.0
 
 class EventsQuery(Model):
     job: str | None = None
+    status: bool = False
 
 
 class OverviewRoutes:
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
         self.listen: str | None = None
+        self.feed = StatusFeed(coordinator.events, lambda: status(coordinator, self.listen))
 
     def routes(self) -> list[Route]:
         return [
@@ -48,22 +52,26 @@ class OverviewRoutes:
         return web.json_response(status(self._coordinator, self.listen))
 
     async def events(self, request: web.Request) -> web.StreamResponse:
-        job_id = validated(EventsQuery, request.query).job
-        job = self._coordinator.jobs.get(job_id) if job_id else None
+        query = validated(EventsQuery, request.query)
+        job = self._coordinator.jobs.get(query.job) if query.job else None
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-store"})
-        with self._coordinator.events.listen(job.id if job else None) as queue, suppress(ConnectionError):
+        with (
+            self._coordinator.events.listen(job.id if job else None) as listener,
+            self.feed.feeding(listener) if query.status else nullcontext(),
+            suppress(ConnectionError),
+        ):
             if job:  # its present state first, so that a listener misses nothing by coming late
-                queue.put_nowait(Event(type="job", data=dict(views.job(job))))
+                listener.tell(Event(type="job", data=dict(views.job(job))))
             await response.prepare(request)
-            while message := await _next_message(queue):
+            while message := await _next_message(listener):
                 await response.write(message)
         return response
 
 
-async def _next_message(queue: asyncio.Queue[Event | None]) -> bytes | None:
+async def _next_message(listener: Listener) -> bytes | None:
     try:
         async with asyncio.timeout(_KEEP_ALIVE_S):
-            event = await queue.get()
+            event = await listener.next()
     except TimeoutError:
         return b": still here\n\n"
     return f"event: {event['type']}\ndata: {json.dumps(event['data'])}\n\n".encode() if event else None

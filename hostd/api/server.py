@@ -82,6 +82,7 @@ async def _serve(config: Config, state: StateDir, store: Store) -> None:
         tasks.create_task(coordinator.run(), name="coordinator")
         await coordinator.has_started.wait()
         overview = OverviewRoutes(coordinator)
+        tasks.create_task(overview.feed.run(), name="status feed")
         runner = web.AppRunner(
             _application(coordinator, overview, ensure_token(state)),
             access_log=None,

@@ -1,6 +1,7 @@
-"""Telling listeners what changed."""
+"""Telling listeners what changed. Publishing never waits, so a stalled listener slows nobody."""
 
 import asyncio
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -10,29 +11,58 @@ from hostd.replies import Event
 _BACKLOG = 4096
 
 
+class Listener:
+    def __init__(self, job_id: str | None = None) -> None:
+        self._job_id = job_id
+        self._backlog: deque[Event] = deque()
+        self._summary: Event | None = None
+        self._has_news = asyncio.Event()
+        self._is_dropped = False
+
+    def tell(self, event: Event) -> None:
+        if self._is_dropped or (self._job_id and (event["type"], event["data"].get("id")) != ("job", self._job_id)):
+            return
+        self._backlog.append(event)
+        if len(self._backlog) > _BACKLOG:  # ending a stalled listener's stream is honest; skipping events is not
+            self._is_dropped = True
+            self._backlog.clear()
+        self._has_news.set()
+
+    def summarise(self, event: Event) -> None:
+        """Pass on an event that makes the last of its kind worthless, and so takes its place."""
+        self._summary = event
+        self._has_news.set()
+
+    async def next(self) -> Event | None:
+        """Return the next event, or None once the listener has fallen too far behind."""
+        while not self._is_dropped:
+            if self._backlog:
+                return self._backlog.popleft()
+            if self._summary:
+                summary, self._summary = self._summary, None
+                return summary
+            self._has_news.clear()
+            await self._has_news.wait()
+        return None
+
+
 class Events:
     def __init__(self) -> None:
-        self._listeners: dict[asyncio.Queue[Event | None], str | None] = {}
+        self.published_count = 0
+        self._listeners: set[Listener] = set()
 
     def publish(self, event_type: str, data: Mapping[str, Any]) -> None:
-        for queue, job_id in list(self._listeners.items()):
-            if job_id and (event_type, data.get("id")) != ("job", job_id):
-                continue
-            if queue.qsize() < _BACKLOG:
-                queue.put_nowait(Event(type=event_type, data=dict(data)))
-            else:
-                self._drop(queue)  # ending a stalled listener's stream is honest; skipping events is not
+        self.published_count += 1
+        event = Event(type=event_type, data=dict(data))
+        for listener in self._listeners:
+            listener.tell(event)
 
     @contextmanager
-    def listen(self, job_id: str | None = None) -> Iterator[asyncio.Queue[Event | None]]:
-        """Yield a queue of all events, or of one job's. None marks the end."""
-        queue: asyncio.Queue[Event | None] = asyncio.Queue()
-        self._listeners[queue] = job_id
+    def listen(self, job_id: str | None = None) -> Iterator[Listener]:
+        """Yield a listener to all events, or to one job's."""
+        listener = Listener(job_id)
+        self._listeners.add(listener)
         try:
-            yield queue
+            yield listener
         finally:
-            self._listeners.pop(queue, None)
-
-    def _drop(self, queue: asyncio.Queue[Event | None]) -> None:
-        del self._listeners[queue]
-        queue.put_nowait(None)
+            self._listeners.remove(listener)

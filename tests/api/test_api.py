@@ -20,7 +20,10 @@ def token(box):
 
 
 def test_over_tcp_every_route_but_health_needs_the_token(box, token):
-    routes = [(each.method, re.sub(r"{\w+}", "1", each.path)) for each in _routes(None, OverviewRoutes(None))]
+    routes = [
+        (each.method, re.sub(r"{\w+}", "1", each.path))
+        for each in _routes(None, OverviewRoutes.__new__(OverviewRoutes))
+    ]
     for wrong in (None, "wrong", token[:-1], "é"):
         answers = {route: box.request(*route, over_tcp=True, token=wrong).status for route in [*routes, ("GET", "/x")]}
         assert {route: status for route, status in answers.items() if status != 401} == {("GET", "/healthz"): 200}
