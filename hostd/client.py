@@ -135,6 +135,20 @@ class Client:
                     raise
                 time.sleep(_RECONNECT_S)
 
+    def hold(
+        self, memory: int | str, duration: float | str, *, name: str | None = None, wait: float | str = 0
+    ) -> replies.Lease:
+        """Keep memory free for work that hostd does not know of. `release` ends the hold early."""
+        terms = {"memory": memory, "duration": duration, "name": name, "wait": wait}
+        return cast(replies.Lease, self._transport.call("POST", "/v1/holds", terms, may_block=True))
+
+    def pause(self) -> None:
+        """Admit no new job or lease until `resume`. Running work goes on."""
+        self._transport.call("POST", "/v1/pause")
+
+    def resume(self) -> None:
+        self._transport.call("POST", "/v1/resume")
+
     def plan(self) -> replies.Plan:
         """Return when each job is expected to run over the next 24 hours."""
         return cast(replies.Plan, self._transport.call("GET", "/v1/plan"))

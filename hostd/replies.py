@@ -22,6 +22,7 @@ class PoolFigures(TypedDict):
 
 class Memory(PoolFigures):
     kind: str
+    pressure_percent: float | None  # how much of the last ten seconds some process stalled for memory
 
 
 class Pool(PoolFigures):
@@ -87,7 +88,13 @@ class Health(TypedDict):
     status: str
 
 
-class Status(TypedDict):
+class Admissions(TypedDict):
+    paused: bool
+
+
+class Status(Admissions):
+    id: str
+    name: str
     version: str
     listen: str | None
     memory: Memory

@@ -1,7 +1,27 @@
 """The owner's controls: pausing, holding memory, and starting and stopping services."""
 
+from typing import Annotated
+
+from aiohttp import web
+from pydantic import Field
+
+from hostd import replies
+from hostd._validation import Duration, Model, Name, Size
+from hostd.api.access import Access
+from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
+from hostd.core.claims import HIGHEST_PRIORITY, Claim
+from hostd.daemon import views
 from hostd.daemon.coordinator import Coordinator
+from hostd.daemon.lease_desk import Application
+
+
+class HoldRequest(Model):
+    memory: Size
+    gpu_memory: Size = 0
+    duration: Annotated[Duration, Field(gt=0)]
+    name: Name = "hold"
+    wait: Duration = 0
 
 
 class ControlRoutes:
@@ -9,4 +29,29 @@ class ControlRoutes:
         self._coordinator = coordinator
 
     def routes(self) -> list[Route]:
-        return []
+        return [
+            Route("POST", "/v1/pause", self.pause, Access.TOKEN, "Stop admitting work", replies.Admissions),
+            Route("POST", "/v1/resume", self.resume, Access.TOKEN, "Admit work again", replies.Admissions),
+            Route(
+                "POST", "/v1/holds", self.hold, Access.TOKEN, "Keep memory", replies.Lease, (HoldRequest,), status=201
+            ),
+        ]
+
+    async def pause(self, request: web.Request) -> web.Response:
+        return await self._switch_pause(on=True)
+
+    async def resume(self, request: web.Request) -> web.Response:
+        return await self._switch_pause(on=False)
+
+    async def hold(self, request: web.Request) -> web.Response:
+        asked = validated(HoldRequest, await json_object(request))
+        claim = Claim(asked.memory, asked.gpu_memory)
+        application = Application(
+            asked.name, claim, HIGHEST_PRIORITY, wait_s=asked.wait, ttl_s=asked.duration, is_hold=True
+        )
+        return web.json_response(views.lease(await self._coordinator.lease_desk.acquire(application), None), status=201)
+
+    async def _switch_pause(self, *, on: bool) -> web.Response:
+        self._coordinator.pause.switch(on=on)
+        await self._coordinator.freshen()
+        return web.json_response(replies.Admissions(paused=on))

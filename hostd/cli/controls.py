@@ -1,5 +1,48 @@
-"""The owner's controls: `service`, `hold`, `pause` and `resume`."""
+"""The owner's overrides: `hold`, `release`, `pause` and `resume`."""
 
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from hostd.cli import options
+from hostd.cli.output import print_json
+from hostd.client import Client
+from hostd.core.units import format_duration, format_size
+from hostd.driver.messages import say
+
+
+@click.command()
+@click.argument("memory_bytes", metavar="SIZE", type=options.size)
+@click.option("--for", "duration_s", type=options.duration, default="1h", show_default=True, help="How long.")
+@click.option("--wait", "wait_s", type=options.duration, default="0", help="Wait this long for it, if it is not free.")
+@click.option("--name", help="What to call it in 'hostd status'.")
+@options.as_json
+def hold(memory_bytes: int, duration_s: float, wait_s: float, name: str | None, as_json: bool) -> None:
+    """Keep SIZE of memory for work that you start by hand, and print the lease's id."""
+    lease = Client().hold(memory_bytes, duration_s, name=name, wait=wait_s)
+    if as_json:
+        print_json(lease)
+        return
+    print(lease["id"])
+    say(f"holding {format_size(memory_bytes)} for {format_duration(duration_s)}; 'hostd release {lease['id']}' ends it")
+
+
+@click.command()
+@click.argument("lease_id", metavar="LEASE")
+def release(lease_id: str) -> None:
+    """End a hold, or any other lease that is not a job's."""
+    Client().release(lease_id)
+
+
+@click.command()
+def pause() -> None:
+    """Admit no new job or lease. Running work goes on."""
+    Client().pause()
+    say("paused; 'hostd resume' admits work again")
+
+
+@click.command()
+def resume() -> None:
+    """Admit work again after 'hostd pause'."""
+    Client().resume()
+
+
+COMMANDS = (hold, release, pause, resume)

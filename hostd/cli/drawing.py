@@ -55,6 +55,8 @@ def print_status(status: replies.Status) -> None:
         _console.print()
     slots = ", ".join(f"{slot['name']} {slot['taken']}/{slot['total']}" for slot in status["slots"])
     _console.print(f"jobs: {status['jobs_running']} running, {status['jobs_queued']} queued    slots: {slots}")
+    if status["paused"]:
+        _console.print(Text.assemble(("paused: ", "bold yellow"), "nothing new starts until 'hostd resume'"))
     for warning in status["warnings"]:
         _console.print(Text.assemble(("warning: ", "bold yellow"), printable(warning["message"])))
 

@@ -9,6 +9,7 @@ Amounts = Counter[str]
 
 HOST = "host"
 DEFAULT_PRIORITY = 5
+HIGHEST_PRIORITY = 10
 
 
 class Slot(StrEnum):

@@ -119,6 +119,14 @@ class Suspended(Reason):
 
 
 @dataclass(frozen=True)
+class Paused(Reason):
+    code = "paused"
+
+    def __str__(self) -> str:
+        return "admissions are paused; 'hostd resume' starts them again"
+
+
+@dataclass(frozen=True)
 class TooLarge(Reason):
     code = "too_large"
     is_final = True

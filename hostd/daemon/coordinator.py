@@ -7,6 +7,7 @@ ledger and acting on the plan. So no memory is granted twice. Claims that arrive
 import asyncio
 import copy
 import logging
+import secrets
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -21,6 +22,7 @@ from hostd.daemon.job_book import JobBook
 from hostd.daemon.job_desk import JobDesk
 from hostd.daemon.lease_book import LeaseBook
 from hostd.daemon.lease_desk import LeaseDesk
+from hostd.daemon.pause import Pause
 from hostd.daemon.spooled import take_in_spooled
 from hostd.daemon.supervisor import Supervisor
 from hostd.daemon.survey import Reading, Subjects, Surveyor
@@ -44,17 +46,30 @@ _DEAD_AFTER_S = 30.0
 _GPU_HIDDEN_AFTER_S = 5.0
 
 
+def _box_id(store: Store) -> str:
+    """Return what tells this box from others, whatever its address and name become."""
+    known = store.note("box id", str)
+    if known is None:
+        store.save_note("box id", known := secrets.token_hex(16))
+    return known
+
+
 class Coordinator:
     def __init__(self, config: Config, state: StateDir, store: Store, tasks: asyncio.TaskGroup) -> None:
         self.config = config
+        self.state = state
+        self.store = store
+        self.tasks = tasks
+        self.box_id = _box_id(store)
+        self.pause = Pause(store, self.wake)
         self.reading = Reading(replace(read_meminfo(), available_bytes=None), GpuReading())
         self.events = Events()
         self.watch = ServiceWatch(config, self.wake)
         self.leases = LeaseBook(store, self.events, self.wake)
         self.jobs = JobBook(state, store, self.leases, self.events)
         self.supervisor = Supervisor(state, self.jobs, self.leases, tasks, self._context)
-        self.job_desk = JobDesk(self.jobs, self.leases, self.supervisor, self._context, self.wake)
-        self.lease_desk = LeaseDesk(self.leases, tasks, self.ledger, self.wake)
+        self.job_desk = JobDesk(self.jobs, self.leases, self.supervisor, self.pause, self._context, self.wake)
+        self.lease_desk = LeaseDesk(self.leases, self.pause, tasks, self.ledger, self.wake)
         self.has_started = asyncio.Event()
         self._spool = Spool(state.spool)
         self._surveyor = Surveyor(config.services)

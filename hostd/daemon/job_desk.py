@@ -7,10 +7,11 @@ from hostd.core.claims import Rank
 from hostd.core.encodes import ATTEMPTS_KEPT, Attempt, Cause
 from hostd.core.jobs import Job, Outcome, State
 from hostd.core.leases import Baseline, ProcessId, Usage
-from hostd.core.reasons import Reason, Suspended
+from hostd.core.reasons import Paused, Reason, Suspended
 from hostd.daemon.endings import Ending
 from hostd.daemon.job_book import JobBook
 from hostd.daemon.lease_book import LeaseBook, new_lease
+from hostd.daemon.pause import Pause
 from hostd.daemon.refusals import refuse_the_impossible
 from hostd.daemon.supervisor import Supervisor
 from hostd.daemon.survey import Reading
@@ -27,12 +28,14 @@ class JobDesk:
         jobs: JobBook,
         leases: LeaseBook,
         supervisor: Supervisor,
+        pause: Pause,
         context: Callable[[], Context],
         wake: Callable[[], None],
     ) -> None:
         self._jobs = jobs
         self._leases = leases
         self._supervisor = supervisor
+        self._pause = pause
         self._context = context
         self._wake = wake
 
@@ -81,15 +84,22 @@ class JobDesk:
                 parent_id=self._leases.if_open(job.parent_lease_id),
             )
             for job in self._jobs.unfinished.values()
-            if job.state is State.QUEUED and not job.is_cancelling and not self._is_suspended(job)
+            if job.state is State.QUEUED and not job.is_cancelling and not self._is_held_back(job)
         ]
 
-    def _is_suspended(self, job: Job) -> bool:
-        """A grant to a process that cannot run would only hold others up."""
+    def _is_held_back(self, job: Job) -> bool:
+        reason = self._hindrance(job)
+        if reason:
+            self._jobs.explain_wait(job, reason)
+        return reason is not None
+
+    def _hindrance(self, job: Job) -> Reason | None:
+        """Return why a job cannot start, however much room there is."""
         stat = procfs.stat(job.wrapper.pid) if job.wrapper else None
         if stat and stat.is_suspended:
-            self._jobs.explain_wait(job, Suspended(stat.id.pid))
-        return bool(stat and stat.is_suspended)
+            return Suspended(stat.id.pid)  # a grant to a process that cannot run would only hold others up
+        is_under_way = job.started_at or self._leases.if_open(job.parent_lease_id)
+        return Paused() if self._pause.is_on and not is_under_way else None
 
     def decide(self, waiter: Waiter, decision: Decision, reading: Reading) -> None:
         job = self._jobs.unfinished[waiter.key]

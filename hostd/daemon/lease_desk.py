@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 from hostd.core.claims import HOST, Claim, Grant, Rank
 from hostd.core.leases import Container, Lease, ProcessId
 from hostd.core.ledger import Ledger
-from hostd.core.reasons import Reason
+from hostd.core.reasons import Paused, Reason
 from hostd.daemon.containers import locate
 from hostd.daemon.lease_book import LeaseBook, baseline_in, new_lease
+from hostd.daemon.pause import Pause
 from hostd.daemon.refusals import refusal, refuse_the_impossible
 from hostd.daemon.survey import Reading
 from hostd.errors import ConflictError, NotFoundError
@@ -34,6 +35,7 @@ class Application:
     process: ProcessId | None = None
     container_name: str | None = None
     parent_id: str | None = None
+    is_hold: bool = False  # the owner's own, which a pause does not stop
 
 
 @dataclass
@@ -41,14 +43,21 @@ class _Pending:
     waiter: Waiter
     on_grant: Callable[[Waiter, Grant, Reading], Lease]
     holder: tuple[ProcessId | None, Container | None] = (None, None)
+    obeys_pause: bool = False
     answer: asyncio.Future[Lease] = field(default_factory=asyncio.Future)
 
 
 class LeaseDesk:
     def __init__(
-        self, book: LeaseBook, tasks: asyncio.TaskGroup, ledger: Callable[[], Ledger], wake: Callable[[], None]
+        self,
+        book: LeaseBook,
+        pause: Pause,
+        tasks: asyncio.TaskGroup,
+        ledger: Callable[[], Ledger],
+        wake: Callable[[], None],
     ) -> None:
         self._book = book
+        self._pause = pause
         self._tasks = tasks
         self._ledger = ledger
         self._wake = wake
@@ -79,7 +88,8 @@ class LeaseDesk:
 
         rank = Rank(application.priority, time.time())
         waiter = _waiter(application.name, application.claim, rank, application.parent_id)
-        pending = _Pending(waiter, open_lease, (application.process, container))
+        obeys_pause = not (application.is_hold or application.parent_id)
+        pending = _Pending(waiter, open_lease, (application.process, container), obeys_pause)
         try:
             return await self._ask(pending, application.wait_s)
         except asyncio.CancelledError:
@@ -102,8 +112,14 @@ class LeaseDesk:
         return [
             replace(each.waiter, parent_id=self._book.if_open(each.waiter.parent_id))
             for each in self._pending.values()
-            if not each.answer.done()
+            if not each.answer.done() and not self._is_paused(each)
         ]
+
+    def _is_paused(self, pending: _Pending) -> bool:
+        is_paused = pending.obeys_pause and self._pause.is_on
+        if is_paused and not pending.waiter.may_wait:
+            pending.answer.set_exception(refusal(Paused()))
+        return is_paused
 
     def applicants(self) -> dict[str, tuple[ProcessId | None, Container | None]]:
         """Who to measure, so that a grant comes with its baseline."""

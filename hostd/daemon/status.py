@@ -1,5 +1,6 @@
 """The whole picture, with what the owner should know about it."""
 
+import socket
 import time
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ from hostd.core.units import GIB, format_size
 from hostd.daemon import views
 from hostd.daemon.coordinator import Coordinator
 from hostd.daemon.survey import Reading
+from hostd.machine.meminfo import read_pressure_percent
 from hostd.services.advice import advice_for
 
 _NOTABLE_UNEXPLAINED_BYTES = 8 * GIB
@@ -23,9 +25,16 @@ def status(coordinator: Coordinator, listen: str | None) -> replies.Status:
     now = time.monotonic()
     advice = [notice for each in services for notice in advice_for(each, each.homes(ledger.pools)[0], now)]
     return replies.Status(
+        id=coordinator.box_id,
+        name=socket.gethostname(),
+        paused=coordinator.pause.is_on,
         version=__version__,
         listen=listen,
-        memory={"kind": ledger.kind, **views.pool_figures(ledger.pools[HOST], ledger)},
+        memory={
+            "kind": ledger.kind,
+            "pressure_percent": read_pressure_percent(),
+            **views.pool_figures(ledger.pools[HOST], ledger),
+        },
         pools=[{"name": pool.name, **views.pool_figures(pool, ledger)} for pool in ledger.pools.values()],
         slots=[{"name": name, "total": count, "taken": ledger.promised[name]} for name, count in ledger.slots.items()],
         devices=list(map(views.device, reading.gpus.gpus or ())),

@@ -1,5 +1,6 @@
 """The host's memory, from /proc/meminfo."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,3 +35,10 @@ def parse_meminfo(text: bytes) -> Meminfo:
 
 def read_meminfo() -> Meminfo:
     return parse_meminfo(Path("/proc/meminfo").read_bytes())
+
+
+def read_pressure_percent() -> float | None:
+    """Return how much of the last ten seconds some process stalled for memory. A kernel may have that turned off."""
+    with suppress(OSError):
+        return float(Path("/proc/pressure/memory").read_text().split()[1].removeprefix("avg10="))
+    return None

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import TypeAdapter
 
@@ -16,6 +17,8 @@ from hostd.store.migrations import migrate
 _JOB = TypeAdapter(Job)
 _LEASE = TypeAdapter(Lease)
 _LARGEST_ID = 2**63 - 1
+
+_Record = TypeVar("_Record")
 
 
 class Store:
@@ -96,10 +99,29 @@ class Store:
         rows = self._database.execute("SELECT record FROM leases")
         return [_LEASE.validate_python(json.loads(record)) for [record] in rows]
 
+    def note(self, key: str, record_type: type[_Record]) -> _Record | None:
+        """Return the small record that was saved under `key`."""
+        row = self._database.execute("SELECT record FROM notes WHERE key = ?", (key,)).fetchone()
+        return TypeAdapter(record_type).validate_python(json.loads(row[0])) if row else None
+
+    def save_note(self, key: str, record: object) -> None:
+        with self.transaction(survives_power_cut=True):
+            self._database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, _encode(record)))
+
+    def request_times(self, service: str) -> list[float]:
+        return [
+            at for [at] in self._database.execute("SELECT at FROM requests WHERE service = ? ORDER BY at", (service,))
+        ]
+
+    def add_request_time(self, service: str, at: float, *, forget_before: float) -> None:
+        with self.transaction(survives_power_cut=False):
+            self._database.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", (service, at))
+            self._database.execute("DELETE FROM requests WHERE service = ? AND at < ?", (service, forget_before))
+
     def _jobs(self, condition: str, *values: object) -> list[Job]:
         rows = self._database.execute(f"SELECT record FROM jobs WHERE {condition}", values)
         return [_JOB.validate_python(json.loads(record)) for [record] in rows]
 
 
-def _encode(record: Job | Lease) -> str:
+def _encode(record: object) -> str:
     return json.dumps(record, default=vars)  # unlike pydantic's JSON, this keeps file names that are not UTF-8

@@ -19,6 +19,10 @@ _STEPS = (
     CREATE INDEX jobs_by_fingerprint ON jobs (fingerprint, id) WHERE fingerprint IS NOT NULL;
     CREATE TABLE leases (id TEXT PRIMARY KEY, record TEXT NOT NULL);
     """,
+    """
+    CREATE TABLE notes (key TEXT PRIMARY KEY, record TEXT NOT NULL);
+    CREATE TABLE requests (service TEXT NOT NULL, at REAL NOT NULL, PRIMARY KEY (service, at)) WITHOUT ROWID;
+    """,
 )
 
 
