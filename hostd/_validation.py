@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
 from pydantic import (
@@ -22,6 +22,9 @@ from hostd.core.units import parse_duration, parse_size
 
 LONGEST_NAME = 200
 _LARGEST_NUMBER = 2**62
+
+Key = tuple[str, ...]  # the path to a value, from the top of its file or request
+Problem = tuple[Key, str]
 
 
 def _number_or_text(parse: Callable[[str], float]) -> BeforeValidator:
@@ -90,7 +93,7 @@ class Model(BaseModel):
         return {key: value for key, value in given.items() if value is not None}
 
 
-def problems(error: ValidationError) -> list[tuple[tuple[str, ...], str]]:
+def problems(error: ValidationError) -> list[Problem]:
     """Return the path of each bad key, and what is wrong with it."""
     found = []
     for each in error.errors():
@@ -104,3 +107,7 @@ def problems(error: ValidationError) -> list[tuple[tuple[str, ...], str]]:
             message = "should hold keys and values, such as 'name: value'"
         found.append((path, message))
     return found
+
+
+def in_one_line(found: Iterable[Problem]) -> str:
+    return "; ".join(f"{'.'.join(key)}: {what}" if key else what for key, what in found)

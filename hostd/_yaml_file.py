@@ -1,7 +1,7 @@
 """Reading a YAML or JSON file that a person wrote into a model, with errors that name the file, line, key and fix."""
 
 import json
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,12 +9,28 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from hostd._validation import problems
+from hostd._validation import Key, Problem, problems
 from hostd.errors import InvalidRequestError
 
 _LARGEST_FILE_BYTES = 1024 * 1024
 
 _Model = TypeVar("_Model", bound=BaseModel)
+
+
+class Unquoted(str):
+    """Text that YAML would have read as a number, a boolean or a date."""
+
+
+def with_types(tree: Any) -> Any:
+    """Read unquoted numbers and booleans as JSON would, for values that no model describes."""
+    if isinstance(tree, dict):
+        return {key: with_types(value) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [with_types(value) for value in tree]
+    if isinstance(tree, Unquoted):
+        with suppress(ValueError):
+            return json.loads(tree.lower())
+    return tree
 
 
 class _RepeatedKeyError(Exception):
@@ -34,25 +50,28 @@ class _Loader(yaml.SafeLoader):
 
 # The model says what each value is. YAML's own guesses turn 22:30 into 1350, and a file named `no` into False.
 for _guess in ("bool", "int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_guess}", lambda _loader, node: str(node.value))
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_guess}", lambda _loader, node: Unquoted(node.value))
 
 
-def read_model(path: Path, model: type[_Model]) -> _Model:
+def read_model(path: Path, model: type[_Model], check: Callable[[_Model], Iterable[Problem]] | None = None) -> _Model:
+    """`check` finds the mistakes that the model cannot. Validators get the file's `folder` as their context."""
     try:
         with path.open("rb") as file:
             content = file.read(_LARGEST_FILE_BYTES + 1)
         if len(content) > _LARGEST_FILE_BYTES:
             raise InvalidRequestError(f"{path}: is over 1 MiB, so it cannot be the right file; check the path")
         is_json = path.suffix.lower() == ".json"
-        return model.model_validate((json.loads(content) if is_json else yaml.load(content, _Loader)) or {})
+        tree = json.loads(content) if is_json else yaml.load(content, _Loader)
+        read = model.model_validate(tree or {}, context={"folder": path.absolute().parent})
+        if not (found := list(check(read)) if check else []):
+            return read
+        message = _located(found, path, content)
     except OSError as error:
         message = f"{path}: {error.strerror}; check the path"
     except _RepeatedKeyError as error:
         message = f"{path}:{error}"
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        fix = "write 'key: value' with a space after the colon, quote odd values, and use spaces, not tabs"
-        message = f"{path}:{line}: {error.problem}; {fix}"
+        message = f"{path}:{_syntax_mistake(error)}"
     except json.JSONDecodeError as error:
         message = (
             f"{path}:{error.lineno}: {error.msg}; JSON needs double quotes, and allows no trailing commas or comments"
@@ -62,16 +81,26 @@ def read_model(path: Path, model: type[_Model]) -> _Model:
     except RecursionError:
         message = f"{path}: is nested too deeply to be the right file; check the path"
     except ValidationError as error:
-        root = None
-        with suppress(yaml.YAMLError):
-            root = yaml.compose(content.expandtabs(), _Loader)  # JSON is YAML too, but for its tabs
-        message = "\n".join(
-            f"{path}:{_line_of(key, root)}: {'.'.join(key) or 'the file'}: {what}" for key, what in problems(error)
-        )
+        message = _located(problems(error), path, content)
     raise InvalidRequestError(message)
 
 
-def _line_of(key: tuple[str, ...], node: yaml.Node | None) -> int:
+def _syntax_mistake(error: yaml.MarkedYAMLError) -> str:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    fix = "write 'key: value' with a space after the colon, quote odd values, and use spaces, not tabs"
+    if error.problem == "found unhashable key":
+        fix = 'put quotes around a value that begins with a brace, as in "{{name}}"'
+    return f"{line}: {error.problem}; {fix}"
+
+
+def _located(found: list[Problem], path: Path, content: bytes) -> str:
+    root = None
+    with suppress(yaml.YAMLError):
+        root = yaml.compose(content.expandtabs(), _Loader)  # JSON is YAML too, but for its tabs
+    return "\n".join(f"{path}:{_line_of(key, root)}: {'.'.join(key) or 'the file'}: {what}" for key, what in found)
+
+
+def _line_of(key: Key, node: yaml.Node | None) -> int:
     """Return the line of a key, or of the nearest one above it that the file has."""
     line = 1
     for part in key:

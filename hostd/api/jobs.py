@@ -3,25 +3,32 @@
 import asyncio
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from aiohttp import web
 from pydantic import Field
 
 from hostd import replies
-from hostd._validation import Model
+from hostd._validation import Model, Name
 from hostd.api.access import Access, caller_pid, is_on_socket, live_process, require_socket
 from hostd.api.bodies import json_object, validated
+from hostd.api.presets import desk_of
 from hostd.api.route import Route
 from hostd.core.encodes import Attempt
 from hostd.core.jobs import Job, State
 from hostd.daemon import views
 from hostd.daemon.coordinator import Coordinator
-from hostd.errors import InvalidRequestError, NotFoundError
+from hostd.errors import InvalidRequestError
 from hostd.jobs.kinds import KINDS
 
 _LOG_CHUNK_BYTES = 256 * 1024
 _LOG_POLL_S = 0.1
 _LARGEST_INTEGER = 2**63 - 1
+
+
+class PresetRun(Model):
+    preset: Name
+    params: dict[str, Any] = Field(default_factory=dict)
 
 
 class ListQuery(Model):
@@ -50,7 +57,7 @@ class JobRoutes:
 
     def routes(self) -> list[Route]:
         one, job = "/v1/jobs/{id}", replies.Job
-        requests = tuple(kind.request_model for kind in KINDS.values())
+        requests: tuple[type[Model], ...] = (*(kind.request_model for kind in KINDS.values()), PresetRun)
         return [
             Route("POST", "/v1/jobs", self.submit, Access.TOKEN, "Queue a job", job, requests, status=201),
             Route("GET", "/v1/jobs", self.newest, Access.TOKEN, "List jobs", replies.JobPage, query=ListQuery),
@@ -66,7 +73,8 @@ class JobRoutes:
             require_socket(request, "run a command of its own")
         body = await json_object(request)
         if "preset" in body:
-            raise NotFoundError(f"there is no preset {body['preset']!r}")
+            run = validated(PresetRun, body)
+            return await self._decided(await desk_of(self._coordinator).run(run.preset, run.params), status=201)
         kind = KINDS.get(str(body.get("kind")))
         if kind is None:
             raise InvalidRequestError(f"kind: should be one of {', '.join(KINDS)}")

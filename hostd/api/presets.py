@@ -1,7 +1,17 @@
-"""The routes that list presets and schedules."""
+"""The route that lists presets and schedules. `POST /v1/jobs` runs a preset."""
 
+from aiohttp import web
+
+from hostd import replies
+from hostd.api.access import Access
 from hostd.api.route import Route
 from hostd.daemon.coordinator import Coordinator
+from hostd.daemon.presets import PresetDesk
+
+
+def desk_of(coordinator: Coordinator) -> PresetDesk:
+    own = getattr(coordinator, "presets", None)
+    return own or PresetDesk(coordinator.config, coordinator.state, coordinator.jobs, coordinator.job_desk)
 
 
 class PresetRoutes:
@@ -9,4 +19,7 @@ class PresetRoutes:
         self._coordinator = coordinator
 
     def routes(self) -> list[Route]:
-        return []
+        return [Route("GET", "/v1/presets", self.listing, Access.TOKEN, "List presets and schedules", replies.Presets)]
+
+    async def listing(self, request: web.Request) -> web.Response:
+        return web.json_response(desk_of(self._coordinator).view())

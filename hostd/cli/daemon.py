@@ -15,10 +15,11 @@ from hostd.cli import options
 def serve(config_path: Path | None) -> None:
     """Run the daemon. It needs no config, and stopping it stops no job."""
     from hostd.api.server import serve
-    from hostd.config import Config, load_config
+    from hostd.config import Config
+    from hostd.daemon.presets import read_config
 
     path = config_path or default_config()
-    config = load_config(path) if config_path or path.exists() else Config()
+    config = read_config(path) if config_path or path.exists() else Config()
     has_timestamps = "JOURNAL_STREAM" in os.environ
     logging.basicConfig(level=logging.INFO, format="%(message)s" if has_timestamps else "%(asctime)s %(message)s")
     serve(config, StateDir.find())

@@ -1,26 +1,20 @@
 """The config file. Every key is optional, and config.yaml describes each one."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from hostd._validation import Duration, Model, Name, Size
+from hostd._validation import Duration, Model, Name, Problem, Size
 from hostd._yaml_file import read_model
 from hostd.config.addresses import Address, Listen
+from hostd.config.presets import PresetConfig, ScheduleConfig
 from hostd.config.services import ServiceConfig
 from hostd.config.storage import StorageConfig
 from hostd.core.units import GIB
 
-
-def _check_empty(section: dict[str, Any]) -> dict[str, Any]:
-    if section:
-        raise ValueError("is not supported by this version of hostd; remove its entries")
-    return section
-
-
 _SlotCount = Annotated[int, Field(ge=0)]
-_Reserved = Annotated[dict[str, Any], AfterValidator(_check_empty)]
 
 
 class MemoryConfig(Model):
@@ -55,9 +49,10 @@ class Config(Model):
     stop_timeout: Duration = 10
     storage: StorageConfig = StorageConfig()
     services: dict[Name, ServiceConfig] = Field(default_factory=dict)
-    presets: _Reserved = Field(default_factory=dict)
-    schedules: _Reserved = Field(default_factory=dict)
+    presets: dict[Name, PresetConfig] = Field(default_factory=dict)
+    schedules: dict[Name, ScheduleConfig] = Field(default_factory=dict)
 
 
-def load_config(path: Path) -> Config:
-    return read_model(path, Config)
+def load_config(path: Path, check: Callable[[Config], Iterable[Problem]] | None = None) -> Config:
+    """Read the file. A preset's job is checked only by `check`, since the kinds of job are not known here."""
+    return read_model(path, Config, check)
