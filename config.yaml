@@ -27,6 +27,20 @@ start_timeout: 20m
 # How long a cancelled job has between SIGTERM and SIGKILL.
 stop_timeout: 10s
 
+# Jobs that a token or a schedule may run: `hostd preset title-card caption=Hello`. Paths start in this file's folder.
+presets:
+  # title-card:
+  #   kind: render                 # or any other kind; the rest is that kind's request
+  #   params: {caption: text}      # or integer, number, boolean, or {choices: [a, b]}
+  #   spec: {output: "~/card-{{now}}.mp4", scenes: [{color: navy, caption: "{{caption}}"}]}
+
+schedules:
+  # weekdays:
+  #   preset: title-card
+  #   cron: "30 6 * * mon-fri"     # as cron reads it, in this box's time zone
+  #   params: {caption: Good morning}
+  #   catch_up: 1h                 # a run that downtime made this late still starts
+
 # hostd finds vLLM, Ollama, llama-server and ComfyUI by itself. List a server to name it, or to say what cannot be seen.
 services:
   # chat:

@@ -35,7 +35,7 @@ def _number_or_text(parse: Callable[[str], float]) -> BeforeValidator:
             raise ValueError("is out of range; give zero or a positive number")
         return value
 
-    return BeforeValidator(read)
+    return BeforeValidator(read, json_schema_input_type=Annotated[float, Field(ge=0)] | str)
 
 
 def _passable(text: str) -> str:

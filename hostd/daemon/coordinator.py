@@ -23,6 +23,7 @@ from hostd.daemon.job_desk import JobDesk
 from hostd.daemon.lease_book import LeaseBook
 from hostd.daemon.lease_desk import LeaseDesk
 from hostd.daemon.pause import Pause
+from hostd.daemon.presets import PresetDesk
 from hostd.daemon.spooled import take_in_spooled
 from hostd.daemon.supervisor import Supervisor
 from hostd.daemon.survey import Reading, Subjects, Surveyor
@@ -69,6 +70,7 @@ class Coordinator:
         self.jobs = JobBook(state, store, self.leases, self.events)
         self.supervisor = Supervisor(state, self.jobs, self.leases, tasks, self._context)
         self.job_desk = JobDesk(self.jobs, self.leases, self.supervisor, self.pause, self._context, self.wake)
+        self.presets = PresetDesk(config, state, self.jobs, self.job_desk)
         self.lease_desk = LeaseDesk(self.leases, self.pause, tasks, self.ledger, self.wake)
         self.has_started = asyncio.Event()
         self._spool = Spool(state.spool)
@@ -103,6 +105,7 @@ class Coordinator:
         try:
             await self._catch_up()
             self.has_started.set()
+            self.tasks.create_task(self.presets.keep_schedules(), name="schedules")
             while True:
                 self._woken.clear()
                 round_done, self._next_round_done = self._next_round_done, asyncio.Event()

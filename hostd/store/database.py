@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -99,6 +99,10 @@ class Store:
         rows = self._database.execute("SELECT record FROM leases")
         return [_LEASE.validate_python(json.loads(record)) for [record] in rows]
 
+    def execute(self, statement: str, *values: object) -> list[Any]:
+        """For the tables that other modules keep. Write inside `transaction`."""
+        return self._database.execute(statement, values).fetchall()
+
     def note(self, key: str, record_type: type[_Record]) -> _Record | None:
         """Return the small record that was saved under `key`."""
         row = self._database.execute("SELECT record FROM notes WHERE key = ?", (key,)).fetchone()
@@ -107,16 +111,6 @@ class Store:
     def save_note(self, key: str, record: object) -> None:
         with self.transaction(survives_power_cut=True):
             self._database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, _encode(record)))
-
-    def request_times(self, service: str) -> list[float]:
-        return [
-            at for [at] in self._database.execute("SELECT at FROM requests WHERE service = ? ORDER BY at", (service,))
-        ]
-
-    def add_request_time(self, service: str, at: float, *, forget_before: float) -> None:
-        with self.transaction(survives_power_cut=False):
-            self._database.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", (service, at))
-            self._database.execute("DELETE FROM requests WHERE service = ? AND at < ?", (service, forget_before))
 
     def _jobs(self, condition: str, *values: object) -> list[Job]:
         rows = self._database.execute(f"SELECT record FROM jobs WHERE {condition}", values)
