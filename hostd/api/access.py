@@ -1,15 +1,15 @@
 """Who may do what. The socket is the owner; a token may do only what runs nothing of the caller's choosing."""
 
-import secrets
 import socket
 import struct
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from enum import Enum, auto
 
 from aiohttp import web
-from aiohttp.typedefs import Middleware
 
 from hostd.core.leases import ProcessId
+from hostd.daemon.token_book import Token, TokenBook
 from hostd.errors import ForbiddenError, InvalidRequestError, UnauthorizedError
 from hostd.machine import procfs
 
@@ -24,21 +24,21 @@ class Access(Enum):
     SOCKET = auto()
 
 
-def guard(token: str, access_by_handler: dict[Handler, Access]) -> Middleware:
-    expected = token.encode()
+def bearer(request: web.Request, tokens: TokenBook) -> Token | None:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    return tokens.look_up(secret.strip()) if scheme.lower() == "bearer" else None
 
-    @web.middleware
-    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        access = access_by_handler.get(request.match_info.handler, Access.TOKEN)  # unknown routes tell nothing
-        if access is not Access.ANYONE and not is_on_socket(request):
-            scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not secrets.compare_digest(given.encode(errors="replace"), expected):
-                raise UnauthorizedError("send 'Authorization: Bearer TOKEN'; 'hostd token' prints the token")
-        if access is Access.SOCKET:
-            require_socket(request, "use this route")
-        return await handler(request)
 
-    return check
+@contextmanager
+def authorised(request: web.Request, tokens: TokenBook, *, is_reading: bool) -> Iterator[None]:
+    """Raise unless the request's token allows it. Inside the block, revoking that token cancels the request."""
+    token = bearer(request, tokens)
+    if token is None:
+        raise UnauthorizedError("send 'Authorization: Bearer TOKEN' with a token in force; 'hostd token' prints one")
+    if token.is_read_only and not is_reading:
+        raise ForbiddenError(f"the token {token.name!r} is read-only; 'hostd token create' makes one that is not")
+    with tokens.in_use(token):
+        yield
 
 
 def is_on_socket(request: web.Request) -> bool:

@@ -1,4 +1,4 @@
-"""The routes that report on the whole box: health, status and events."""
+"""The routes that report on the whole box: health, status, events, history and metrics."""
 
 import asyncio
 import json
@@ -14,8 +14,10 @@ from hostd.api.route import Route
 from hostd.daemon import views
 from hostd.daemon.coordinator import Coordinator
 from hostd.daemon.events import Listener
+from hostd.daemon.history import MemoryHistory
 from hostd.daemon.status import status
 from hostd.daemon.status_feed import StatusFeed
+from hostd.daemon.tally import Tally
 from hostd.errors import DaemonUnreachableError
 from hostd.replies import Event
 
@@ -31,7 +33,12 @@ class OverviewRoutes:
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
         self.listen: str | None = None
-        self.feed = StatusFeed(coordinator.events, lambda: status(coordinator, self.listen))
+        self._feed = StatusFeed(coordinator.events, lambda: status(coordinator, self.listen))
+        self._history = MemoryHistory(coordinator.store, coordinator.ledger)
+        self._tally = Tally(coordinator.events)
+
+    async def run(self) -> None:
+        await asyncio.gather(self._feed.run(), self._history.run())
 
     def routes(self) -> list[Route]:
         return [
@@ -40,6 +47,8 @@ class OverviewRoutes:
             Route(
                 "GET", "/v1/events", self.events, Access.TOKEN, "Follow changes", "text/event-stream", query=EventsQuery
             ),
+            Route("GET", "/v1/history", self.history, Access.TOKEN, "Show the last day of memory", replies.History),
+            Route("GET", "/metrics", self.metrics, Access.TOKEN, "Report to Prometheus", "text/plain"),
         ]
 
     async def health(self, request: web.Request) -> web.Response:
@@ -51,13 +60,23 @@ class OverviewRoutes:
         await self._coordinator.freshen(with_services=True)
         return web.json_response(status(self._coordinator, self.listen))
 
+    async def history(self, request: web.Request) -> web.Response:
+        return web.json_response(replies.History(samples=self._history.samples()))
+
+    async def metrics(self, request: web.Request) -> web.Response:
+        from hostd.api.metrics import MEDIA_TYPE, Scrape  # a box that nobody scrapes need not hold the library
+
+        unfinished = list(map(views.job, self._coordinator.jobs.unfinished.values()))
+        scrape = Scrape(status(self._coordinator, self.listen), unfinished, self._tally)
+        return web.Response(body=scrape.text(), headers={"Content-Type": MEDIA_TYPE})
+
     async def events(self, request: web.Request) -> web.StreamResponse:
         query = validated(EventsQuery, request.query)
         job = self._coordinator.jobs.get(query.job) if query.job else None
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-store"})
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         with (
             self._coordinator.events.listen(job.id if job else None) as listener,
-            self.feed.feeding(listener) if query.status else nullcontext(),
+            self._feed.feeding(listener) if query.status else nullcontext(),
             suppress(ConnectionError),
         ):
             if job:  # its present state first, so that a listener misses nothing by coming late

@@ -2,6 +2,7 @@
 
 import logging
 from http import HTTPStatus
+from typing import Any, NotRequired, TypedDict
 
 from aiohttp import web
 
@@ -10,13 +11,23 @@ from hostd.errors import HostdError
 
 _log = logging.getLogger(__name__)
 
+PROBLEM_TYPE = "application/problem+json"
+
+
+class Problem(TypedDict):
+    title: str
+    status: int
+    code: str
+    detail: str
+    reason: NotRequired[dict[str, Any]]
+
 
 @web.middleware
 async def as_problems(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except HostdError as error:
-        response = _problem(error.status, error.code, str(error), reason=error.reason)
+        response = _problem(error.status, error.code, str(error), error.reason)
         if error.status == HTTPStatus.UNAUTHORIZED:
             response.headers["WWW-Authenticate"] = "Bearer"
         return response
@@ -32,7 +43,8 @@ async def as_problems(request: web.Request, handler: Handler) -> web.StreamRespo
         return _problem(500, "error", "hostd hit a bug; its log has the details")
 
 
-def _problem(status: int, code: str, detail: str, **extra: object) -> web.Response:
-    problem = {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail}
-    problem |= {name: value for name, value in extra.items() if value is not None}
-    return web.json_response(problem, status=status, content_type="application/problem+json")
+def _problem(status: int, code: str, detail: str, reason: dict[str, Any] | None = None) -> web.Response:
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
+    if reason is not None:
+        problem["reason"] = reason
+    return web.json_response(problem, status=status, content_type=PROBLEM_TYPE)

@@ -18,3 +18,8 @@ class Route:
     bodies: tuple[type[BaseModel], ...] = ()  # the models that validate the body; any one of them will do
     query: type[BaseModel] | None = None
     status: int = 200
+    changes_nothing: bool = False  # on the box; a read-only token may then call it, though it is not a GET
+
+    @property
+    def is_reading(self) -> bool:
+        return self.method == "GET" or self.changes_nothing

@@ -9,21 +9,15 @@ from contextlib import closing
 from aiohttp import web
 
 from hostd._paths import StateDir
-from hostd.api.access import guard
-from hostd.api.controls import ControlRoutes
-from hostd.api.jobs import JobRoutes
-from hostd.api.leases import LeaseRoutes
-from hostd.api.models import ModelRoutes
+from hostd.api.application import application
 from hostd.api.overview import OverviewRoutes
-from hostd.api.presets import PresetRoutes
-from hostd.api.problems import as_problems
-from hostd.api.route import Route
 from hostd.config import Config
 from hostd.core.claims import HOST
-from hostd.core.units import MIB, format_size
+from hostd.core.units import format_size
 from hostd.daemon.coordinator import Coordinator
-from hostd.daemon.state_dir import ensure_token, owning
+from hostd.daemon.state_dir import owning
 from hostd.daemon.systemd import Notifier
+from hostd.daemon.token_book import TokenBook
 from hostd.errors import HostdError
 from hostd.machine import network, prctl
 from hostd.runner.folder import write_whole
@@ -31,7 +25,6 @@ from hostd.store.database import Store
 
 _log = logging.getLogger(__name__)
 
-_LARGEST_BODY_BYTES = 4 * MIB  # above the kernel's own limit on a command line and its environment
 _SHUTDOWN_GRACE_S = 0.1
 
 
@@ -53,25 +46,6 @@ def serve(config: Config, state: StateDir) -> None:
     _log.info("stopped")
 
 
-def _routes(coordinator: Coordinator, overview: OverviewRoutes) -> list[Route]:
-    return [
-        *overview.routes(),
-        *LeaseRoutes(coordinator).routes(),
-        *JobRoutes(coordinator).routes(),
-        *ModelRoutes(coordinator).routes(),
-        *ControlRoutes(coordinator).routes(),
-        *PresetRoutes(coordinator).routes(),
-    ]
-
-
-def _application(coordinator: Coordinator, overview: OverviewRoutes, token: str) -> web.Application:
-    routes = _routes(coordinator, overview)
-    access = {route.handler: route.access for route in routes}
-    application = web.Application(middlewares=[as_problems, guard(token, access)], client_max_size=_LARGEST_BODY_BYTES)
-    application.add_routes(web.route(route.method, route.path, route.handler) for route in routes)
-    return application
-
-
 async def _serve(config: Config, state: StateDir, store: Store) -> None:
     notifier, stopping = Notifier(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -79,12 +53,13 @@ async def _serve(config: Config, state: StateDir, store: Store) -> None:
 
     async with asyncio.TaskGroup() as tasks:
         coordinator = Coordinator(config, state, store, tasks)
+        overview = OverviewRoutes(coordinator)  # first, so that it counts the jobs that ended with no daemon
+        tokens = TokenBook(state, store)
         tasks.create_task(coordinator.run(), name="coordinator")
         await coordinator.has_started.wait()
-        overview = OverviewRoutes(coordinator)
-        tasks.create_task(overview.feed.run(), name="status feed")
+        tasks.create_task(overview.run(), name="overview")
         runner = web.AppRunner(
-            _application(coordinator, overview, ensure_token(state)),
+            application(coordinator, overview, tokens),
             access_log=None,
             handler_cancellation=True,  # a caller that hangs up stops waiting for its lease
             shutdown_timeout=_SHUTDOWN_GRACE_S,

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -49,20 +49,24 @@ class Listener:
 class Events:
     def __init__(self) -> None:
         self.published_count = 0
-        self._listeners: set[Listener] = set()
+        self._subscribers: set[Callable[[Event], None]] = set()
 
     def publish(self, event_type: str, data: Mapping[str, Any]) -> None:
         self.published_count += 1
         event = Event(type=event_type, data=dict(data))
-        for listener in self._listeners:
-            listener.tell(event)
+        for tell in self._subscribers:
+            tell(event)
+
+    def subscribe(self, tell: Callable[[Event], None]) -> None:
+        """Have `tell` called with every event, as it is published. It must neither block nor raise."""
+        self._subscribers.add(tell)
 
     @contextmanager
     def listen(self, job_id: str | None = None) -> Iterator[Listener]:
         """Yield a listener to all events, or to one job's."""
         listener = Listener(job_id)
-        self._listeners.add(listener)
+        self.subscribe(listener.tell)
         try:
             yield listener
         finally:
-            self._listeners.remove(listener)
+            self._subscribers.remove(listener.tell)

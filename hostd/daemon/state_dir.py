@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -29,10 +28,3 @@ def owning(state: StateDir) -> Iterator[None]:
             fix = "set HOSTD_STATE_DIR to a folder of your own"
             raise HostdError(f"cannot use {state.path}: {error.strerror}; {fix}") from None
         yield
-
-
-def ensure_token(state: StateDir) -> str:
-    state.token.touch(mode=0o600)
-    if not state.token.read_text().strip():
-        state.token.write_text(secrets.token_urlsafe(32) + "\n")
-    return state.token.read_text().strip()

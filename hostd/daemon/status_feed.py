@@ -24,7 +24,9 @@ class StatusFeed:
         self._read = read
         self._followers: set[Listener] = set()
         self._is_followed = asyncio.Event()
-        self._send(read())
+        self._sent: Status | None = None
+        self._sent_at = 0.0
+        self._sent_after_count = 0
 
     @contextmanager
     def feeding(self, listener: Listener) -> Iterator[None]:
@@ -42,12 +44,13 @@ class StatusFeed:
         while await self._is_followed.wait():
             await asyncio.sleep(_LOOK_GAP_S)
             status = self._read()
-            is_due = self._events.published_count != self._sent_after or time.monotonic() - self._sent_at >= _REFRESH_S
-            if is_due or is_news(self._sent, status):
+            has_events = self._events.published_count != self._sent_after_count
+            is_stale = time.monotonic() - self._sent_at >= _REFRESH_S
+            if has_events or is_stale or self._sent is None or is_news(self._sent, status):
                 self._send(status)
 
     def _send(self, status: Status) -> None:
-        self._sent, self._sent_at, self._sent_after = status, time.monotonic(), self._events.published_count
+        self._sent, self._sent_at, self._sent_after_count = status, time.monotonic(), self._events.published_count
         for listener in self._followers:
             listener.summarise(Event(type="status", data=dict(status)))
 

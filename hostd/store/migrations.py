@@ -23,6 +23,7 @@ _STEPS = (
     CREATE TABLE notes (key TEXT PRIMARY KEY, record TEXT NOT NULL);
     CREATE TABLE requests (service TEXT NOT NULL, at REAL NOT NULL, PRIMARY KEY (service, at)) WITHOUT ROWID;
     """,
+    "CREATE TABLE memory_samples (at REAL PRIMARY KEY, record TEXT NOT NULL);",
 )
 
 

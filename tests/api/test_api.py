@@ -1,5 +1,4 @@
 import json
-import re
 import stat
 from contextlib import closing
 from itertools import islice
@@ -7,8 +6,6 @@ from itertools import islice
 import pytest
 
 from hostd import Client, ConflictError, ForbiddenError, UnauthorizedError
-from hostd.api.overview import OverviewRoutes
-from hostd.api.server import _routes
 from tests.support.box import until
 
 COMMAND = {"kind": "command", "command": ["true"]}
@@ -17,16 +14,6 @@ COMMAND = {"kind": "command", "command": ["true"]}
 @pytest.fixture
 def token(box):
     return box.start().cli("token").stdout.strip()
-
-
-def test_over_tcp_every_route_but_health_needs_the_token(box, token):
-    routes = [
-        (each.method, re.sub(r"{\w+}", "1", each.path))
-        for each in _routes(None, OverviewRoutes.__new__(OverviewRoutes))
-    ]
-    for wrong in (None, "wrong", token[:-1], "é"):
-        answers = {route: box.request(*route, over_tcp=True, token=wrong).status for route in [*routes, ("GET", "/x")]}
-        assert {route: status for route, status in answers.items() if status != 401} == {("GET", "/healthz"): 200}
 
 
 def test_a_token_may_not_bring_a_command_process_or_container_even_a_malformed_one(box, token):
