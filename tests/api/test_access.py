@@ -14,6 +14,7 @@ NEEDS = {
         "GET /v1/jobs",
         "GET /v1/jobs/{id}",
         "GET /v1/jobs/{id}/log",
+        "GET /v1/presets",
         "GET /v1/sign-in",
         "DELETE /v1/sign-in",
     ],
@@ -49,8 +50,8 @@ def refusal(box, route, way, token=None):
 def test_each_route_lets_in_just_those_that_it_should(box):
     box.start()
     paths = box.request("GET", "/openapi.json").body["paths"]
-    served = sorted(f"{method.upper()} {path}" for path, methods in paths.items() for method in methods)
-    assert served == sorted(route for routes in NEEDS.values() for route in routes)
+    served = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
+    assert served == {route for routes in NEEDS.values() for route in routes}
 
     first = box.cli("token").stdout.strip()
     tokens = {
