@@ -1,5 +1,6 @@
 """`hostd setup`."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -13,18 +14,31 @@ from hostd.errors import HostdError
 @click.option(
     "--user/--system", "for_user", default=True, help="A user unit, with lingering (default), or a system one."
 )
+@click.option("--lan/--no-lan", default=None, help="Listen on the LAN, for Home Assistant or a phone. Default: ask.")
 @click.option("--no-start", is_flag=True, help="Write the files, and leave systemd alone.")
 @click.option("--dry-run", is_flag=True, help="Only show what would be done.")
-@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first, and turn on only what other options name.")
 @options.config_path
-def setup(for_user: bool, no_start: bool, dry_run: bool, yes: bool, config_path: Path | None) -> None:
+def setup(
+    for_user: bool, no_start: bool, dry_run: bool, yes: bool, config_path: Path | None, **answers: bool | None
+) -> None:
     """Write a config for this box, and install hostd as a systemd service.
 
-    It shows each step first. A config that exists is kept.
+    It shows each step first. A config that exists is kept, but for what you choose to turn on.
     """
+    from hostd.setup.draft import Draft
+    from hostd.setup.offers import offers_for
     from hostd.setup.steps import plan_setup
 
-    steps = plan_setup((config_path or default_config()).absolute(), for_user=for_user, starts=not no_start)
+    draft = Draft.of((config_path or default_config()).absolute())
+    may_ask = not yes and not dry_run and sys.stdin.isatty()  # a script's one piped answer is for "Go ahead?"
+    taken = [
+        offer
+        for offer in offers_for(draft.config)
+        if answers[offer.flag] or (answers[offer.flag] is None and may_ask and click.confirm(offer.question))
+    ]
+    settings = {keys: value for offer in taken for keys, value in offer.settings.items()}
+    steps = plan_setup(draft, settings, for_user=for_user, starts=not no_start)
     print("hostd setup will:\n")
     for step in steps:
         print(step.describe())
@@ -35,6 +49,8 @@ def setup(for_user: bool, no_start: bool, dry_run: bool, yes: bool, config_path:
     for step in steps:
         step.carry_out()
     print("\nDone." if no_start else "\nDone. Try 'hostd status'.")
+    for offer in taken:
+        print(offer.afterword)
 
 
 COMMANDS = (setup,)

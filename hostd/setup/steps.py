@@ -3,15 +3,16 @@
 import os
 import pwd
 import shlex
+import shutil
 import subprocess
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
 from hostd._paths import StateDir, config_home
-from hostd.config import load_config
 from hostd.errors import HostdError
-from hostd.setup.templates import config_text, unit_text
+from hostd.setup.draft import Draft, Settings
+from hostd.setup.templates import unit_text
 
 _SYSTEM_UNITS = Path("/etc/systemd/system")
 
@@ -57,20 +58,47 @@ class Write:
             raise HostdError(f"cannot write {self.path}: {error.strerror}; check the folder's owner") from None
 
 
-def plan_setup(config: Path, *, for_user: bool, starts: bool) -> list[Run | Write]:
+@dataclass(frozen=True)
+class Change:
+    """A change to the owner's own config, which is neither shown whole nor ever left half written."""
+
+    path: Path
+    text: str
+    settings: Settings
+
+    def describe(self) -> str:
+        lines = (f"    {'.'.join(keys)}: {value}" for keys, value in self.settings.items())
+        return "\n".join([f"change {self.path}:", *lines])
+
+    def carry_out(self) -> None:
+        target = self.path.resolve()
+        copy = target.with_name(f"{target.name}.draft")
+        try:
+            copy.touch(mode=0o600)
+            copy.write_text(self.text, encoding="utf-8")
+            shutil.copymode(target, copy)
+            copy.replace(target)
+        except OSError as error:
+            raise HostdError(f"cannot change {self.path}: {error.strerror}; make that change by hand") from None
+
+
+Step = Run | Write | Change
+
+
+def plan_setup(draft: Draft, settings: Settings, *, for_user: bool, starts: bool) -> list[Step]:
     is_root = os.geteuid() == 0
     if is_root and os.environ.get("SUDO_USER", "root") != "root":
         raise HostdError(
             "run 'hostd setup' without sudo, so that the daemon runs as you; it asks for sudo where it must"
         )
     owner = pwd.getpwuid(os.geteuid()).pw_name
-    steps: list[Run | Write] = []
-    if config.exists():
-        load_config(config)  # a unit that cannot start would only fail later, and more quietly
-    else:
-        steps.append(Write(config, config_text()))
+    steps: list[Step] = []
+    if draft.new_text:
+        steps.append(Write(draft.path, draft.text_with(settings)))
+    elif settings:
+        steps.append(Change(draft.path, draft.text_with(settings), settings))
 
-    unit = unit_text(config, StateDir.find(), run_as=None if for_user else owner)
+    unit = unit_text(draft.path, StateDir.find(), run_as=None if for_user else owner)
     needs_sudo = not for_user and not is_root
     steps.append(
         Write((config_home() / "systemd/user" if for_user else _SYSTEM_UNITS) / "hostd.service", unit, needs_sudo)

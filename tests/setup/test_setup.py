@@ -1,11 +1,14 @@
 """`hostd setup`, with the real systemd-analyze and a stand-in for the manager."""
 
+import os
+import pty
 import subprocess
 
 import pytest
 
 from hostd._paths import StateDir
 from hostd.config import load_config
+from hostd.setup.draft import Draft
 from hostd.setup.templates import unit_text
 from tests.support.servers import StandInVllm
 
@@ -28,6 +31,7 @@ def test_it_installs_a_config_for_this_box_and_a_unit_that_verifies(box, calls):
     assert box.cli("setup", input="y\n").returncode == 0
     config = load_config(box.folder / "config/hostd/config.yaml")
     assert config.memory.floor
+    assert config.listen.host == "127.0.0.1"
     assert server.url in [service.url for service in config.services.values()]
     verify(box.folder / "config/systemd/user/hostd.service")
     commands = [" ".join(line.split()[:3]) for line in calls.read_text().splitlines()]
@@ -59,3 +63,64 @@ def test_a_system_unit_runs_as_the_owner_and_odd_paths_stay_whole(tmp_path):
     assert f'--config "{tmp_path}/my \\"100%%\\" $$box.yaml"\n' in unit
     assert "User=daemon\n" in unit
     assert "WantedBy=multi-user.target\n" in unit
+
+
+@pytest.mark.parametrize(
+    ("options", "typed", "host"),
+    [
+        ([], b"y\ny\n", "0.0.0.0"),
+        ([], b"\ny\n", "127.0.0.1"),
+        (["--yes"], b"y\n", "127.0.0.1"),
+        (["--no-lan"], b"y\n", "127.0.0.1"),
+        (["--yes", "--lan"], b"", "0.0.0.0"),
+    ],
+)
+def test_it_listens_on_the_lan_only_when_the_owner_says_so(box, calls, options, typed, host):
+    keyboard, terminal = pty.openpty()
+    with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal) as stdin:
+        keys.write(typed)
+        assert box.cli("setup", "--no-start", *options, stdin=stdin).returncode == 0
+    assert load_config(box.folder / "config/hostd/config.yaml").listen == (host, 7411)
+
+
+def test_turning_on_the_lan_changes_one_value_of_the_owners_config(box, calls):
+    mine = box.folder / "dotfiles.yaml"
+    mine.write_bytes(b"# mine\r\nlisten: localhost:9000  # for now\r\nffmpeg: /opt/private/ffmpeg\r\n")
+    mine.chmod(0o640)
+    (box.folder / "link.yaml").symlink_to(mine)
+    command = ("setup", "--yes", "--no-start", "--lan", "--config", "link.yaml")
+    shown = box.cli(*command).stdout
+    assert "listen: 0.0.0.0:9000" in shown
+    assert "/opt/private" not in shown
+    assert mine.read_bytes() == b'# mine\r\nlisten: "0.0.0.0:9000"  # for now\r\nffmpeg: /opt/private/ffmpeg\r\n'
+    assert mine.stat().st_mode & 0o777 == 0o640
+    assert "listen" not in box.cli(*command).stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yaml", ""),
+        ("a.yaml", "---\n# nothing yet"),
+        ("a.yaml", "listen:\nffmpeg: mine\n"),
+        ("a.yaml", "\ufeff'listen' : off"),
+        ("a.yaml", "\ufeffffmpeg: mine\n...\n"),
+        ("a.yaml", "  slots:\n    gpu: 1\n"),
+        ("a.yaml", "{slots: {gpu: 1}}"),
+        ("a.json", "{}"),
+        ("a.json", '{\n\t"listen": null,\n\t"ffmpeg": "mine"\n}'),
+    ],
+)
+def test_a_setting_goes_into_a_config_however_it_was_written(tmp_path, name, text):
+    path = tmp_path / name
+    path.write_text(text)
+    draft = Draft.of(path)
+    path.write_text(draft.text_with({("listen",): "0.0.0.0:1"}))
+    assert load_config(path) == draft.config.model_copy(update={"listen": ("0.0.0.0", 1)})
+
+
+def test_a_setting_goes_into_a_section(tmp_path):
+    path = tmp_path / "config.yaml"
+    path.write_text("slots:\n    gpu: 1  # one card\nffmpeg: mine\n")
+    changed = Draft.of(path).text_with({("slots", "nvenc"): 4, ("slots", "gpu"): 2})
+    assert changed == "slots:\n    nvenc: 4\n    gpu: 2  # one card\nffmpeg: mine\n"
