@@ -156,6 +156,15 @@ class JobPage(TypedDict):
     next_before: str | None
 
 
+class Fit(TypedDict):
+    verdict: Literal["now", "later", "never"]
+    message: str
+    memory_bytes: int
+    gpu_memory_bytes: int
+    reason: dict[str, Any] | None
+    after: list[str]  # the work or servers that must end first
+
+
 class PlannedJob(TypedDict):
     id: str
     name: str

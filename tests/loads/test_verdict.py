@@ -1,0 +1,34 @@
+import pytest
+
+from hostd.core.claims import Claim
+from hostd.core.units import GIB
+from hostd.loads.verdict import judge
+from tests.support.world import World
+
+
+@pytest.mark.parametrize(
+    ("gib", "verdict", "after"),
+    [
+        (10, "now", []),
+        (25, "later", ["train"]),
+        (35, "later", ["train", "render"]),
+        (60, "later", ["chat"]),
+        (88, "later", []),
+        (91, "never", []),
+    ],
+)
+def test_a_size_fits_now_or_after_named_work_or_never(gib, verdict, after):
+    world = World(total_gib=100, floor=10, others=5)
+    world.serve("chat", used=50)
+    world.ask("render", 10)
+    world.ask("train", 15)
+    world.use("train", 7)
+    fit = judge(Claim(gib * GIB), world.ledger, [])
+    assert (fit["verdict"], fit["after"]) == (verdict, after)
+    assert all(name in fit["message"] for name in after)
+
+
+def test_a_token_may_ask_about_a_size(box):
+    token = box.start().cli("token").stdout.strip()
+    replies = [box.request("POST", "/v1/fit", {"memory": size}, over_tcp=True, token=token) for size in ("1M", "999T")]
+    assert [reply.body["verdict"] for reply in replies] == ["now", "never"]
