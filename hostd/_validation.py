@@ -103,6 +103,8 @@ def problems(error: ValidationError) -> list[Problem]:
             path += (each["ctx"]["key"],)
         elif each["type"] == "missing":
             message = "is required; add it"
+        elif each["type"] == "list_type":
+            message += ", such as [one, two]"
         elif each["type"] in ("model_type", "dict_type"):
             message = "should hold keys and values, such as 'name: value'"
         found.append((path, message))

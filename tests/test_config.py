@@ -5,6 +5,7 @@ import pytest
 
 from hostd.config import Config, MemoryConfig, load_config
 from hostd.core.units import GIB
+from hostd.daemon.presets import read_config
 from hostd.errors import InvalidRequestError
 
 SAMPLE = Path(__file__).parent.parent / "config.yaml"
@@ -14,7 +15,7 @@ SAMPLE = Path(__file__).parent.parent / "config.yaml"
 def load(tmp_path):
     def load(content):
         (tmp_path / "c.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_config(tmp_path / "c.yaml")
+        return read_config(tmp_path / "c.yaml")
 
     return load
 
@@ -24,7 +25,7 @@ def test_the_shipped_config_states_the_defaults():
 
 
 def test_the_shipped_configs_examples_are_valid(load):
-    config = load(re.sub(r"^  # (?= *[a-z_]+:)", "  ", SAMPLE.read_text(), flags=re.MULTILINE))
+    config = load(re.sub(r"^  # (?= *[a-z_-]+:)", "  ", SAMPLE.read_text(), flags=re.MULTILINE))
     assert (config.memory.floor, config.services["chat"].memory) == (8 * GIB, 70 * GIB)
 
 
@@ -69,6 +70,7 @@ def test_the_default_floor_suits_the_machine():
         ("services:\n  chat:\n    kind: vllm\n", ":2: services.chat.url: is required"),
         ("services:\n  chat: {kind: vlm, url: 'http://a'}\n", "services.chat.kind: should be 'vllm', 'ollama'"),
         ("services:\n  chat: {kind: vllm, url: 'localhost:80'}\n", "write it like http://127.0.0.1:8000"),
+        ("ffmpeg: {{name}}\n", ":1: found unhashable key; put quotes around a value that begins with a brace"),
         ("- floor\n", "the file: should hold keys and values"),
         (b"ffmpeg: caf\xe9\n", "save it as UTF-8"),
     ],

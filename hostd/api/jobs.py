@@ -12,7 +12,6 @@ from hostd import replies
 from hostd._validation import Model, Name
 from hostd.api.access import Access, caller_pid, is_on_socket, live_process, require_socket
 from hostd.api.bodies import json_object, validated
-from hostd.api.presets import desk_of
 from hostd.api.route import Route
 from hostd.core.encodes import Attempt
 from hostd.core.jobs import Job, State
@@ -74,7 +73,7 @@ class JobRoutes:
         body = await json_object(request)
         if "preset" in body:
             run = validated(PresetRun, body)
-            return await self._decided(await desk_of(self._coordinator).run(run.preset, run.params), status=201)
+            return await self._decided(await self._coordinator.presets.run(run.preset, run.params), status=201)
         kind = KINDS.get(str(body.get("kind")))
         if kind is None:
             raise InvalidRequestError(f"kind: should be one of {', '.join(KINDS)}")

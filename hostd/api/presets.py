@@ -6,12 +6,6 @@ from hostd import replies
 from hostd.api.access import Access
 from hostd.api.route import Route
 from hostd.daemon.coordinator import Coordinator
-from hostd.daemon.presets import PresetDesk
-
-
-def desk_of(coordinator: Coordinator) -> PresetDesk:
-    own = getattr(coordinator, "presets", None)
-    return own or PresetDesk(coordinator.config, coordinator.state, coordinator.jobs, coordinator.job_desk)
 
 
 class PresetRoutes:
@@ -22,4 +16,4 @@ class PresetRoutes:
         return [Route("GET", "/v1/presets", self.listing, Access.TOKEN, "List presets and schedules", replies.Presets)]
 
     async def listing(self, request: web.Request) -> web.Response:
-        return web.json_response(desk_of(self._coordinator).view())
+        return web.json_response(self._coordinator.presets.view())

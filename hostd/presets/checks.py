@@ -48,7 +48,7 @@ def _in_preset(preset: Preset[Any]) -> list[Problem]:
     for change in [{}, *({name: value} for name, values in samples.items() for value in values[1:])]:
         values = ordinary | change
         try:
-            preset.request(values)
+            preset.request(preset.values_from(values))
             unused -= {use.name for job in (preset.config.job, preset.template(values)) for use in uses(job)}
         except MistakesError as error:
             return [(key, what + _tried(preset, key, what, values, change)) for key, what in error.problems]

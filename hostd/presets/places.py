@@ -32,17 +32,16 @@ def objection(
     use: Use, parameter: ParameterConfig, job: Mapping[str, Any], refuses_text: Callable[[Use], bool]
 ) -> str | None:
     """Say why a parameter may not stand here, and what to do, if it may not."""
-    read_it = f'read "${variable_for(use.name)}" in a script'
-    field = use.key[0]
+    field, variable = use.key[0], f'"${variable_for(use.name)}"'
     if field == "command" and _is_script(job["command"], use):
-        return f'would become shell text; write "${variable_for(use.name)}" there, with those quotes'
+        return f"would become shell text; write {variable} there, with those quotes"
     if parameter.type == "choice" or _is_shown(use):
         return None
-    if parameter.type != "text" and (_is_whole_value(use) or refuses_text(use)):
+    if parameter.type != "text" and field != "model" and (_is_whole_value(use) or refuses_text(use)):
         may_be_negative = parameter.type != "boolean" and (parameter.minimum is None or parameter.minimum < 0)
         is_option = may_be_negative and field == "command" and not use.before
         return "would be an option if it were negative; give the parameter 'minimum: 0'" if is_option else None
-    fix = f"{_MAKE_IT_A_CHOICE}, or {read_it}" if field in ("command", "env") else _MAKE_IT_A_CHOICE
+    fix = f"{_MAKE_IT_A_CHOICE}, or read {variable} in a script" if field in ("command", "env") else _MAKE_IT_A_CHOICE
     return f"could become a path, URL, filter or option here, of a caller's choosing; {fix}"
 
 
@@ -55,8 +54,8 @@ def _is_script(command: object, use: Use) -> bool:
         has_shell = has_shell or PurePath(word).name in _SHELLS
         if has_shell and _SCRIPT_OPTION.fullmatch(word):
             expects_script = True
-        elif not word.startswith("-"):
-            expects_script = False
+        elif expects_script and not word.startswith("-"):
+            return False  # the rest are the script's arguments
     return expects_script or (has_shell and use.before.startswith("--command="))
 
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, RootModel, ValidationError
 
-from hostd._validation import Problem, in_one_line, problems
+from hostd._validation import Key, Problem, in_one_line, problems
 from hostd._yaml_file import read_model, with_types
 from hostd.config.parameters import Value
 from hostd.config.presets import PresetConfig
@@ -20,6 +20,8 @@ from hostd.presets.template import Use, built_in_values, fill, uses
 _FILE_FIELDS = ("spec", "workflow")  # a request holds these, and a preset may name a file that does
 _UNTYPED_FIELDS = ("workflow", "set")
 _WORD_FIELDS = ("command", "arguments")
+_LONGEST_NAME = 64
+_UNKNOWN_NAMES_SHOWN = 5
 
 _Request = TypeVar("_Request", bound=BaseModel)
 
@@ -43,7 +45,8 @@ class Preset(Generic[_Request]):
     def values_from(self, given: Mapping[str, Any]) -> dict[str, Value]:
         """Check a caller's values, and add the defaults."""
         params, values = self.config.params, {}
-        found: list[Problem] = [(("params", name[:64]), self._no_such(name)) for name in given if name not in params]
+        unknown = [name[:_LONGEST_NAME] for name in given if name not in params][:_UNKNOWN_NAMES_SHOWN]
+        found: list[Problem] = [(("params", name), self._no_such(name)) for name in unknown]
         for name, parameter in params.items():
             value = parameter.default if given.get(name) is None else given[name]
             try:
@@ -61,7 +64,6 @@ class Preset(Generic[_Request]):
     def request(self, values: Mapping[str, Value]) -> _Request:
         """Build the request. This reads the files that the preset names, so it can block."""
         texts, template = self._texts(values), self.template(values)
-        request = self._validated(template, texts)
 
         def refuses_text(use: Use) -> bool:
             try:
@@ -78,7 +80,7 @@ class Preset(Generic[_Request]):
         ]
         if found:
             raise MistakesError(found)
-        return request
+        return self._validated(template, texts)
 
     def template(self, values: Mapping[str, Value]) -> dict[str, Any]:
         """Return the job with its placeholders, and with a spec or workflow in place of its file's name."""
@@ -110,7 +112,7 @@ class Preset(Generic[_Request]):
             raise MistakesError((use.key, f"{{{{{use.name}}}}} {self._no_such(use.name)}") for use in unknown)
 
     def _no_such(self, name: str) -> str:
-        if close := difflib.get_close_matches(name[:64], self.config.params, n=1):
+        if close := difflib.get_close_matches(name, self.config.params, n=1):
             return f"is not a parameter; did you mean '{close[0]}'?"
         return f"is not a parameter; the preset's 'params' has {', '.join(self.config.params) or 'none'}"
 
@@ -132,7 +134,7 @@ class Preset(Generic[_Request]):
             raise MistakesError(problems(error)) from None
 
 
-def _unlisted(key: tuple[str, ...]) -> tuple[str, ...]:
+def _unlisted(key: Key) -> Key:
     """A model may have put a lone value in a list."""
     return tuple(part for part in key if not part.isdecimal())
 

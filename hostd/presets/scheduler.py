@@ -58,12 +58,13 @@ class Scheduler:
                 self._timer.shutdown()
 
     def views(self) -> list[replies.Schedule]:
+        armed = {each.id: each.next_run_time.timestamp() for each in self._timer.get_jobs()}
         return [
             replies.Schedule(
                 name=name,
                 preset=schedule.preset,
                 cron=schedule.cron.text,
-                next_run_at=self._next_due_at(name),
+                next_run_at=armed.get(name) or self._next_due_at(name),
                 last_run_at=self._last[name].run_at,
                 last_job_id=self._last[name].job_id,
                 detail=self._last[name].detail,
@@ -118,6 +119,9 @@ class Scheduler:
             job = await self._desk.run(schedule.preset, schedule.params)
         except HostdError as error:
             self._note(name, f"could not run: {error}")
+        except asyncio.CancelledError:
+            self._note(name, "missed a run, because hostd stopped just then")
+            raise
         except Exception:
             _log.exception("schedule %s failed", name)
             self._note(name, "could not run: hostd hit a bug; its log has the details")

@@ -1,0 +1,26 @@
+import pytest
+
+from hostd.daemon.presets import read_config
+from hostd.jobs.kinds import KINDS
+from hostd.presets.preset import Preset
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text):
+        (tmp_path / "c.yaml").write_text(text)
+        return read_config(tmp_path / "c.yaml")
+
+    return load
+
+
+@pytest.fixture
+def request_of(load):
+    """Read one preset from YAML, and return what it would ask for."""
+
+    def request_of(text, **params):
+        entry = load(f"presets:\n  p: {{{text}}}\n").presets["p"]
+        preset = Preset("p", entry, KINDS[entry.kind].request_model)
+        return preset.request(preset.values_from(params))
+
+    return request_of
