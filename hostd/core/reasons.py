@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
 from hostd.core.claims import HOST
-from hostd.core.units import format_size
+from hostd.core.units import format_duration, format_size
 
 
 @dataclass(frozen=True)
@@ -168,3 +168,67 @@ class NoSuchGpu(Reason):
         if self.cards:
             return f"can never fit: this box has no card {self.cards[0]}; change or unset CUDA_VISIBLE_DEVICES"
         return "can never fit: it claims GPU memory, and this box has no NVIDIA GPU; claim plain memory instead"
+
+
+@dataclass(frozen=True)
+class WaitsForJobs(Reason):
+    code = "waits_for_jobs"
+    job_ids: tuple[str, ...]
+
+    def __str__(self) -> str:
+        first, *others = self.job_ids
+        return f"starts after job {first}" + (f" and {len(others)} more" if others else "")
+
+
+@dataclass(frozen=True)
+class PlannedLater(Reason):
+    code = "planned_later"
+    ahead: str
+    start_at: float | None  # None when the next 24 hours have no place for it
+    start_clock: str | None  # the same, in the box's local time
+
+    def __str__(self) -> str:
+        when = f"it is planned for {self.start_clock}" if self.start_clock else "the next 24 hours are full"
+        return f"fits now, but would still be running when {self.ahead} must start; {when}"
+
+
+@dataclass(frozen=True)
+class BeingPlanned(Reason):
+    code = "being_planned"
+    longest_wait_s: float
+
+    def __str__(self) -> str:
+        longest = format_duration(self.longest_wait_s)
+        return f"is being fitted around deadlines and loans, which takes {longest} at most"
+
+
+@dataclass(frozen=True)
+class WaitsForQuiet(Reason):
+    code = "waits_for_quiet"
+    service: str
+    run_s: float  # how long the service must do without its memory
+    start_at: float | None  # None when the next 24 hours have no such stretch
+    start_clock: str | None
+
+    def __str__(self) -> str:
+        need = f"needs {self.service}'s memory for up to {format_duration(self.run_s)}"
+        if self.start_clock:
+            return f"{need}, and is planned for {self.start_clock}, when {self.service} should be idle"
+        return (
+            f"{need}, and the next 24 hours have no free stretch that long in which it may be lent; "
+            f"name more hours for lending it, allow it more swaps, or stop {self.service}"
+        )
+
+
+@dataclass(frozen=True)
+class KeptForService(Reason):
+    code = "kept_for_service"
+    service: str
+    pool: str
+    short_bytes: int
+
+    def __str__(self) -> str:
+        return (
+            f"fits now, but would leave {self.service}, whose memory is only on loan, "
+            f"{format_size(self.short_bytes)} short of the {_memory_of(self.pool)} that it needs to wake"
+        )

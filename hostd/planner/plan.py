@@ -1,135 +1,147 @@
-"""Which waiting claims are granted now.
+"""Which waiting claims are granted now. This is the ledger's last word, and it never waits for a search.
 
-Claims go by priority, then age. The first that must wait for running work gets a reservation: later claims may pass
-it only while they, together with all that passed it before, leave room for it once the older leases have ended.
-A claim that running work could never make room for gets no reservation, since holding others back would not help it.
+Claims go by priority, then age, and the first that must wait for running work gets a reservation. The day plan
+adds to that: it may reorder the jobs that it knows, hold one back, or let one use a lent service's memory.
+Claims that are newer than it take their places by rank, and a plan that has expired counts for nothing.
 """
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 
-from hostd.core.claims import HOST, Amounts, Claim, Grant, Rank, Slot
+from hostd.core.claims import HOST, Amounts, Grant
 from hostd.core.leases import Lease, outermost
-from hostd.core.ledger import Ledger, total
-from hostd.core.reasons import Behind, Reason
+from hostd.core.reasons import BeingPlanned, NeedsMemory, Reason, WaitsForJobs, WaitsForQuiet
+from hostd.planner.day_plan import Booking
+from hostd.planner.lenders import LenderState
 from hostd.planner.placement import placements
+from hostd.planner.reservation import Release, Reservation, reserve
 from hostd.planner.room import Room
+from hostd.planner.snapshot import Snapshot, Waiter
+
+__all__ = ["Decision", "Snapshot", "Waiter", "plan"]
 
 Decision = Grant | Reason
 
-
-@dataclass(frozen=True)
-class Waiter:
-    key: str
-    label: str  # how other waiters' reasons name it
-    claim: Claim
-    rank: Rank
-    may_wait: bool = True
-    parent_id: str | None = None  # the lease from inside which the claim was made
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    ledger: Ledger
-    waiters: Sequence[Waiter]
+_LONGEST_WAIT_FOR_PLAN_S = 2
 
 
 def plan(snapshot: Snapshot) -> dict[str, Decision]:
     """Return a grant or a reason for every waiter, by key, in the order decided."""
-    ledger = snapshot.ledger
-    room = Room(ledger)
-    decisions: dict[str, Decision] = {}
-    waiters = sorted(snapshot.waiters, key=lambda waiter: waiter.rank)
+    return _Round(snapshot).decide()
 
-    # Nested claims go first and never queue: the lease around them cannot end until they have.
-    drawn_by_family: dict[str, Amounts] = {}
-    for waiter in waiters:
-        if parent := ledger.leases.get(waiter.parent_id or ""):
-            drawn = drawn_by_family.setdefault(outermost(parent, ledger.leases).id, Counter())
-            decisions[waiter.key] = decision = _decide_nested(waiter.claim, parent, drawn, ledger, room)
-            if isinstance(decision, Grant):
-                room.take(decision)
-                drawn.update(decision.drawn)
 
-    reservation: _Reservation | None = None
-    for waiter in waiters:
-        if waiter.key in decisions:
-            continue
-        options = placements(waiter.claim, ledger)
+class _Round:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._day = snapshot.day if snapshot.day and not snapshot.day.is_expired(snapshot.now) else None
+        self._bookings = self._day.waiting if self._day else {}
+        self._room = Room(snapshot.ledger)
+        self._reservation: Reservation | None = None
+        self._granted: list[Release] = []
+
+    def decide(self) -> dict[str, Decision]:
+        leases, waiters = self._snapshot.ledger.leases, self._snapshot.in_order_of(self._day)
+        decisions: dict[str, Decision] = {}
+
+        # Nested claims go first and never queue: the lease around them cannot end until they have.
+        drawn_by_family: dict[str, Amounts] = {}
+        for waiter in waiters:
+            if parent := leases.get(waiter.parent_id or ""):
+                drawn = drawn_by_family.setdefault(outermost(parent, leases).id, Counter())
+                decisions[waiter.key] = decision = self._decide_nested(waiter, parent, drawn)
+                if isinstance(decision, Grant):
+                    self._room.take(decision)
+                    drawn.update(decision.drawn)
+
+        for waiter in waiters:
+            if waiter.key not in decisions:
+                decisions[waiter.key] = self._decide(waiter)
+        return decisions
+
+    def _decide(self, waiter: Waiter) -> Decision:
+        options = placements(waiter.claim, self._snapshot.ledger)
         if isinstance(options, Reason):
-            decisions[waiter.key] = options
-            continue
-        decisions[waiter.key] = decision = _choose(waiter.claim, options, room, reservation)
+            return options
+        if waiter.after:
+            return WaitsForJobs(waiter.after)
+        decision = self._choose(waiter, options, lambda option: self._objection(waiter, option))
         if isinstance(decision, Grant):
-            room.take(decision)
-            if reservation:
-                reservation.passed += decision.amounts
-        elif reservation is None and waiter.may_wait:
-            reservation = _reserve(waiter, options, ledger, room)
-    return decisions
+            self._grant(waiter, decision)
+            return decision
+        booking = self._bookings.get(waiter.key, Booking())
+        if isinstance(booking.wait, WaitsForQuiet):
+            return booking.wait if isinstance(decision, NeedsMemory) else decision
+        if self._reservation is None and waiter.may_wait:
+            self._reservation = reserve(waiter, options, self._snapshot, self._room, self._granted)
+        return decision
 
+    def _grant(self, waiter: Waiter, grant: Grant) -> None:
+        self._room.take(grant)
+        if not waiter.claim.is_lasting:
+            self._granted.append((waiter.forecast.typical_s if waiter.forecast else 0, grant.amounts))
+        if self._reservation:
+            self._reservation.passed += grant.amounts
 
-@dataclass
-class _Reservation:
-    waiter: Waiter
-    options: list[Grant]
-    room_later: dict[str, int]
-    passed: Amounts
+    def _choose(self, waiter: Waiter, options: list[Grant], objection: Callable[[Grant], Reason | None]) -> Decision:
+        """Return the fitting option on the planned card or else the emptiest, or what stands in the way there."""
+        booking = self._bookings.get(waiter.key, Booking())
+        planned_card = booking.card if self._day and self._day.is_firm else None
+        reasons = []
+        for option in sorted(options, key=lambda each: (each.card != planned_card, -self._room.left_on_card(each))):
+            reason = self._room.obstacle(waiter.claim, option) or objection(option)
+            if not reason:
+                return option
+            reasons.append(reason)
+        return reasons[0]
 
-    def objection(self, claim: Claim, grant: Grant) -> Reason | None:
-        """Return why `grant` may not pass, if it may not."""
-        if claim.may_use_floor and (claim.is_lasting or not self.passed[Slot.CPU_ENCODE]):
-            return None  # renders always get through, but one at a time, so that each gap is the waiter's chance
-        shortfalls = [self._shortfall(option, grant) for option in self.options]
-        if not all(shortfalls):
+    def _objection(self, waiter: Waiter, option: Grant) -> Reason | None:
+        """Return why `option` should not be granted, although there is room for it."""
+        reservation = self._reservation
+        if reservation and not self._is_planned_to_pass(waiter, reservation.waiter):
+            behind = reservation.objection(waiter, option)
+        else:
+            behind = None
+        return behind or self._hold(waiter) or self._owed(waiter, option)
+
+    def _starts_now(self, waiter: Waiter) -> bool:
+        return self._day is not None and self._day.starts_now(waiter.key, self._snapshot.now)
+
+    def _is_planned_to_pass(self, waiter: Waiter, first: Waiter) -> bool:
+        is_trusted = self._day is not None and self._day.is_firm and waiter.forecast is not None
+        may_be_passed = first.key in self._bookings and not first.is_starved(self._snapshot.now)
+        return is_trusted and may_be_passed and self._starts_now(waiter)
+
+    def _hold(self, waiter: Waiter) -> Reason | None:
+        if self._day is None or self._starts_now(waiter) or waiter.claim.may_use_floor or waiter.restores:
             return None
-        [(resource, short)] = shortfalls[0].most_common(1)
-        return Behind(self.waiter.label, resource, short, is_slot=resource in list(Slot))
+        if booking := self._bookings.get(waiter.key):
+            return booking.wait
+        is_new = self._snapshot.now - waiter.rank.queued_at < _LONGEST_WAIT_FOR_PLAN_S
+        return BeingPlanned(_LONGEST_WAIT_FOR_PLAN_S) if self._day.is_firm and waiter.may_wait and is_new else None
 
-    def _shortfall(self, option: Grant, passing: Grant) -> Amounts:
-        needed = option.amounts + self.passed + passing.amounts
-        contested = option.amounts.keys() & passing.amounts.keys()
-        return +Counter({name: needed[name] - self.room_later[name] for name in contested})
+    def _owed(self, waiter: Waiter, option: Grant) -> Reason | None:
+        """Lent memory is only for the jobs that the plan puts on it, and only until a request comes."""
+        if waiter.restores or waiter.claim.may_use_floor:
+            return None
+        lent = {
+            lender.name: lender.frees
+            for lender in self._snapshot.lenders
+            if lender.state is LenderState.WANTED or (lender.is_away and not self._starts_now(waiter))
+        }
+        return self._room.owed(waiter.claim, option, lent) if lent else None
 
-
-def _reserve(waiter: Waiter, options: list[Grant], ledger: Ledger, room: Room) -> _Reservation | None:
-    later = room.later(waiter.claim)
-    reachable = [each for each in options if all(need <= later.get(name, 0) for name, need in each.amounts.items())]
-    if not reachable:
-        return None
-    passed = total(
-        account.granted
-        for account in ledger.accounts
-        if not account.is_lasting and _has_passed(account.leases[0], waiter.rank)
-    )
-    return _Reservation(waiter, reachable, later, passed)
-
-
-def _has_passed(lease: Lease, rank: Rank) -> bool:
-    return rank < lease.rank and lease.granted_at >= rank.queued_at
-
-
-def _choose(claim: Claim, options: list[Grant], room: Room, reservation: _Reservation | None) -> Decision:
-    """Return the fitting option on the emptiest card, or what stands in the way on that card."""
-    reasons = []
-    for option in sorted(options, key=room.left_on_card, reverse=True):
-        reason = room.obstacle(claim, option) or (reservation and reservation.objection(claim, option))
-        if not reason:
-            return option
-        reasons.append(reason)
-    return reasons[0]
-
-
-def _decide_nested(claim: Claim, parent: Lease, already_drawn: Amounts, ledger: Ledger, room: Room) -> Decision:
-    spare = ledger.spare_within(parent) - already_drawn
-    if claim.may_use_floor:
-        return Grant(claim.on(None), drawn=claim.on(None) & spare)
-    if claim.is_guess:
-        claim = replace(claim, memory_bytes=min(claim.memory_bytes, spare[HOST]))
-    if parent.grant.card is not None:
-        claim = replace(claim, cards=(parent.grant.card,))
-    options = placements(claim, ledger)
-    if isinstance(options, Reason):
-        return options
-    return _choose(claim, [replace(option, drawn=option.amounts & spare) for option in options], room, None)
+    def _decide_nested(self, waiter: Waiter, parent: Lease, already_drawn: Amounts) -> Decision:
+        claim, ledger = waiter.claim, self._snapshot.ledger
+        spare = ledger.spare_within(parent) - already_drawn
+        if claim.may_use_floor:
+            return Grant(claim.on(None), drawn=claim.on(None) & spare)
+        if claim.is_guess:
+            claim = replace(claim, memory_bytes=min(claim.memory_bytes, spare[HOST]))
+        if parent.grant.card is not None:
+            claim = replace(claim, cards=(parent.grant.card,))
+        options = placements(claim, ledger)
+        if isinstance(options, Reason):
+            return options
+        drawing = [replace(option, drawn=option.amounts & spare) for option in options]
+        return self._choose(replace(waiter, claim=claim), drawing, lambda _option: None)

@@ -1,10 +1,24 @@
 """What is left to hand out during one plan, and why a placement does not fit in it."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from hostd.core.claims import HOST, Amounts, Claim, Grant, card_pool
-from hostd.core.ledger import Ledger, ServiceHolding, total
-from hostd.core.reasons import MemoryHeld, NeedsMemory, NeedsSlot, ReadingMissing, Reason, ServiceStarting
+from hostd.core.ledger import Account, Ledger, ServiceHolding, total
+from hostd.core.reasons import (
+    KeptForService,
+    MemoryHeld,
+    NeedsMemory,
+    NeedsSlot,
+    ReadingMissing,
+    Reason,
+    ServiceStarting,
+)
+
+
+def held(account: Account) -> Amounts:
+    """What comes back when the account's work ends."""
+    return account.used + account.promised(with_peak=True)
 
 
 class Room:
@@ -17,6 +31,23 @@ class Room:
 
     def take(self, grant: Grant) -> None:
         self._taken += grant.amounts - grant.drawn
+
+    def left(self, claim: Claim) -> dict[str, int]:
+        return {name: amount - self._taken[name] for name, amount in self._now[claim.may_use_floor].items()}
+
+    def owed(self, claim: Claim, grant: Grant, lent: Mapping[str, Amounts]) -> Reason | None:
+        """Return why `grant` would keep a lent service from waking once the jobs on its memory have ended."""
+        owed = total(lent.values())
+        for pool, needed in (grant.amounts - grant.drawn).items():
+            if not owed[pool]:
+                continue
+            spare = self.left(claim).get(pool, 0) - owed[pool]
+            jobs = (each for each in self._ledger.accounts if not each.is_lasting and each.leases[0].job_id)
+            for borrowed in sorted((held(job)[pool] for job in jobs), reverse=True):
+                spare += borrowed if spare < 0 else 0
+            if needed > spare:
+                return KeptForService(max(lent, key=lambda name: lent[name][pool]), pool, needed - spare)
+        return None
 
     def later(self, claim: Claim) -> dict[str, int]:
         """What `claim` could have once the leases that end by themselves have ended."""

@@ -1,0 +1,31 @@
+"""Local time, as arithmetic on seconds since 1970."""
+
+from collections.abc import Iterable
+
+MINUTE_S = 60
+HOUR_S = 60 * MINUTE_S
+DAY_S = 24 * HOUR_S
+
+Span = tuple[float, float]  # from, and until
+
+
+def format_clock(at: float, utc_offset_s: float) -> str:
+    hours, minutes = divmod(int((at + utc_offset_s) % DAY_S // MINUTE_S), 60)
+    return f"{hours:02}:{minutes:02}"
+
+
+def daily(hours: Iterable[Span], within: Span, utc_offset_s: float) -> list[Span]:
+    """Repeat `hours`, in seconds from local midnight, over each day that touches `within`. They may cross midnight."""
+    first, last = (int((at + utc_offset_s) // DAY_S) for at in within)
+    midnights = [day * DAY_S - utc_offset_s for day in range(first - 1, last + 1)]
+    return [(day + start, day + end + (DAY_S if end <= start else 0)) for start, end in hours for day in midnights]
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return joined

@@ -1,0 +1,141 @@
+"""The plan for the next 24 hours, from a snapshot.
+
+It keeps five rules: no pool or slot is overbooked; a job has its whole claim for its whole run; nothing that has
+started is stopped; a service is swapped at most its limit; and a service is lent only while it should be quiet.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from math import inf
+
+from hostd.core.reasons import PlannedLater, WaitsForQuiet
+from hostd.planner.clock import MINUTE_S, format_clock
+from hostd.planner.day_plan import GRACE_S, Booking, DayPlan
+from hostd.planner.layout import Layout, Task, parents_first
+from hostd.planner.loans import Use, choose_windows, decide_lending, uses
+from hostd.planner.outlook import Outlook, is_planned
+from hostd.planner.search import best_order
+from hostd.planner.snapshot import Snapshot
+
+_LONGEST_PLAN_LIFE_S = 30 * MINUTE_S
+_SHORTEST_PLAN_LIFE_S = 1
+_NOTABLE_SHARE_OF_POOL = 0.01
+
+
+def plan_day(snapshot: Snapshot) -> DayPlan:
+    now, outlook = snapshot.now, Outlook(snapshot)
+    tasks = {task.waiter.key: task for task in outlook.queue}
+    earlier = [tasks[each.key] for each in snapshot.in_order_of(snapshot.day) if each.key in tasks]
+
+    offered = outlook.windows()
+    windows = choose_windows(offered, lambda: outlook.empty_layout(offered).filled(parents_first(earlier)))
+    outlook.set_last_starts(windows)
+    empty = outlook.empty_layout(windows)
+    layout = empty.filled(order := best_order(empty, outlook.queue, earlier, now))
+    needed = uses(windows, layout)
+    repaid_at = {lender.name: outlook.repaid_at(lender) for lender in snapshot.lenders}
+    lending = decide_lending(snapshot, offered, needed, repaid_at)
+
+    pressing = _pressing(order, layout, needed)
+    waits = _Waits(snapshot, outlook, empty, layout, needed, pressing)
+    waiting = {task.waiter.key: _booking(task, layout, waits.of(task)) for task in order}
+    turns_at = [place.start_at for place in layout.places.values()]
+    turns_at += [at for loan in lending.loans for at in (loan.start_at, loan.end_at)]
+    next_turn_at = min((at if at > now else now + GRACE_S for at in turns_at if at > now or lending.lend), default=inf)
+    return DayPlan(
+        made_at=now,
+        replan_at=max(min(next_turn_at, now + _LONGEST_PLAN_LIFE_S), now + _SHORTEST_PLAN_LIFE_S),
+        waiting=waiting,
+        running=_running_bookings(snapshot, outlook),
+        loans=lending.loans,
+        lend=lending.lend,
+        restore=lending.restore,
+        is_firm=bool(pressing),
+        kept_until=lending.kept_until,
+        facts=_facts(snapshot, lending.lend),
+        room_later=snapshot.ledger.headroom_later(),
+    )
+
+
+def needs_new_plan(snapshot: Snapshot) -> bool:
+    """Whether the snapshot's own plan has had its time, or something has happened since it was made."""
+    day, ledger = snapshot.day, snapshot.ledger
+    if day is None or not day.made_at <= snapshot.now < day.replan_at or day.facts != _facts(snapshot, day.lend):
+        return True
+    room = ledger.headroom_later()
+    return any(
+        abs(room.get(name, 0) - day.room_later.get(name, 0)) > pool.total_bytes * _NOTABLE_SHARE_OF_POOL
+        for name, pool in ledger.pools.items()
+    )
+
+
+def _facts(snapshot: Snapshot, lend: Sequence[str]) -> Hashable:
+    return (
+        frozenset(
+            (each.key, each.claim.memory_bytes, each.claim.gpu_memory_bytes, each.deadline_at, each.after)
+            for each in snapshot.waiters
+            if is_planned(each)
+        ),
+        frozenset((lease.id, lease.grant.amounts.total()) for lease in snapshot.ledger.leases.values()),
+        frozenset(service.name for service in snapshot.ledger.services if service.is_starting),
+        frozenset((lender.name, lender.state) for lender in snapshot.lenders if lender.is_away or lender.name in lend),
+    )
+
+
+def _pressing(order: Sequence[Task], layout: Layout, needed: Iterable[Use]) -> list[Task]:
+    """Return the jobs that must keep their times: for a deadline, for a loan, or for such a job that follows them."""
+    pressing = {task for use in needed for task in use.borrowers}
+    for task in reversed(order):
+        if task in layout.places and (task in pressing or layout.places[task].end_at <= task.due_at < inf):
+            pressing.update([task, *task.parents])
+    return sorted(pressing & layout.places.keys(), key=lambda task: (layout.places[task].start_at, task.waiter.key))
+
+
+def _booking(task: Task, layout: Layout, wait: PlannedLater | WaitsForQuiet | None) -> Booking:
+    if place := layout.places.get(task):
+        end_at = place.end_at if place.end_at < inf else None
+        return Booking(place.start_at, end_at, place.card, place.end_at > task.due_at, wait)
+    return Booking(will_miss_deadline=task.due_at < layout.horizon_at + task.expected_s, wait=wait)
+
+
+def _running_bookings(snapshot: Snapshot, outlook: Outlook) -> dict[str, Booking]:
+    ends_at = {each.lease.id: snapshot.now + each.expected_s for each in outlook.running}
+    bookings = {}
+    for lease in snapshot.ledger.leases.values():
+        run = snapshot.runs.get(lease.id)
+        end_at = ends_at.get(lease.id) if run and run.forecast else None
+        is_late = run is not None and run.deadline_at is not None and (end_at or snapshot.now) > run.deadline_at
+        bookings[lease.id] = Booking(lease.granted_at, end_at, lease.grant.card, is_late)
+    return bookings
+
+
+class _Waits:
+    """Says what each job waits for, besides room."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        outlook: Outlook,
+        empty: Layout,
+        layout: Layout,
+        needed: Sequence[Use],
+        pressing: Sequence[Task],
+    ) -> None:
+        self._snapshot, self._outlook, self._empty, self._layout = snapshot, outlook, empty, layout
+        self._lenders = {task: use.window.lender.name for use in needed for task in use.borrowers}
+        self._ahead = [task for task in pressing if layout.places[task].start_at > snapshot.now]
+        self._committed = empty.copy()
+        for task in {*pressing, *(task for task, place in layout.places.items() if place.start_at == snapshot.now)}:
+            self._committed.book(task, layout.places[task])
+
+    def of(self, task: Task) -> PlannedLater | WaitsForQuiet | None:
+        now, place = self._snapshot.now, self._layout.places.get(task)
+        start_at = place.start_at if place else None
+        clock = format_clock(place.start_at, self._snapshot.utc_offset_s) if place else None
+        if task.needs_loan and (lenders := self._outlook.lenders_for(task)):
+            return WaitsForQuiet(self._lenders.get(task, lenders[0]), task.cautious_s, start_at, clock)
+        ahead = next((each for each in self._ahead[:2] if each is not task), None)
+        if ahead is None or start_at == now:
+            return None
+        if task not in self._committed.places and (found := self._committed.find(task)) and found.start_at == now:
+            return None
+        return PlannedLater(ahead.waiter.label, start_at, clock)
