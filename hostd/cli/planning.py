@@ -1,5 +1,51 @@
 """`hostd plan` and `hostd simulate`."""
 
+from dataclasses import asdict
+from pathlib import Path
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from hostd.cli import options
+from hostd.cli.output import print_json
+from hostd.client import Client
+
+
+@click.command()
+@options.as_json
+def plan(as_json: bool) -> None:
+    """Draw the next 24 hours: when each job should run, and when services are lent."""
+    reply = Client().plan()
+    if as_json:
+        print_json(reply)
+    else:
+        from hostd.cli.timeline import print_plan
+
+        print_plan(reply)
+
+
+@click.command()
+@click.argument("path", metavar="[SCENARIO]", type=click.Path(path_type=Path), required=False)
+@click.option("--history", is_flag=True, help="Replay this box's last day of jobs, to see what lending would gain.")
+@click.option("--json", "as_json", is_flag=True, help="Print the planner's schedule.")
+def simulate(path: Path | None, history: bool, as_json: bool) -> None:
+    """Run a day through the planner, and compare it with first come, first served."""
+    if history == (path is not None):
+        raise click.UsageError("give either a SCENARIO file or --history")
+
+    from hostd._yaml_file import read_model
+    from hostd.simulator import simulation
+    from hostd.simulator.scenario import Scenario
+
+    scenario = (
+        read_model(path, Scenario) if path else Scenario.model_validate(Client()._transport.call("GET", "/v1/scenario"))
+    )
+    schedule = simulation.simulate(scenario)
+    if as_json:
+        print_json(asdict(schedule))
+    else:
+        from hostd.cli.comparison import print_comparison
+
+        print_comparison(scenario, schedule)
+
+
+COMMANDS = (plan, simulate)

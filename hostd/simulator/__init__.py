@@ -1,0 +1,1 @@
+"""Days on paper, run through the daemon's own planner."""

@@ -1,0 +1,86 @@
+"""This box's last day of work, as a scenario."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from hostd.core import jobs
+from hostd.core.claims import HOST
+from hostd.core.ledger import Ledger, total
+from hostd.core.units import GIB
+from hostd.errors import NotFoundError
+from hostd.planner.clock import DAY_S
+from hostd.planner.demand import REMEMBERED_S
+from hostd.planner.lenders import Lender
+from hostd.simulator.scenario import MOST_JOBS, Job, Scenario, Service
+
+
+@dataclass(frozen=True)
+class PastJob:
+    record: jobs.Job
+    estimate_s: float | None = None  # what was known before it ran
+    deadline_at: float | None = None
+    after: Sequence[str] = ()
+
+
+def scenario_from_history(
+    past: Sequence[PastJob], ledger: Ledger, lenders: Sequence[Lender], requests_at: Mapping[str, Sequence[float]]
+) -> Scenario:
+    """Replay the 24 hours up to the last job's end, on the box as it is now, as if all of `lenders` could be lent.
+
+    A scenario has one pool. With discrete cards it is the largest card, and the jobs are those that used a card.
+    """
+    pool = max(ledger.pools.values(), key=lambda pool: (pool.card is not None, pool.total_bytes))
+    ran = [each for each in past if _has_run(each.record) and (pool.name == HOST or each.record.work.claim.uses_gpu)]
+    if not ran:
+        raise NotFoundError("no job has run to its end on this box yet, so there is nothing to replay")
+    since = max(each.record.finished_at or 0 for each in ran) - DAY_S
+    ran = sorted(
+        (each for each in ran if (each.record.started_at or 0) >= since), key=lambda each: each.record.rank.queued_at
+    )
+    ran = ran[-MOST_JOBS:]
+    lenders = [lender for lender in lenders if lender.frees[pool.name]]
+    # Where one ends exactly at the horizon, the least delay would count as a loss. So the day starts with the first.
+    origin = max(since, ran[0].record.rank.queued_at) if ran else since
+    awake = total(lender.frees for lender in lenders if not lender.is_away)
+    room_bytes = ledger.headroom_later().get(pool.name, 0) + awake[pool.name]
+    ids = {each.record.id for each in ran}
+    return Scenario(
+        name="this box's history",
+        memory_gib=max(room_bytes, total(lender.frees for lender in lenders)[pool.name], 1) / GIB,
+        slots=dict(ledger.slots),
+        services=[_service(lender, pool.name, requests_at.get(lender.name, ()), origin) for lender in lenders],
+        jobs=[_job(each, pool.card, origin, ids) for each in ran],
+    )
+
+
+def _has_run(job: jobs.Job) -> bool:
+    is_queued_work = not job.work.claim.is_lasting and not job.parent_lease_id
+    return is_queued_work and job.started_at is not None and job.finished_at is not None
+
+
+def _job(past: PastJob, card: int | None, origin: float, ids: set[str]) -> Job:
+    job, claim = past.record, past.record.work.claim
+    return Job(
+        id=job.id,
+        kind=job.kind,
+        arrival_s=max(0, job.rank.queued_at - origin),
+        memory_gib=(claim.gpu_memory_bytes + (claim.memory_bytes if card is None else 0)) / GIB,
+        slots=claim.slots,
+        priority=job.rank.priority,
+        deadline_s=None if past.deadline_at is None else past.deadline_at - origin,
+        after=[parent for parent in past.after if parent in ids],
+        estimate_s=past.estimate_s,
+        duration_s=max(0, (job.finished_at or 0) - (job.started_at or 0)),
+    )
+
+
+def _service(lender: Lender, pool: str, requests_at: Sequence[float], origin: float) -> Service:
+    times_s = sorted(at - origin for at in requests_at)
+    return Service(
+        name=lender.name,
+        memory_gib=lender.frees[pool] / GIB,
+        wake_s=lender.wake_s,
+        max_sleeps=lender.swap_limit,
+        history_s=[at for at in times_s if -REMEMBERED_S <= at < 0],
+        requests_s=[at for at in times_s if 0 <= at < DAY_S],
+    )

@@ -1,0 +1,68 @@
+"""A scenario's service, as the day goes by."""
+
+from bisect import bisect_right
+from collections import Counter
+from math import ceil, inf
+
+from hostd.core.claims import HOST, Amounts
+from hostd.core.units import GIB
+from hostd.planner.clock import DAY_S
+from hostd.planner.demand import learn_demand
+from hostd.planner.lenders import Lender, LenderState
+from hostd.simulator.scenario import Service
+
+
+class Server:
+    def __init__(self, service: Service) -> None:
+        self.name = service.name
+        self.sleeps: list[tuple[float, float]] = []
+        self._service = service
+        self._requests = sorted([*service.history_s, *service.requests_s])
+        self._awake_bytes, self._asleep_bytes = round(service.memory_gib * GIB), round(service.asleep_gib * GIB)
+        self._ready_at = -inf
+        self._asleep_at: float | None = None
+        history_s = [at for at in service.history_s if at < 0]
+        self._demand = learn_demand(history_s, watched_since=-ceil(-min(history_s, default=0) / DAY_S) * DAY_S, now=0)
+
+    @property
+    def used(self) -> Amounts:
+        return Counter({HOST: self._awake_bytes if self._asleep_at is None else self._asleep_bytes})
+
+    @property
+    def frees_bytes(self) -> int:
+        return self._awake_bytes - self._asleep_bytes
+
+    def lender(self, now: float) -> Lender:
+        """Return what the daemon would know of it: no request that is still to come."""
+        so_far = bisect_right(self._requests, now)
+        last_request_at = self._requests[so_far - 1] if so_far else -inf
+        if self._asleep_at is None:
+            state = LenderState.BUSY if now < self._ready_at else LenderState.IDLE
+        else:
+            state = LenderState.WANTED if last_request_at >= self._asleep_at else LenderState.LENT
+        return Lender(
+            self.name,
+            Counter({HOST: self.frees_bytes}),
+            state,
+            idle_since=max(last_request_at, self._ready_at),
+            wake_s=self._service.wake_s,
+            swap_limit=self._service.max_sleeps - len(self.sleeps) - (self._asleep_at is not None),  # none expire
+            demand=self._demand,
+        )
+
+    def next_event_at(self, now: float) -> float:
+        """The end of a wake, or the first request to find it asleep."""
+        if self._asleep_at is None:
+            at = self._ready_at
+        else:
+            first = bisect_right(self._requests, self._asleep_at)
+            at = self._requests[first] if first < len(self._requests) else inf
+        return at if at > now else inf
+
+    def sleep(self, now: float) -> None:
+        self._asleep_at = now
+
+    def wake(self, now: float) -> None:
+        if self._asleep_at is not None:
+            self.sleeps.append((self._asleep_at, now))
+            self._asleep_at, self._ready_at = None, now + self._service.wake_s

@@ -1,0 +1,106 @@
+"""A scenario, run as the daemon would run it: `plan_day` at each event, then `plan` for the last word.
+
+The planner is shown only a snapshot. That holds a job from its arrival and a request once it has happened, and never
+a true duration.
+"""
+
+from collections import deque
+from dataclasses import replace
+from math import inf
+
+from hostd.core.claims import HOST, Claim, Grant, Rank
+from hostd.core.leases import Lease
+from hostd.core.ledger import BoxKind, Ledger, Pool, ServiceHolding
+from hostd.core.units import GIB
+from hostd.planner.day import plan_day
+from hostd.planner.day_plan import DayPlan
+from hostd.planner.durations import Forecast
+from hostd.planner.plan import plan
+from hostd.planner.snapshot import Run, Snapshot, Waiter
+from hostd.simulator.scenario import Job, Scenario, Schedule
+from hostd.simulator.server import Server
+
+
+def simulate(scenario: Scenario) -> Schedule:
+    return _Simulation(scenario).run()
+
+
+class _Simulation:
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario = scenario
+        self._jobs = {job.id: job for job in scenario.jobs}
+        self._servers = {service.name: Server(service) for service in scenario.services}
+        self._coming = deque(sorted(scenario.jobs, key=lambda job: job.arrival_s))
+        self._waiting: dict[str, Waiter] = {}
+        self._leases: dict[str, Lease] = {}
+        self._runs: dict[str, Run] = {}
+        self._ends_at: dict[str, float] = {}
+        self._starts: dict[str, float] = {}
+        self._day: DayPlan | None = None
+        self._now = 0.0
+
+    def run(self) -> Schedule:
+        while self._now < self._scenario.horizon_s:
+            self._take_in_events()
+            replan_at = self._act()
+            self._now = min(
+                replan_at,
+                self._coming[0].arrival_s if self._coming else inf,
+                *(self._ends_at[job_id] for job_id in self._leases),
+                *(server.next_event_at(self._now) for server in self._servers.values()),
+            )
+        for server in self._servers.values():
+            server.wake(max([self._scenario.horizon_s, *self._ends_at.values()]))
+        return Schedule(self._starts, {name: server.sleeps for name, server in self._servers.items()})
+
+    def _take_in_events(self) -> None:
+        self._leases = {job_id: lease for job_id, lease in self._leases.items() if self._ends_at[job_id] > self._now}
+        while self._coming and self._coming[0].arrival_s <= self._now:
+            job = self._coming.popleft()
+            self._waiting[job.id] = self._waiter(job)
+
+    def _act(self) -> float:
+        """Carry out the present of a new plan, and return when the next is due."""
+        snapshot = self._snapshot()
+        self._day = day = plan_day(snapshot)
+        room_bytes = snapshot.ledger.headroom()[HOST]
+        if woken := [name for name in day.restore if self._servers[name].frees_bytes <= room_bytes]:
+            self._servers[woken[0]].wake(self._now)
+        elif day.lend:
+            self._servers[day.lend[0]].sleep(self._now)
+        if woken or day.lend:
+            return self._now
+        for job_id, decision in plan(replace(snapshot, day=day)).items():
+            if isinstance(decision, Grant):
+                self._start(self._waiting.pop(job_id), decision)
+        return day.replan_at
+
+    def _start(self, waiter: Waiter, grant: Grant) -> None:
+        job_id = waiter.key
+        self._leases[job_id] = Lease(job_id, job_id, grant, waiter.rank, self._now, boot_id="", job_id=job_id)
+        self._runs[job_id] = Run(waiter.forecast, waiter.deadline_at)
+        self._starts[job_id] = self._now
+        self._ends_at[job_id] = self._now + self._jobs[job_id].duration_s
+
+    def _waiter(self, job: Job) -> Waiter:
+        return Waiter(
+            key=job.id,
+            label=job.id,
+            claim=Claim(round(job.memory_gib * GIB), slots=job.slots),
+            rank=Rank(job.priority, job.arrival_s),
+            forecast=None if job.estimate_s is None else Forecast(job.estimate_s),
+            deadline_at=self._scenario.due_s(job),
+            after=tuple(job.after),
+        )
+
+    def _snapshot(self) -> Snapshot:
+        services = tuple(ServiceHolding(name, server.used) for name, server in self._servers.items())
+        total_bytes = round(self._scenario.memory_gib * GIB)
+        pool = Pool(HOST, total_bytes, total_bytes - sum(service.used[HOST] for service in services))
+        ledger = Ledger(BoxKind.UNIFIED, {HOST: pool}, self._scenario.slots, dict(self._leases), services=services)
+        waiters = [
+            replace(waiter, after=tuple(each for each in waiter.after if self._ends_at.get(each, inf) > self._now))
+            for waiter in self._waiting.values()
+        ]
+        lenders = [server.lender(self._now) for server in self._servers.values()]
+        return Snapshot(ledger, waiters, self._now, self._runs, lenders, day=self._day)
