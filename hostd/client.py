@@ -135,6 +135,10 @@ class Client:
                     raise
                 time.sleep(_RECONNECT_S)
 
+    def control(self, service: str, action: replies.ServiceAction) -> replies.Service:
+        """Begin to start, stop, sleep or wake a service. `status` shows it as `changing` until that is over."""
+        return cast(replies.Service, self._transport.call("POST", _path("services", service, action)))
+
     def hold(
         self, memory: int | str, duration: float | str, *, name: str | None = None, wait: float | str = 0
     ) -> replies.Lease:

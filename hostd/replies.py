@@ -6,6 +6,7 @@ A figure that could not be read is None, never zero.
 from typing import Any, Literal, TypedDict
 
 ServiceState = Literal["starting", "ready", "asleep", "stuck", "down"]
+ServiceAction = Literal["start", "stop", "sleep", "wake"]
 
 
 class PoolFigures(TypedDict):
@@ -63,6 +64,12 @@ class Lease(TypedDict):
     expires_at: float | None
 
 
+class ServiceStart(TypedDict):
+    at: float
+    ready_s: float
+    first_token_s: float | None
+
+
 class Service(TypedDict):
     name: str
     kind: str
@@ -77,6 +84,15 @@ class Service(TypedDict):
     kv_cache_usage: float | None
     requests_running: int | None
     requests_waiting: int | None
+    actions: list[ServiceAction]  # those that its config allows
+    goal: Literal["up", "lent", "asleep", "stopped"] | None  # where hostd is taking or keeping it
+    changing: bool  # it is not at that goal yet
+    failed: bool  # the latest attempt to reach a goal did, and `detail` says why
+    lent: bool
+    reason: dict[str, Any] | None  # why its start, wake or load waits
+    detail: str | None
+    gateway: str | None
+    last_start: ServiceStart | None
 
 
 class Notice(TypedDict):

@@ -1,6 +1,6 @@
 """The owner's controls: pausing, holding memory, and starting and stopping services."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 from aiohttp import web
 from pydantic import Field
@@ -35,6 +35,7 @@ class ControlRoutes:
             Route(
                 "POST", "/v1/holds", self.hold, Access.TOKEN, "Keep memory", replies.Lease, (HoldRequest,), status=201
             ),
+            *map(self._service_route, get_args(replies.ServiceAction)),
         ]
 
     async def pause(self, request: web.Request) -> web.Response:
@@ -50,6 +51,15 @@ class ControlRoutes:
             asked.name, claim, HIGHEST_PRIORITY, wait_s=asked.wait, ttl_s=asked.duration, is_hold=True
         )
         return web.json_response(views.lease(await self._coordinator.lease_desk.acquire(application), None), status=201)
+
+    def _service_route(self, action: replies.ServiceAction) -> Route:
+        async def command(request: web.Request) -> web.Response:
+            service = self._coordinator.services.command(request.match_info["name"], action)
+            await self._coordinator.freshen()
+            return web.json_response(views.service(service, self._coordinator.ledger()), status=202)
+
+        path, summary = f"/v1/services/{{name}}/{action}", f"Begin to {action} a service"
+        return Route("POST", path, command, Access.TOKEN, summary, replies.Service, status=202)
 
     async def _switch_pause(self, *, on: bool) -> web.Response:
         self._coordinator.pause.switch(on=on)

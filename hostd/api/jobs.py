@@ -38,6 +38,7 @@ class ListQuery(Model):
 
 class LogQuery(Model):
     offset: int = Field(0, ge=0, le=2**40)
+    tail: int | None = Field(None, ge=0, le=2**40)  # start no more than this many bytes from the end
     follow: bool = False
 
 
@@ -109,6 +110,9 @@ class JobRoutes:
     async def log(self, request: web.Request) -> web.StreamResponse:
         job, query = self._job(request), validated(LogQuery, request.query)
         log, offset = self._coordinator.jobs.folder(job).log, query.offset
+        if query.tail is not None:
+            with suppress(FileNotFoundError):
+                offset = max(offset, log.stat().st_size - query.tail)
         response = web.StreamResponse(
             headers={"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
         )

@@ -9,6 +9,7 @@ from contextlib import closing
 from aiohttp import web
 
 from hostd._paths import StateDir
+from hostd.api.announce import announced
 from hostd.api.application import application
 from hostd.api.overview import OverviewRoutes
 from hostd.config import Config
@@ -70,8 +71,9 @@ async def _serve(config: Config, state: StateDir, store: Store) -> None:
             _log_start(coordinator, state, overview.listen)
             notifier.send("READY=1")
             tasks.create_task(notifier.feed_watchdog(lambda: coordinator.is_alive), name="watchdog")
-            await stopping.wait()
-            notifier.send("STOPPING=1")
+            async with announced(overview.listen, coordinator.box_id):
+                await stopping.wait()
+                notifier.send("STOPPING=1")
         finally:
             state.socket.unlink(missing_ok=True)
             await runner.cleanup()

@@ -57,6 +57,9 @@ def print_status(status: replies.Status) -> None:
     _console.print(f"jobs: {status['jobs_running']} running, {status['jobs_queued']} queued    slots: {slots}")
     if status["paused"]:
         _console.print(Text.assemble(("paused: ", "bold yellow"), "nothing new starts until 'hostd resume'"))
+    for service in status["services"]:
+        if service["reason"]:
+            _console.print(printable(f"{service['name']} waits: {service['reason']['message']}"))
     for warning in status["warnings"]:
         _console.print(Text.assemble(("warning: ", "bold yellow"), printable(warning["message"])))
 
@@ -93,7 +96,7 @@ def _service_row(service: replies.Service) -> tuple[str, ...]:
     running, waiting, cache = service["requests_running"], service["requests_waiting"], service["kv_cache_usage"]
     return (
         service["name"],
-        service["state"],
+        service["state"] + (" (lent)" if service["lent"] else ""),
         "" if service["state"] == "down" else format_size(service["used_bytes"]),
         f"{share} ({service['share']:g})" if service["share"] else share,
         "" if cache is None else f"{cache:.0%}",

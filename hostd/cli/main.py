@@ -7,7 +7,21 @@ from pathlib import Path
 import click
 
 from hostd import __version__
-from hostd.cli import access, controls, daemon, ffmpeg, jobs, models, planning, presets, setup, status, video, work
+from hostd.cli import (
+    access,
+    controls,
+    daemon,
+    ffmpeg,
+    jobs,
+    models,
+    planning,
+    presets,
+    services,
+    setup,
+    status,
+    video,
+    work,
+)
 from hostd.driver.messages import fail
 from hostd.errors import HostdError
 
@@ -23,7 +37,7 @@ def _ffmpeg_in_help() -> None:
     """Stand in for ffmpeg, and fall back from NVENC to the CPU."""
 
 
-for _module in (daemon, setup, access, status, work, video, jobs, models, controls, planning, presets):
+for _module in (daemon, setup, access, status, work, video, jobs, models, services, controls, planning, presets):
     for _command in _module.COMMANDS:
         cli.add_command(_command)
 

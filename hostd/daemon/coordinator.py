@@ -24,6 +24,7 @@ from hostd.daemon.lease_book import LeaseBook
 from hostd.daemon.lease_desk import LeaseDesk
 from hostd.daemon.pause import Pause
 from hostd.daemon.presets import PresetDesk
+from hostd.daemon.service_desk import ServiceDesk
 from hostd.daemon.spooled import take_in_spooled
 from hostd.daemon.supervisor import Supervisor
 from hostd.daemon.survey import Reading, Subjects, Surveyor
@@ -66,6 +67,7 @@ class Coordinator:
         self.reading = Reading(replace(read_meminfo(), available_bytes=None), GpuReading())
         self.events = Events()
         self.watch = ServiceWatch(config, self.wake)
+        self.services = ServiceDesk(config, state, store, self.watch, self.ledger, self.wake)
         self.leases = LeaseBook(store, self.events, self.wake)
         self.jobs = JobBook(state, store, self.leases, self.events)
         self.supervisor = Supervisor(state, self.jobs, self.leases, tasks, self._context)
@@ -79,7 +81,7 @@ class Coordinator:
         self._woken = asyncio.Event()
         self._next_round_done = asyncio.Event()
         self._last_round_at = time.monotonic()
-        self._service_states: dict[str, str] = {}
+        self._service_states: dict[str, tuple[object, ...]] = {}
 
     @property
     def is_alive(self) -> bool:
@@ -105,6 +107,7 @@ class Coordinator:
         try:
             await self._catch_up()
             self.has_started.set()
+            self.tasks.create_task(self.services.run(), name="services")
             self.tasks.create_task(self.presets.keep_schedules(), name="schedules")
             while True:
                 self._woken.clear()
@@ -128,10 +131,11 @@ class Coordinator:
             await asyncio.wait_for(self.watch.refresh(), _BUSY_READING_GAP_S)
 
     async def _round(self) -> None:
-        desks = (self.job_desk, self.lease_desk)
+        desks = (self.services.starts, self.job_desk, self.lease_desk)
         arrived = {waiter.key for desk in desks for waiter in desk.waiters()}
         await self._read()
         take_in_spooled(self._spool, self.jobs)
+        self.services.review()
 
         ledger = self.ledger()
         self.jobs.note_use(ledger, is_gpu_hidden=self.reading.gpus.is_hidden_for(_GPU_HIDDEN_AFTER_S))
@@ -162,9 +166,10 @@ class Coordinator:
         earlier, self._service_states = self._service_states, {}
         for service in self.watch.services.values():
             view = views.service(service, ledger)
-            self._service_states[service.name] = view["state"]
-            if view["state"] != earlier.get(service.name):
+            told = self._service_states[service.name] = (view["state"], view["goal"], view["changing"], view["detail"])
+            if told[:1] != earlier.get(service.name, ())[:1]:
                 _log.info("%s is %s", service.name, view["state"])
+            if told != earlier.get(service.name):
                 self.events.publish("service", view)
 
     def _context(self) -> Context:

@@ -11,6 +11,7 @@ from hostd.core.jobs import Job, State
 from hostd.core.leases import Lease
 from hostd.core.ledger import Ledger, Pool, total
 from hostd.machine.gpus import Gpu
+from hostd.services.record import Goal
 from hostd.services.service import Service
 from hostd.video.failures import summarise
 
@@ -65,12 +66,12 @@ def lease(lease: Lease, used: Amounts | None) -> replies.Lease:
 
 
 def service(service: Service, ledger: Ledger) -> replies.Service:
-    pool, measured = service.homes(ledger.pools)[0], service.measured
+    pool, measured, record = service.homes(ledger.pools)[0], service.measured, service.record
     promised = total(each.promised(with_peak=True) for each in ledger.services if each.name == service.name)
     return replies.Service(
         name=service.name,
         kind=service.kind,
-        state=service.lifecycle.state(time.monotonic()),
+        state=service.state(time.monotonic()),
         url=service.url,
         pid=measured.sighting.top.pid if measured else None,
         pool=pool.name,
@@ -81,6 +82,15 @@ def service(service: Service, ledger: Ledger) -> replies.Service:
         kv_cache_usage=service.observation.kv_cache_usage,
         requests_running=service.observation.requests_running,
         requests_waiting=service.observation.requests_waiting,
+        actions=service.actions,
+        goal=record.goal.value if record.goal else None,
+        changing=not record.is_settled,
+        failed=service.failed_at is not None,
+        lent=record.goal is Goal.LENT and record.rest is not None,
+        reason=service.reason.describe() if service.reason else None,
+        detail=service.detail,
+        gateway=service.gateway,
+        last_start=cast(replies.ServiceStart, asdict(record.last_start)) if record.last_start else None,
     )
 
 

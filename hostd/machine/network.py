@@ -47,6 +47,13 @@ def may_be_this_box(host: str) -> bool:
     return address.is_loopback or address.is_unspecified or host in _addresses("self")
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
 def join_host_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from hostd.core.ledger import Pool
 from hostd.core.units import format_duration, format_size
 from hostd.replies import Notice
-from hostd.services.adapters import ADAPTERS
+from hostd.services.protocol import Memory
 from hostd.services.service import START_PEAK_FRACTION, Service
 
+_BYPASS_SHOWN_S = 3600.0
 _SHARE_STEPS = 20  # suggest shares in steps of 0.05
 
 
@@ -25,7 +26,15 @@ def advice_for(service: Service, pool: Pool, now: float) -> Iterator[Notice]:
         trouble = "has stopped answering" if service.lifecycle.observation else f"is not ready after {timeout}"
         where = f", and that it answers at {service.url}" if service.url else ""
         yield Notice(code="stuck", message=f"{service.name} {trouble}, and holds up no work; check its log{where}")
-    if service.measured is None or not ADAPTERS[service.kind].RESERVES_AT_START:
+    if service.detail:
+        yield Notice(code="service", message=f"{service.name}: {service.detail}")
+    if service.gateway and now - service.activity.bypassed_at < _BYPASS_SHOWN_S:
+        yield Notice(
+            code="gateway_bypassed",
+            message=f"{service.name} has lately done work that did not come through its gateway, which hostd can "
+            f"neither admit nor hold during a loan; point its clients at {service.gateway}",
+        )
+    if service.measured is None or service.adapter.MEMORY is not Memory.SHARE:
         return
     share = safe_share(pool)
     fix = f"start it with --gpu-memory-utilization {share:g} or less" if share else "lower memory.floor"

@@ -1,14 +1,28 @@
-"""Ollama. Its models live in runner processes under the server."""
+"""Ollama. Its models live in runner processes under the server, and come and go with requests."""
 
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from http import HTTPStatus
 from pathlib import PurePath
-
-import aiohttp
+from typing import Any
 
 from hostd.machine.processes import Process
-from hostd.services.protocol import Launch, Observation, fetch, program_and_arguments
+from hostd.services.command_lines import program_and_arguments
+from hostd.services.protocol import Launch, LoadedModel, Memory, Observation, Traffic
+from hostd.services.server import Server, ServiceError, poll_until
 
 DEFAULT_PORT = None  # it comes from the environment, which only the process's owner can read
-RESERVES_AT_START = False
+MEMORY = Memory.ON_REQUEST
+
+_INFERENCE = (
+    *("/api/generate", "/api/chat", "/api/embed", "/api/embeddings"),
+    *("/v1/completions", "/v1/chat/completions", "/v1/embeddings", "/v1/responses", "/v1/messages"),
+    *("/v1/images/generations", "/v1/images/edits", "/v1/audio/transcriptions"),
+)
+_FOR_EVER_S = 365 * 86400  # `keep_alive: -1` shows as an expiry centuries away
+_SHORTEST_KEEP_S = 60
 
 
 def recognise(process: Process) -> Launch | None:
@@ -16,6 +30,65 @@ def recognise(process: Process) -> Launch | None:
     return Launch() if PurePath(program).name == "ollama" and arguments[:1] in (("serve",), ("start",)) else None
 
 
-async def observe(session: aiohttp.ClientSession, url: str) -> Observation:
-    await fetch(session, f"{url}/api/version")
+async def observe(server: Server) -> Observation:
+    await server.text("/api/version")
+    with suppress(ServiceError):
+        running = await _running(server)
+        marks = frozenset(f"{each['name']} {each['expires_at']}" for each in running)  # each request moves the expiry
+        return Observation(models=tuple(map(_as_loaded, running)), work_marks=marks)
     return Observation()
+
+
+async def is_busy(server: Server) -> bool:
+    return False  # it does not say, and need not: an unload waits for running requests
+
+
+async def check_can_sleep(server: Server) -> None:
+    await _running(server)
+
+
+async def release(server: Server) -> None:
+    async def is_empty() -> bool:
+        running = await _running(server)
+        for model in running:  # again each time, since a request that ends resets the expiry
+            await server.post("/api/generate", {"model": model["name"], "keep_alive": 0})
+        return not running
+
+    await poll_until(is_empty)  # the reply says "unload" at once, and the memory goes later
+
+
+async def restore(server: Server, models: Sequence[LoadedModel]) -> None:
+    for model in models:
+        body = {"model": model.name, "keep_alive": model.keep_s, "options": {"num_ctx": model.context}}
+        try:
+            # One token proves it. A later request with other options would make it load the model anew.
+            await server.post("/api/generate", body | _one_token(model))
+        except ServiceError as error:
+            if error.status == HTTPStatus.BAD_REQUEST:
+                await server.post("/api/embed", body | {"input": "1"})
+            elif error.status != HTTPStatus.NOT_FOUND:  # the owner has removed the model meanwhile
+                raise
+
+
+async def prove(server: Server) -> None:
+    await server.get("/api/tags")  # `restore` has made each model answer
+
+
+def classify(method: str, path: str) -> Traffic:
+    if method == "POST" and path in _INFERENCE:
+        return Traffic.WORK
+    return Traffic.WATCH if path in ("/", "/api/version", "/api/ps") else Traffic.READ
+
+
+async def _running(server: Server) -> list[dict[str, Any]]:
+    return list((await server.get("/api/ps"))["models"] or ())
+
+
+def _as_loaded(running: dict[str, Any]) -> LoadedModel:
+    left_s = round(datetime.fromisoformat(running["expires_at"]).timestamp() - time.time())
+    keep_s = -1 if left_s > _FOR_EVER_S else max(left_s, _SHORTEST_KEEP_S)
+    return LoadedModel(running["name"], running.get("context_length"), keep_s)
+
+
+def _one_token(model: LoadedModel) -> dict[str, object]:
+    return {"prompt": "1", "stream": False, "options": {"num_ctx": model.context, "num_predict": 1}}

@@ -1,12 +1,12 @@
 """What hostd needs to know about one kind of server. An adapter is a module with these functions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
+from enum import Enum, auto
 from typing import Protocol
 
-import aiohttp
-
 from hostd.machine.processes import Process
+from hostd.services.server import Server
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,15 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class LoadedModel:
+    """Enough to load a model again as it was."""
+
+    name: str
+    context: int | None = None
+    keep_s: float | None = None
+
+
+@dataclass(frozen=True)
 class Observation:
     """What a healthy server says about itself."""
 
@@ -30,56 +39,58 @@ class Observation:
     kv_cache_usage: float | None = None
     requests_running: int | None = None
     requests_waiting: int | None = None
+    models: tuple[LoadedModel, ...] | None = None  # None unless it loads and unloads them one by one
+    work_marks: frozenset[str] = frozenset()  # a new one appears whenever it has served a request
+
+
+class Memory(Enum):
+    """How a kind of server comes by its memory."""
+
+    SHARE = auto()  # it takes a share of its pool as it starts, and overshoots while doing so
+    MODEL = auto()  # it loads its model as it starts
+    ON_REQUEST = auto()  # it starts empty, and keeps each model that it is asked for
+    CACHE = auto()  # likewise, but what it keeps need not be put back
+
+
+class Traffic(Enum):
+    """What a request through a gateway means for the server's sleep."""
+
+    WORK = auto()  # needs it awake, and keeps it so
+    READ = auto()  # needs it running, even if asleep
+    WATCH = auto()  # a monitor's, which is no reason to start it
+    WATCH_IF_AWAKE = auto()  # likewise, but passing it on would wake it
+    FORBIDDEN = auto()
 
 
 class Adapter(Protocol):
+    """Every call that asks the server raises ServiceError if it does not answer as it should."""
+
     @property
     def DEFAULT_PORT(self) -> int | None:  # noqa: N802 (a module's constant)
         """None if the command line does not settle the port. Such a server is asked only at a configured URL."""
 
     @property
-    def RESERVES_AT_START(self) -> bool:  # noqa: N802
-        """Whether it takes a share of its pool as it starts, and overshoots while doing so."""
+    def MEMORY(self) -> Memory: ...  # noqa: N802
 
     def recognise(self, process: Process) -> Launch | None:
         """Return what the command line says, if this is the server's top process."""
 
-    async def observe(self, session: aiohttp.ClientSession, url: str) -> Observation:
-        """Ask the server without waking it. Raises aiohttp.ClientResponseError unless it is healthy."""
+    async def observe(self, server: Server) -> Observation:
+        """Ask how it is, without waking it or keeping it awake."""
 
+    async def is_busy(self, server: Server) -> bool:
+        """Whether a release now would cut off a request. Asked only just before one."""
 
-def program_and_arguments(command: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
-    """Look past a Python interpreter to its script or module, so that `grep vllm` is never taken for vLLM."""
-    if not command:
-        return "", ()
-    if not PurePath(command[0]).name.startswith("python"):
-        return command[0], command[1:]
-    words = iter(enumerate(command[1:], start=2))
-    for end, word in words:
-        if word in ("-W", "-X"):
-            next(words, None)
-        elif word == "-c":
-            break
-        elif not word.startswith("-"):
-            return word, command[end:]
-    return "", ()
+    async def check_can_sleep(self, server: Server) -> None:
+        """Raise, with the flag that it lacks, unless `release` and `restore` would work."""
 
+    async def release(self, server: Server) -> None:
+        """Have it give up its memory by its own means, once its running requests have ended."""
 
-def long_options(arguments: tuple[str, ...]) -> dict[str, str]:
-    """Return the value after each `--name`, as argparse would: the last wins, and `_` is `-`."""
-    options = {}
-    for word, following in zip(arguments, (*arguments[1:], ""), strict=False):
-        if word.startswith("--"):
-            name, has_value, value = word[2:].partition("=")
-            options[name.replace("_", "-")] = value if has_value else following
-    return options
+    async def restore(self, server: Server, models: Sequence[LoadedModel]) -> None:
+        """Undo `release`, however far that or an earlier `restore` got."""
 
+    async def prove(self, server: Server) -> str | None:
+        """Make a real request. Return an answer that a healthy server would always give, if there is one."""
 
-def port_in(options: dict[str, str]) -> int | None:
-    port = options.get("port", "")
-    return int(port) if port.isdecimal() and len(port) <= 5 and int(port) < 65536 else None
-
-
-async def fetch(session: aiohttp.ClientSession, url: str) -> str:
-    async with session.get(url, allow_redirects=False, raise_for_status=True) as response:
-        return await response.text(errors="replace")
+    def classify(self, method: str, path: str) -> Traffic: ...

@@ -3,23 +3,26 @@
 import asyncio
 import time
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from http import HTTPStatus
 from itertools import chain, count
 
 import aiohttp
+import psutil
 
 from hostd.config import Config
 from hostd.core.leases import Container
 from hostd.machine import docker, network, procfs
-from hostd.services.adapters import ADAPTERS
+from hostd.services.activity import Sample
 from hostd.services.discovery import Sighting, own_url
 from hostd.services.lifecycle import Lifecycle
 from hostd.services.protocol import Observation
+from hostd.services.server import Server, ServiceError, expecting_json
 from hostd.services.service import Measured, Service
 
 _STARTING_POLL_S = 0.5
 _POLL_S = 5.0  # each poll is two lines in vLLM's own log
 _SHORTEST_POLL_S = 0.25
-_REQUEST_TIMEOUT_S = 3.0
 _FORGET_AFTER_S = 3600.0
 
 
@@ -29,11 +32,7 @@ class ServiceWatch:
         self._on_change = on_change
         self._polls: dict[str, asyncio.Task[None]] = {}
         self._polled_at: dict[str, float] = {}
-        self._session = aiohttp.ClientSession(
-            # Only health is read and nothing is sent, and a local server's certificate never names 127.0.0.1.
-            connector=aiohttp.TCPConnector(ssl=False, force_close=True),
-            timeout=aiohttp.ClientTimeout(total=_REQUEST_TIMEOUT_S),
-        )
+        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True))
         self.containers: dict[str, Container] = {}
         self.services = {
             name: Service(name, each.kind, Lifecycle(each.start_timeout or config.start_timeout), each, each.url)
@@ -61,6 +60,17 @@ class ServiceWatch:
             self._poll_if_due(service, _SHORTEST_POLL_S)
         if self._polls:
             await asyncio.wait(self._polls.values())
+
+    async def ask(self, service: Service) -> None:
+        """Return once a poll that began after this call has ended."""
+        if earlier := self._polls.get(service.name):
+            await asyncio.wait([earlier])
+        self._poll_if_due(service, 0)
+        await asyncio.wait([self._polls[service.name]])
+
+    def server(self, service: Service) -> Server:
+        assert service.url
+        return Server(self._session, service.url, service.config)
 
     async def close(self) -> None:
         for poll in self._polls.values():
@@ -111,6 +121,7 @@ class ServiceWatch:
                 now = time.monotonic()
                 before = service.lifecycle.state(now)
                 service.lifecycle.heard(observation, now)
+                service.activity.note_sample(Sample(now, observation, _cpu_s(service)) if observation else None)
                 if service.lifecycle.state(now) != before:
                     self._on_change()
         finally:
@@ -135,11 +146,11 @@ class ServiceWatch:
             return None
         try:
             if service.url:
-                return await ADAPTERS[service.kind].observe(self._session, service.url)
-        except aiohttp.ClientResponseError:
-            return None
-        except (aiohttp.ClientError, TimeoutError):
-            pass
+                with expecting_json():
+                    return await service.adapter.observe(self.server(service))
+        except ServiceError as error:
+            if error.status:  # with 200, it is healthy and only the details were odd
+                return Observation() if error.status == HTTPStatus.OK else None
         # A container's own network may be out of reach. vLLM listens only once its engine is up, so that will do.
         pid = service.measured.sighting.top.pid if service.measured else None
         if pid and service.port and network.separate_addresses(pid) is not None:
@@ -147,5 +158,13 @@ class ServiceWatch:
         return None
 
 
+def _cpu_s(service: Service) -> float:
+    spent_s = 0.0
+    for pid in service.measured.sighting.pids if service.measured else ():
+        with suppress(psutil.Error):
+            spent_s += sum(psutil.Process(pid).cpu_times()[:2])
+    return spent_s
+
+
 def _is_polled(service: Service) -> bool:
-    return bool(service.config or (service.measured and ADAPTERS[service.kind].DEFAULT_PORT))
+    return bool(service.config or (service.measured and service.adapter.DEFAULT_PORT))

@@ -78,7 +78,7 @@ def test_vllms_config_file_counts_and_its_command_line_wins(tmp_path):
 
 def test_vllms_real_metrics():
     busy, asleep = (vllm.parse_metrics((DATA / f"vllm/metrics-{name}.txt").read_text()) for name in ("busy", "asleep"))
-    assert busy == Observation(False, 0.92, False, 0.011049723756906049, requests_running=2, requests_waiting=1)
+    assert busy == Observation(False, 0.92, False, 0.011049723756906049, 2, 1, work_marks=frozenset({"45"}))
     assert asleep.is_asleep
     assert vllm.parse_metrics("") == Observation()
 

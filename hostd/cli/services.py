@@ -1,0 +1,58 @@
+"""`hostd service`."""
+
+import time
+from typing import get_args
+
+import click
+
+from hostd import replies
+from hostd.cli import options
+from hostd.cli.output import print_json, printable
+from hostd.client import Client
+from hostd.driver.messages import fail, say
+
+_LOOK_GAP_S = 0.2
+_REACHED = {"start": "ready", "wake": "ready", "sleep": "asleep", "stop": "down"}
+
+
+@click.command()
+@click.argument("action", type=click.Choice(get_args(replies.ServiceAction)))
+@click.argument("name")
+@click.option("--no-wait", is_flag=True, help="Return at once. 'hostd status' shows how it goes.")
+@options.as_json
+def service(action: replies.ServiceAction, name: str, no_wait: bool, as_json: bool) -> None:
+    """Start, stop, sleep or wake a service that the config names, and wait until that is done.
+
+    A start or wake waits until it fits. A stop or sleep waits for running requests. Ctrl-C calls none of them off.
+    """
+    client = Client()
+    seen = client.control(name, action)
+    if not no_wait:
+        seen = _follow(client, seen)
+    if as_json:
+        print_json(seen)
+    if no_wait:
+        return
+    if seen["state"] != _REACHED[action] or seen["failed"]:
+        fail(printable(f"{name} is {seen['state']}: {seen['detail'] or 'a request or another command came first'}"))
+    start = seen["last_start"] if seen["state"] == "ready" else None
+    times = [
+        start and f"its last start took {start['ready_s']:.1f}s",
+        start and start["first_token_s"] and f"{start['first_token_s']:.1f}s to the first token",
+    ]
+    say(printable(", ".join(map(str, filter(None, [f"{name} is {seen['state']}", *times, seen["detail"]])))))
+
+
+def _follow(client: Client, seen: replies.Service) -> replies.Service:
+    shown = None
+    while seen["changing"] and not seen["failed"]:
+        reason = seen["reason"] or {"code": seen["detail"], "message": seen["detail"]}
+        if reason["code"] and reason["code"] != shown:
+            say(printable(f"{seen['name']}: {reason['message']}"))
+            shown = reason["code"]
+        time.sleep(_LOOK_GAP_S)
+        [seen] = [each for each in client.status()["services"] if each["name"] == seen["name"]]
+    return seen
+
+
+COMMANDS = (service,)

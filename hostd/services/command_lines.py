@@ -1,0 +1,35 @@
+"""Reading a server's command line."""
+
+from pathlib import PurePath
+
+
+def program_and_arguments(command: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
+    """Look past a Python interpreter to its script or module, so that `grep vllm` is never taken for vLLM."""
+    if not command:
+        return "", ()
+    if not PurePath(command[0]).name.startswith("python"):
+        return command[0], command[1:]
+    words = iter(enumerate(command[1:], start=2))
+    for end, word in words:
+        if word in ("-W", "-X"):
+            next(words, None)
+        elif word == "-c":
+            break
+        elif not word.startswith("-"):
+            return word, command[end:]
+    return "", ()
+
+
+def long_options(arguments: tuple[str, ...]) -> dict[str, str]:
+    """Return the value after each `--name`, as argparse would: the last wins, and `_` is `-`."""
+    options = {}
+    for word, following in zip(arguments, (*arguments[1:], ""), strict=False):
+        if word.startswith("--"):
+            name, has_value, value = word[2:].partition("=")
+            options[name.replace("_", "-")] = value if has_value else following
+    return options
+
+
+def port_in(options: dict[str, str]) -> int | None:
+    port = options.get("port", "")
+    return int(port) if port.isdecimal() and len(port) <= 5 and int(port) < 65536 else None
