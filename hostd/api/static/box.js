@@ -1,0 +1,89 @@
+// What the page knows of the box, and keeping that current.
+
+import { call, events, token } from "./api.js";
+
+const RETRY_MS = 1000;
+const PLAN_REFRESH_MS = 3000;
+const SLOW_REFRESH_MS = 60_000;
+export const FINISHED_JOBS_KEPT = 200;
+
+const unknown = () => ({ me: null, status: null, jobs: new Map(), samples: [], plan: null, presets: [], schedules: [] });
+
+export const box = { ...unknown(), link: "connecting" }; // or "live", or "offline"
+
+const changes = new EventTarget();
+export const onChange = (listener) => changes.addEventListener("change", listener);
+export const changed = () => changes.dispatchEvent(new Event("change"));
+
+export const jobsIn = (state) => [...box.jobs.values()].filter((job) => job.state === state);
+export const mayAct = () => box.me?.read_only === false;
+
+let connection = new AbortController();
+
+export function reconnect() {
+  connection.abort();
+  connection = new AbortController();
+  if (box.link === "live" || !token.get()) box.link = "connecting";
+  if (!token.get()) Object.assign(box, unknown());
+  // A tab out of sight lets go: it would drain a phone, and a browser allows only six connections to the box.
+  else if (!document.hidden) follow(connection);
+  changed();
+}
+
+async function follow(own) {
+  const secret = token.get();
+  const timers = [setInterval(refreshPlan, PLAN_REFRESH_MS), setInterval(refreshSlowly, SLOW_REFRESH_MS)];
+  try {
+    const news = await events(own); // before the lists, so that nothing falls between the two
+    await Promise.all([loadJobs(), refreshSlowly(), call("GET", "v1/sign-in").then((me) => (box.me = me))]);
+    refreshPlan();
+    for await (const event of news) takeIn(event);
+  } catch (error) {
+    if (error.status === 401 && token.get() === secret) token.forget();
+  }
+  timers.forEach(clearInterval);
+  if (own !== connection) return;
+  box.link = "offline";
+  changed();
+  setTimeout(() => own === connection && reconnect(), token.get() ? RETRY_MS : 0);
+}
+
+function takeIn({ type, data }) {
+  if (type === "status") {
+    Object.assign(box, { status: data, link: "live" });
+  } else if (type === "job") {
+    const hasMoved = box.jobs.get(data.id)?.state !== data.state;
+    box.jobs.set(data.id, data);
+    const finished = jobsIn("finished").sort((a, b) => b.finished_at - a.finished_at);
+    finished.slice(FINISHED_JOBS_KEPT).forEach((job) => box.jobs.delete(job.id));
+    if (hasMoved) refreshPlan();
+  }
+  changed();
+}
+
+async function loadJobs() {
+  const jobs = new Map();
+  for (const [state, limit] of Object.entries({ queued: 1000, running: 1000, finished: FINISHED_JOBS_KEPT })) {
+    for (const job of (await call("GET", `v1/jobs?state=${state}&limit=${limit}`)).jobs) jobs.set(job.id, job);
+  }
+  box.jobs = jobs;
+}
+
+// These leave a failure to the event stream, which notices a lost box and a revoked token too.
+
+async function refreshSlowly() {
+  const replies = await Promise.allSettled([call("GET", "v1/history"), call("GET", "v1/presets")]);
+  Object.assign(box, ...replies.map((reply) => reply.value));
+  changed();
+}
+
+let isPlanning = false;
+
+async function refreshPlan() {
+  if (isPlanning) return;
+  isPlanning = true;
+  const hasWork = [...box.jobs.values()].some((job) => job.state !== "finished");
+  box.plan = hasWork ? await call("GET", "v1/plan").catch(() => null) : null;
+  isPlanning = false;
+  changed();
+}

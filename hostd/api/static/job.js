@@ -1,0 +1,104 @@
+// One job: its terms, attempts, outputs and log.
+
+import { call, path, stream } from "./api.js";
+import { box, changed } from "./box.js";
+import { h } from "./dom.js";
+import { commandLine, duration, joined, moment, size, sizeWithGpu, words } from "./format.js";
+import { badges, cancelButton, note, progress } from "./jobs.js";
+import { badge, card, empty } from "./parts.js";
+
+const LOG_TAIL = 200_000; // asked for in bytes, and kept in characters
+const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
+
+let shown = null;
+
+/** Follow one job, or with null, none. After an outage this starts again, since the log's stream ended with it. */
+export function showJob(id) {
+  const wanted = box.link === "live" ? id : null;
+  if (wanted === (shown?.following ?? null)) return;
+  shown?.connection.abort();
+  if (wanted) load((shown = { id, following: id, connection: new AbortController(), job: null, log: "", error: null }));
+  else if (shown) shown.following = null;
+}
+
+async function load(own) {
+  try {
+    own.job = await call("GET", path("jobs", own.id)); // it may be older than those that the page keeps
+    changed();
+    const target = `${path("jobs", own.id, "log")}?follow=true&tail=${LOG_TAIL}`;
+    for await (const piece of await stream(target, own.connection.signal)) {
+      own.log = (own.log + piece).slice(-LOG_TAIL);
+      changed();
+    }
+  } catch (error) {
+    if (error.status) own.error = error.message;
+    changed();
+  }
+}
+
+export function jobView(id) {
+  const { job: loaded, log = "", error } = shown?.id === id ? shown : {};
+  const job = box.jobs.get(id) ?? loaded;
+  const back = h("a.back", { href: "#" }, "← Overview");
+  if (!job) return [back, card(`Job ${id}`, {}, empty(error ?? "Loading…"))];
+  const title = h("div.title", {}, h("h2.headline", {}, h("strong", {}, job.name)), badges(job));
+  return [
+    back,
+    h("section.card.job", { "aria-label": "Job" }, h("header", {}, title, cancelButton(job)), progress(job), note(job), facts(job)),
+    job.outputs?.length > 0 && card("Outputs", {}, job.outputs.map((output) => h("pre", {}, output))),
+    job.attempts.length > 0 && card("Attempts", {}, h("ol.rows", {}, job.attempts.map(attemptRow))),
+    card("Log", {}, logView(job, log, error)),
+  ];
+}
+
+function facts(job) {
+  const all = {
+    Job: `#${job.id} ${job.kind}`,
+    Priority: job.priority,
+    Claim: `${sizeWithGpu(job.memory_bytes, job.gpu_memory_bytes)}${job.claim_basis && ` (${job.claim_basis})`}`,
+    Slots: joined(...Object.entries(job.slots).map(([name, count]) => `${name} ${count}`)),
+    Peak: job.peak_bytes && sizeWithGpu(job.peak_bytes, job.gpu_peak_bytes),
+    Queued: moment(job.queued_at),
+    "Should start": job.state === "queued" && job.expected_start_at && moment(job.expected_start_at),
+    Deadline: job.deadline_at && moment(job.deadline_at),
+    Started: job.started_at && moment(job.started_at),
+    Finished: job.finished_at && moment(job.finished_at),
+    "Exit code": job.exit_code?.toString(),
+    Encoder: job.encoder,
+    Folder: job.cwd,
+  };
+  const known = Object.entries(all).filter(([, value]) => value);
+  return [
+    h("dl.facts", {}, known.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)))),
+    job.command.length > 0 && h("pre", {}, commandLine(job.command)),
+  ];
+}
+
+function attemptRow(attempt) {
+  const name = h("span.name", {}, attempt.encoder ?? "ffmpeg's choice", attempt.is_test && " (test encode)");
+  const figures = joined(
+    attempt.cause && words(attempt.cause),
+    attempt.duration_s !== null && duration(attempt.duration_s),
+    attempt.speed && `${attempt.speed.toFixed(1)}× real time`,
+    attempt.peak_bytes && `peak ${size(attempt.peak_bytes)}`,
+    attempt.dropped_options.length > 0 && `left out ${attempt.dropped_options.join(", ")}`,
+  );
+  const outcome = attempt.cause ? "failed" : attempt.exit_code === 0 && "succeeded";
+  return h(
+    "li",
+    {},
+    h("div.about", {}, h("div.title", {}, name, outcome && badge(outcome)), h("p.muted", {}, figures)),
+    attempt.detail && h("p.note", {}, attempt.detail),
+    h("details", {}, h("summary", {}, "Command"), h("pre", {}, commandLine(attempt.command))),
+  );
+}
+
+function logView(job, log, error) {
+  if (!log) return empty(error ?? (job.attached ? "Its output goes to the terminal that ran it." : "No output."));
+  // A progress bar redraws its line after a carriage return, so only the last of those is shown.
+  const lines = log.replace(TERMINAL_CODES, "").split("\n").map((line) => line.split("\r").findLast(Boolean) ?? "");
+  return [
+    h("div.log", { tabindex: 0, role: "region", "aria-label": "Output" }, h("pre", {}, lines.join("\n"))),
+    log.length > LOG_TAIL / 2 && h("p.muted", {}, "For a long log in full, run ", h("code", {}, `hostd logs ${job.id}`)),
+  ];
+}
