@@ -15,6 +15,7 @@ NEEDS = {
         "GET /v1/jobs/{id}",
         "GET /v1/jobs/{id}/log",
         "GET /v1/presets",
+        "POST /v1/fit",
         "GET /v1/sign-in",
         "DELETE /v1/sign-in",
     ],

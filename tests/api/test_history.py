@@ -1,16 +1,20 @@
-from collections import Counter
-
-from hostd.core.units import MIB
-from hostd.daemon import history
+from hostd.core.units import GIB
+from hostd.daemon.history import MemoryHistory
 from hostd.store.database import Store
 from tests.support.box import until
+from tests.support.world import World
 
 
-def test_a_short_peak_stays_in_the_history_after_it_has_passed(box):
-    def promised():
-        return [sample["promised_bytes"] for sample in box.request("GET", "/v1/history").body["samples"]]
+def test_each_minute_keeps_its_tightest_moment(tmp_path):
+    world, store = World(total_gib=100, floor=10), Store(tmp_path / "db")
+    history = MemoryHistory(store, lambda: world.ledger)
+    for look in range(70):
+        world.others = {7: 80, 40: 30}.get(look, 20)
+        history.look()
+    assert [sample["grantable_bytes"] / GIB for sample in history.samples()] == [10, 60, 70]
+    assert MemoryHistory(store, None).samples() == history.samples()[:2]
 
-    lease = box.start().client.acquire("flux", memory="4GiB")
-    until(lambda: promised() == [lease["memory_bytes"]])
-    box.client.release(lease["id"])
-    assert promised() == [lease["memory_bytes"]]
+
+def test_the_daemon_samples_by_itself(box):
+    box.start().client.acquire("flux", memory="1GiB")
+    until(lambda: any(each["promised_bytes"] == GIB for each in box.request("GET", "/v1/history").body["samples"]))

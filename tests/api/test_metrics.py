@@ -24,7 +24,11 @@ def test_metrics_follow_the_box_and_no_job_adds_a_series(box, nvml):
 
     after = scrape(box)
     assert after.keys() - before.keys() == {("hostd_jobs_waiting", "needs_slot")}
-    assert {key: value - before[key] for key, value in after.items() if key[0].startswith("hostd_") and key[0].endswith("_total") and value != before[key]} == {
+    assert {
+        key: value - before[key]
+        for key, value in after.items()
+        if key[0].startswith("hostd_") and key[0].endswith("_total") and value != before[key]
+    } == {
         ("hostd_jobs_finished_total", "command", "failed"): 2,
         ("hostd_jobs_finished_total", "render", "succeeded"): 1,
         ("hostd_cpu_fallbacks_total", cause): 1,

@@ -21,7 +21,9 @@ def passes(program, *arguments, **options):
 def fill(box):
     """Give every list in the replies something to hold."""
     box.env["CUDA_VISIBLE_DEVICES"] = ""
-    box.start(presets=PRESETS, schedules={"yearly": {"preset": "nothing", "cron": "0 0 1 1 *", "params": {"words": "x"}}})
+    box.start(
+        presets=PRESETS, schedules={"yearly": {"preset": "nothing", "cron": "0 0 1 1 *", "params": {"words": "x"}}}
+    )
     vllm = StandInVllm(box)
     vllm.replay("busy")
     vllm.seen_as("ready")
@@ -47,7 +49,10 @@ def test_promtool_passes_the_rules_and_each_fires_only_when_it_should():
 def test_schemathesis_finds_no_reply_outside_the_description(box, nvml):
     fill(box)
     openapi_spec_validator.validate(box.request("GET", "/openapi.json").body)
-    checks = ("not_a_server_error", *(f"{what}_conformance" for what in ("status_code", "content_type", "response_schema")))
+    checks = (
+        "not_a_server_error",
+        *(f"{what}_conformance" for what in ("status_code", "content_type", "response_schema")),
+    )
     passes(
         "schemathesis",
         *("run", f"http://{box.client.status()['listen']}/openapi.json", "--checks", ",".join(checks)),

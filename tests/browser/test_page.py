@@ -26,7 +26,10 @@ def card(page, name):
 
 def test_markup_in_names_commands_and_logs_shows_as_text(box, open_page):
     image = "<img src=x onerror=alert(2)>"
-    box.start(services={MARKUP: {"kind": "ollama", "url": "http://127.0.0.1:1"}}, presets={"x": GREET | {"description": image}})
+    box.start(
+        services={MARKUP: {"kind": "ollama", "url": "http://127.0.0.1:1"}},
+        presets={"x": GREET | {"description": image}},
+    )
     page, dialogs = open_page(), []
     page.on("dialog", lambda dialog: (dialogs.append(dialog.message), dialog.dismiss()))
     box.client.acquire(MARKUP, memory="1MiB")
@@ -90,14 +93,18 @@ def test_a_fallback_is_marked_and_explained_and_a_refusal_is_shown(box, open_pag
     page.get_by_role("button", name="Run card").click()
     expect(card(page, "Presets").get_by_role("alert")).to_contain_text("card.mp4")
     page.get_by_title("card fell back to the CPU").click()
-    expect(card(page, "Attempts").get_by_role("listitem")).to_contain_text([re.compile("h264_nvenc.*failed"), "libx264"])
+    expect(card(page, "Attempts").get_by_role("listitem")).to_contain_text(
+        [re.compile("h264_nvenc.*failed"), "libx264"]
+    )
     expect(card(page, "Job")).to_contain_text(box.client.job("1")["detail"])
 
 
 def test_a_long_log_shows_its_end_and_follows(box, open_page):
     done = box.folder / "done"
     noise = python(r"print('early\n' + 'line\n' * 400_000 + '10%\r\x1b[32m99%\x1b[0m')")
-    box.start().submit(["sh", "-c", '"$1" "$2" "$3"; shift 3; exec "$@"', "sh", *noise, *until_exists(done, "echo the end")])
+    box.start().submit(
+        ["sh", "-c", '"$1" "$2" "$3"; shift 3; exec "$@"', "sh", *noise, *until_exists(done, "echo the end")]
+    )
     until(lambda: b"99%" in b"".join(box.client.log("1")))
     page = open_page()
     page.goto(page.url + "#job=1")

@@ -79,7 +79,7 @@ def test_a_page_from_another_origin_can_do_nothing_with_the_sign_in(box, browser
     other.goto(other_origin)
     assert other.evaluate("[localStorage.length, document.cookie]") == [0, ""]
 
-    fetch = "([url, options]) => fetch(url, {credentials: 'include', ...options}).then((reply) => reply.status, () => 'refused')"
+    fetch = "([url, how]) => fetch(url, {credentials: 'include', ...how}).then((got) => got.status, () => 'refused')"
     for path, options in [
         ("v1/status", {}),
         ("v1/pause", {"method": "POST"}),
@@ -91,7 +91,9 @@ def test_a_page_from_another_origin_can_do_nothing_with_the_sign_in(box, browser
         other.evaluate("(url) => Object.assign(document.forms[0], {action: url}).submit()", hostd + "v1/pause")
     assert posted.value.status == 401
     with other.expect_console_message(lambda said: "frame-ancestors" in said.text):
-        other.evaluate("(url) => { document.body.append(Object.assign(document.createElement('iframe'), {src: url})) }", hostd)
+        other.evaluate(
+            "(url) => { document.body.append(Object.assign(document.createElement('iframe'), {src: url})) }", hostd
+        )
 
     other.goto(hostd + "#code=AAAA-AAAA-AAAA")  # nor can its link sign the owner out
     for page in (other, owners):

@@ -1,6 +1,3 @@
-import time
-
-from hostd.daemon.history import tightest
 from hostd.store.database import Store
 from hostd.store.samples import samples_of_the_day, save_sample
 
