@@ -5,6 +5,7 @@ from http import HTTPStatus
 from typing import Any, NotRequired, TypedDict
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from hostd.api.access import Handler
 from hostd.errors import HostdError
@@ -41,6 +42,11 @@ async def as_problems(request: web.Request, handler: Handler) -> web.StreamRespo
     except Exception:
         _log.exception("%s %s failed", request.method, request.path)
         return _problem(500, "error", "hostd hit a bug; its log has the details")
+
+
+def is_worth_logging(record: logging.LogRecord) -> bool:
+    """aiohttp logs a traceback, with the request's own bytes, whenever a caller sends it what is not HTTP."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 def _problem(status: int, code: str, detail: str, reason: dict[str, Any] | None = None) -> web.Response:

@@ -12,6 +12,7 @@ from hostd._paths import StateDir
 from hostd.api.announce import announced
 from hostd.api.application import application
 from hostd.api.overview import OverviewRoutes
+from hostd.api.problems import is_worth_logging
 from hostd.config import Config
 from hostd.core.claims import HOST
 from hostd.core.units import format_size
@@ -36,6 +37,7 @@ class _StoppedError(Exception):
 def serve(config: Config, state: StateDir) -> None:
     """Run until SIGTERM or SIGINT. Jobs carry on, and the next daemon picks them up."""
     prctl.set_name("hostd")
+    logging.getLogger("aiohttp.server").addFilter(is_worth_logging)
     with owning(state), closing(Store(state.database)) as store:
         write_whole(state.ffmpeg_name, config.ffmpeg, survives_power_cut=False)
         try:
