@@ -28,6 +28,7 @@ NEEDS = {
         "POST /v1/pause",
         "POST /v1/resume",
         "POST /v1/holds",
+        *(f"POST /v1/services/{{name}}/{action}" for action in ("start", "stop", "sleep", "wake")),
     ],
     "socket": [
         "POST /v1/jobs/{id}/attempts",

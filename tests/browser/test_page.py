@@ -10,12 +10,12 @@ GREET = {
     "kind": "command",
     "memory": "16MiB",
     "params": {
-        "words": "text",
+        "greeting": "text",
         "times": {"type": "integer", "minimum": 1, "default": 2},
         "voice": {"choices": ["soft", "loud"]},
-        "twice": {"type": "boolean", "default": True},
+        "wave": {"type": "boolean", "default": True},
     },
-    "command": ["sh", "-c", 'echo "$HOSTD_PARAM_WORDS" "$@"', "sh", "{{times}}", "{{voice}}", "{{twice}}"],
+    "command": ["sh", "-c", 'echo "$HOSTD_PARAM_GREETING" "$@"', "sh", "{{times}}", "{{voice}}", "{{wave}}"],
 }
 CARD = {"kind": "render", "spec": {"output": "card.mp4", "size": "320x180", "scenes": [{"color": "navy"}]}}
 
@@ -71,7 +71,7 @@ def test_the_bar_and_the_queue_follow_the_box_and_control_it(box, open_page):
 def test_a_preset_runs_from_the_keyboard_and_updates_disturb_no_typing(box, open_page):
     box.start(presets={"greet": GREET})
     page = open_page()
-    page.get_by_label("Words").focus()
+    page.get_by_label("Greeting").focus()
     page.keyboard.type("good ")
     box.client.acquire("meanwhile", memory="1MiB")
     expect(card(page, "Leases")).to_be_visible()

@@ -13,6 +13,7 @@ const ACTIONS_BY_STATE = {
   asleep: ["wake", "stop"],
   stuck: ["stop"],
 };
+const UNDER_WAY = { up: "coming up", lent: "being lent", asleep: "going to sleep", stopped: "stopping" };
 
 export function servicesView() {
   const { services } = box.status;
@@ -32,15 +33,18 @@ function serviceRow(service) {
     service.kv_cache_usage !== null && `KV cache ${percent(service.kv_cache_usage)}`,
     service.gateway && `gateway ${service.gateway}`,
   );
-  const title = h("div.title", {}, h("span.name", {}, name), badge(state), service.lent && badge("lent"));
-  const verbs = ACTIONS_BY_STATE[state].filter((verb) => service.actions?.includes(verb));
+  const badges = [state, service.lent && "lent", service.changing && state !== "starting" && UNDER_WAY[service.goal]];
+  const title = h("div.title", {}, h("span.name", {}, name), badges.filter(Boolean).map(badge));
+  const isWanted = state === "down" && service.goal === "up" && service.changing; // its start waits for room
+  const verbs = (isWanted ? ["stop"] : ACTIONS_BY_STATE[state]).filter((verb) => service.actions.includes(verb));
   return h(
     "li",
     { "data-key": name },
     h("div.about", {}, title, h("p.muted", {}, figures), load && h("p.muted", {}, load)),
     h("div.buttons", {}, verbs.map((verb) => serviceButton(name, verb))),
     isUsing && shareBytes > 0 && meter(usedBytes / shareBytes, "services", "Share in use"),
-    service.detail && h("p.note", {}, service.detail),
+    service.reason && h("p.note", {}, sentence(service.reason.message)),
+    service.detail && h(`p.note.${service.failed ? "error" : ""}`, {}, service.detail),
   );
 }
 

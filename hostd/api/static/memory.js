@@ -8,7 +8,7 @@ const KINDS = { unified: "unified memory", discrete: "host memory", host: "memor
 export const PARTS = {
   services: "Services",
   jobs: "Jobs",
-  others: "Other programs",
+  others: "Others",
   promised: "Promised",
   grantable: "Grantable",
   floor: "Floor",
