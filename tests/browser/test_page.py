@@ -1,8 +1,9 @@
 import re
+import sys
 
 from playwright.sync_api import expect
 
-from tests.support.box import python, until, until_exists
+from tests.support.box import free_port, python, until, until_exists
 from tests.support.servers import StandInVllm
 
 MARKUP = "<script>alert(1)</script>"
@@ -97,6 +98,25 @@ def test_a_fallback_is_marked_and_explained_and_a_refusal_is_shown(box, open_pag
         [re.compile("h264_nvenc.*failed"), "libx264"]
     )
     expect(card(page, "Job")).to_contain_text(box.client.job("1")["detail"])
+
+
+def test_a_service_is_started_put_to_sleep_woken_and_stopped(box, open_page):
+    for route in ("system_stats", "prompt"):  # enough of ComfyUI's API, as files
+        (box.folder / route).write_text('{"exec_info": {"queue_remaining": 0}}')
+    port = free_port()
+    command = [sys.executable, "-m", "http.server", str(port), "--bind", "127.0.0.1", "--directory", str(box.folder)]
+    images = {"kind": "comfyui", "url": f"http://127.0.0.1:{port}", "memory": "32MiB", "command": command}
+    box.start(services={"images": images | {"lend": {"by": "stop"}}})
+    page = open_page()
+    page.on("dialog", lambda dialog: dialog.accept())
+    try:
+        for verb, state in [("Start", "ready"), ("Sleep", "asleep"), ("Wake", "ready"), ("Stop", "down")]:
+            page.get_by_role("button", name=f"{verb} images").click()
+            expect(card(page, "Services").locator(".badge")).to_have_text([state])
+            assert box.client.status()["services"][0]["state"] == state
+    finally:
+        box.request("POST", "/v1/services/images/stop")  # it would outlive the daemon
+        until(lambda: box.client.status()["services"][0]["state"] == "down")
 
 
 def test_a_long_log_shows_its_end_and_follows(box, open_page):
