@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 import time
+from ipaddress import ip_address
 
 import click
 
@@ -49,7 +50,7 @@ def list_tokens(as_json: bool) -> None:
     from hostd.cli.drawing import print_table
 
     rows = (
-        (each["name"], "read-only" if each["read_only"] else "full", _day(each["created_at"]))
+        (each["name"], "read-only" if each["read_only"] else "full", _local_time(each["created_at"]))
         for each in reply["tokens"]
     )
     print_table(("NAME", "ACCESS", "MADE"), rows)
@@ -75,14 +76,15 @@ def open_page(read_only: bool, no_browser: bool) -> None:
     invitation = Transport(StateDir.find()).call("POST", "/v1/sign-in/codes", {"read_only": read_only})
     host, _, port = listen.rpartition(":")
     own_host = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
-    link = f"http://{own_host}:{port}/#code={invitation['code']}"
+    code = invitation["code"]
+    link = f"http://{own_host}:{port}/#code={code}"
     print(link)
 
-    if own_host == host and (host.startswith("127.") or host == "[::1]"):
+    if ip_address(host.strip("[]")).is_loopback:
         elsewhere = f"From another computer, first run: ssh -L {port}:{listen} {socket.gethostname()}"
     else:
         lan_host = host if own_host == host else socket.gethostname().partition(".")[0] + ".local"
-        elsewhere = f"On a phone, go to http://{lan_host}:{port} and type {invitation['code']}"
+        elsewhere = f"On a phone, go to this box's address, such as http://{lan_host}:{port}, and type {code}"
     minutes = round((invitation["expires_at"] - time.time()) / 60)
     print(f"This signs in one browser, within {minutes} minutes. {elsewhere}", file=sys.stderr)
     # With no desktop, webbrowser would start a text browser, which cannot run the page.
@@ -92,7 +94,7 @@ def open_page(read_only: bool, no_browser: bool) -> None:
         webbrowser.open(link)
 
 
-def _day(at: float | None) -> str:
+def _local_time(at: float | None) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(at)) if at else ""
 
 

@@ -49,10 +49,12 @@ class Listener:
 class Events:
     def __init__(self) -> None:
         self.published_count = 0
+        self.stirred = asyncio.Event()  # set by each event and each new reading, and cleared by the status feed
         self._subscribers: set[Callable[[Event], None]] = set()
 
     def publish(self, event_type: str, data: Mapping[str, Any]) -> None:
         self.published_count += 1
+        self.stirred.set()
         event = Event(type=event_type, data=dict(data))
         for tell in self._subscribers:
             tell(event)
