@@ -43,6 +43,15 @@ class StateDir:
         """Holds the records of encodes that ran while the daemon was down."""
         return self.path / "spool"
 
+    @property
+    def known_models(self) -> Path:
+        """Lists the model files whose cached pages hostd may drop."""
+        return self.path / "known-models.json"
+
+    @property
+    def tunings(self) -> Path:
+        return self.path / "tunings.json"
+
     def job(self, job_id: str) -> Path:
         return self.path / "jobs" / job_id
 

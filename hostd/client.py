@@ -10,9 +10,10 @@ from typing import Any, cast
 from urllib.parse import quote
 
 from hostd import replies
-from hostd._paths import StateDir
+from hostd._paths import StateDir, current_folder
 from hostd._transport import Transport
 from hostd.errors import DaemonUnreachableError
+from hostd.weights.stores import stores_in
 
 _RECONNECT_S = 0.25
 
@@ -71,15 +72,27 @@ class Client:
         gpu_memory: int | str | None = None,
         gpu: bool = False,
         model: str | os.PathLike[str] | None = None,
+        context: int | None = None,
+        readahead: int | str | None = None,
+        pattern: str | None = None,
+        shards: Sequence[int | str] = (),
         container: str | None = None,
         priority: int | None = None,
         cwd: str | os.PathLike[str] = ".",
         env: Mapping[str, str] | None = None,
     ) -> replies.Job:
         """Queue a command for the daemon to run, by default in this process's folder and environment."""
-        claim = {"memory": memory, "gpu_memory": gpu_memory, "gpu": gpu, "model": model and _absolute(model)}
+        claim = {"memory": memory, "gpu_memory": gpu_memory, "gpu": gpu, "context": context}
+        model_fields = {
+            "model": model and _path_or_name(model),
+            "readahead": readahead,
+            "pattern": pattern,
+            "shards": list(shards),
+        }
         place = {"cwd": _absolute(cwd), "env": dict(os.environ if env is None else env), "container": container}
-        return self._create_job(kind="command", command=list(command), name=name, priority=priority, **claim, **place)
+        return self._create_job(
+            kind="command", command=list(command), name=name, priority=priority, **claim, **place, **model_fields
+        )
 
     def render(
         self,
@@ -94,6 +107,35 @@ class Client:
         """Queue a render spec for the daemon to run. Its paths are relative to `cwd`."""
         terms = {"encoder": encoder, "overwrite": overwrite, "name": name, "priority": priority}
         return self._create_job(kind="render", spec=dict(spec), cwd=_absolute(cwd), **terms)
+
+    def load(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        readahead: int | str | None = None,
+        shards: Sequence[int | str] = (),
+        name: str | None = None,
+        priority: int | None = None,
+    ) -> replies.Job:
+        """Queue a job that reads a model into the page cache. Give a path, a Hugging Face id or an Ollama name."""
+        return self._create_job(kind="load", readahead=readahead, name=name, priority=priority, **_model(model, shards))
+
+    def fit(
+        self, model: str | os.PathLike[str], *, context: int | None = None, shards: Sequence[int | str] = ()
+    ) -> replies.Fit:
+        """Say whether a model fits now, later or never, with a KV cache of `context` tokens."""
+        return cast(replies.Fit, self._transport.call("POST", "/v1/fit", _model(model, shards) | {"context": context}))
+
+    def fit_size(self, memory: int | str, *, gpu_memory: int | str | None = None) -> replies.Fit:
+        """Say whether a claim of this size fits now, later or never."""
+        return cast(replies.Fit, self._transport.call("POST", "/v1/fit", {"memory": memory, "gpu_memory": gpu_memory}))
+
+    def tunings(self) -> replies.Tunings:
+        return cast(replies.Tunings, self._transport.call("GET", "/v1/tunings"))
+
+    def save_tuning(self, model: str | os.PathLike[str], window: int | str) -> replies.Tuning:
+        """Set the window that `auto` takes for this model's mount and format. A window of 0 is off."""
+        return cast(replies.Tuning, self._transport.call("POST", "/v1/tunings", _model(model) | {"window": window}))
 
     def jobs(self, *, state: str | None = None, limit: int = 50, before: str | None = None) -> replies.JobPage:
         """Return jobs, newest first. Pass a page's `next_before` as `before` to get the page after it."""
@@ -213,6 +255,16 @@ class Client:
 
 def _path(*parts: str) -> str:
     return "/v1/" + "/".join(quote(str(part), safe="", errors="replace") for part in parts)
+
+
+def _model(model: str | os.PathLike[str], shards: Sequence[int | str] = ()) -> dict[str, Any]:
+    """Name a model so that the daemon looks for it where this process would."""
+    return {"model": os.fspath(model), "shards": list(shards), "cwd": current_folder(), "stores": stores_in(os.environ)}
+
+
+def _path_or_name(model: str | os.PathLike[str]) -> str:
+    """A job's own `cwd` may differ from this process's, which is where a relative path starts."""
+    return _absolute(model) if os.path.lexists(model) else os.fspath(model)
 
 
 def _absolute(path: str | os.PathLike[str]) -> str:

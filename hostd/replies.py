@@ -15,6 +15,7 @@ class PoolFigures(TypedDict):
     free_bytes: int | None
     floor_bytes: int
     promised_bytes: int
+    readahead_bytes: int  # the part of `promised_bytes` that gives way to any claim
     grantable_bytes: int | None
     unexplained_bytes: int | None
     services_bytes: int
@@ -138,6 +139,23 @@ class Attempt(TypedDict):
     dropped_options: list[str]
 
 
+class Load(TypedDict):
+    state: Literal["loading", "stalled", "done"]
+    cache: Literal["cold", "partial", "warm"] | None
+    mount: str | None
+    window_bytes: int
+    window_basis: str
+    size_bytes: int
+    loaded_bytes: int
+    read_bytes: int | None
+    prefetched_bytes: int
+    unused_bytes: int
+    major_faults: int
+    duration_s: float
+    bytes_per_s: float | None
+    problem: str | None
+
+
 class Job(TypedDict):
     id: str
     kind: str
@@ -165,11 +183,28 @@ class Job(TypedDict):
     attempts: list[Attempt]
     progress: float | None
     on_air: bool | None
+    load: Load | None
+    evicted_bytes: int
 
 
 class JobPage(TypedDict):
     jobs: list[Job]
     next_before: str | None
+
+
+class ModelFit(TypedDict):
+    path: str
+    files: list[str]
+    format: str
+    architecture: str | None
+    context: int | None
+    weights_bytes: int
+    kv_cache_bytes: int | None
+    overhead_bytes: int
+    largest_context_now: int | None
+    largest_context: int | None  # with the box to itself
+    gpu_memory_utilization: float | None
+    notes: list[str]
 
 
 class Fit(TypedDict):
@@ -179,6 +214,19 @@ class Fit(TypedDict):
     gpu_memory_bytes: int
     reason: dict[str, Any] | None
     after: list[str]  # the work or servers that must end first
+    model: ModelFit | None
+
+
+class Tuning(TypedDict):
+    mount: str
+    storage: str  # what was mounted there, and how
+    format: str
+    window_bytes: int  # 0 for off
+    tuned_at: float
+
+
+class Tunings(TypedDict):
+    tunings: list[Tuning]
 
 
 class PlannedJob(TypedDict):

@@ -1,15 +1,23 @@
 """The routes about models: whether one fits, and what `tune` found."""
 
+from pathlib import Path
+
 from aiohttp import web
+from pydantic import Field
 
 from hostd import replies
 from hostd._validation import Model, Size
-from hostd.api.access import Access
+from hostd.api.access import Access, require_socket
 from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
 from hostd.core.claims import Claim
 from hostd.daemon.coordinator import Coordinator
+from hostd.jobs.kind import AbsolutePath
+from hostd.jobs.model_fields import ContextLength, ModelName, ModelPlace
+from hostd.loads.fit import judge_model
 from hostd.loads.verdict import judge
+from hostd.loads.windows import Tunings
+from hostd.planner.plan import Waiter
 
 
 class SizeQuestion(Model):
@@ -17,15 +25,60 @@ class SizeQuestion(Model):
     gpu_memory: Size = 0
 
 
+class _AboutAModel(ModelPlace):
+    model: ModelName
+    cwd: AbsolutePath = Field(default_factory=lambda: str(Path.home()))
+
+
+class ModelQuestion(_AboutAModel):
+    context: ContextLength | None = None
+
+
+class TuningRequest(_AboutAModel):
+    window: Size
+
+
 class ModelRoutes:
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
 
     def routes(self) -> list[Route]:
-        return [Route("POST", "/v1/fit", self.fit, Access.TOKEN, "Say whether it fits", replies.Fit, (SizeQuestion,))]
+        questions, tunings = (SizeQuestion, ModelQuestion), "/v1/tunings"
+        return [
+            Route(
+                "POST",
+                "/v1/fit",
+                self.fit,
+                Access.TOKEN,
+                "Say if it fits",
+                replies.Fit,
+                questions,
+                changes_nothing=True,
+            ),
+            Route("GET", tunings, self.tunings, Access.TOKEN, "List the tuned mounts", replies.Tunings),
+            Route("POST", tunings, self.tune, Access.SOCKET, "Save a mount's window", replies.Tuning, (TuningRequest,)),
+        ]
 
     async def fit(self, request: web.Request) -> web.Response:
-        asked = validated(SizeQuestion, await json_object(request))
+        body = await json_object(request)
+        if "model" not in body:
+            size = validated(SizeQuestion, body)
+            queue = await self._fresh_queue()
+            return web.json_response(judge(Claim(size.memory, size.gpu_memory), self._coordinator.ledger(), queue))
+        require_socket(request, "name a model")
+        asked = validated(ModelQuestion, body)
+        weights = await self._coordinator.storage.find(asked.query(asked.model, asked.cwd))
+        queue = await self._fresh_queue()
+        return web.json_response(judge_model(weights, asked.context, self._coordinator.ledger(), queue))
+
+    async def tunings(self, request: web.Request) -> web.Response:
+        return web.json_response(replies.Tunings(tunings=Tunings(self._coordinator.state.tunings).all()))
+
+    async def tune(self, request: web.Request) -> web.Response:
+        asked = validated(TuningRequest, await json_object(request))
+        query = asked.query(asked.model, asked.cwd)
+        return web.json_response(await self._coordinator.storage.save_tuning(query, asked.window))
+
+    async def _fresh_queue(self) -> list[Waiter]:
         await self._coordinator.freshen()
-        queue = [*self._coordinator.job_desk.waiters(), *self._coordinator.lease_desk.waiters()]
-        return web.json_response(judge(Claim(asked.memory, asked.gpu_memory), self._coordinator.ledger(), queue))
+        return [*self._coordinator.job_desk.waiters(), *self._coordinator.lease_desk.waiters()]

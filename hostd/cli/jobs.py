@@ -8,6 +8,7 @@ import click
 
 from hostd import replies
 from hostd.cli import options
+from hostd.cli.loads import load_facts, load_progress
 from hostd.cli.output import print_json, printable, with_gpu
 from hostd.client import Client
 from hostd.core.units import format_duration, format_size
@@ -58,6 +59,8 @@ def show(job_id: str, as_json: bool) -> None:
         ("queued", time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(job["queued_at"]))),
         ("time", _time(job)),
         ("encoder", job["encoder"]),
+        ("evicted", f"{format_size(job['evicted_bytes'])} of cached model files" if job["evicted_bytes"] else ""),
+        *(load_facts(job["load"]) if job["load"] else ()),
     ]
     for attempt in job["attempts"]:
         facts += [("attempt", _attempt(attempt)), ("dropped", ", ".join(attempt["dropped_options"]))]
@@ -136,7 +139,8 @@ def _explanation(job: replies.Job) -> str:
 def _note(job: replies.Job) -> str:
     if job["state"] == "queued" and job["reason"]:
         return str(job["reason"]["message"])
-    return "; ".join(filter(None, [job["encoder"], job["detail"]]))
+    loading = load_progress(job["load"]) if job["load"] and job["load"]["state"] == "loading" else None
+    return "; ".join(filter(None, [job["encoder"], loading, job["detail"]]))
 
 
 def _attempt(attempt: replies.Attempt) -> str:

@@ -1,5 +1,108 @@
-"""The commands about models: `fit`, `load` and `tune`."""
+"""The commands about models: `fit` and `load`."""
+
+import signal
+import sys
+from typing import Any
 
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from hostd import replies
+from hostd.cli import options
+from hostd.cli.loads import load_facts, load_progress
+from hostd.cli.output import print_json, printable
+from hostd.cli.tune import tune
+from hostd.client import Client
+from hostd.core.units import format_size
+from hostd.driver.messages import fail, say, wait_for
+
+_model = click.argument("model")
+
+
+@click.command()
+@_model
+@options.context
+@options.shards
+@options.as_json
+def fit(model: str, context: int | None, shards: list[str], as_json: bool) -> None:
+    """Say whether MODEL fits now, after which work ends, or never.
+
+    MODEL is a file, a folder, a Hugging Face id in the local cache, or an Ollama name. The context is 8192 tokens
+    by default, or the model's limit if that is less.
+    """
+    answer = Client().fit(model, context=context, shards=shards)
+    if as_json:
+        print_json(answer)
+        return
+    assert answer["model"]
+    print(printable(f"{model} {answer['message']}"), end="\n\n")
+    _print_facts(_estimate_facts(answer["model"]))
+
+
+@click.command()
+@_model
+@options.readahead
+@options.shards
+@options.priority
+@options.name
+@click.option("-d", "--detach", is_flag=True, help="Print the job's id, and do not wait for it.")
+@options.as_json
+def load(model: str, detach: bool, as_json: bool, **given: Any) -> None:
+    """Read MODEL into the page cache, so that its next load is warm.
+
+    It waits until the weights fit. Ctrl-C cancels it.
+    """
+    client = Client()
+    job = client.load(model, **given)
+    if not detach:
+        job = _follow(client, job["id"])
+    if as_json:
+        print_json(job)
+    elif detach:
+        print(job["id"])
+    elif job["outcome"] == "succeeded" and job["load"]:
+        _print_facts(load_facts(job["load"]))
+    if job["outcome"] not in (None, "succeeded"):
+        fail(printable(": ".join(filter(None, [f"job {job['id']} {job['outcome']}", job["detail"]]))))
+
+
+def _follow(client: Client, job_id: str) -> replies.Job:
+    signal.signal(signal.SIGINT, lambda _number, _frame: client.cancel(job_id))
+    updates = client.watch(job_id)
+    job, problem = wait_for(updates, "running", "finished"), None
+    for job in updates:
+        record = job["load"]
+        if sys.stderr.isatty():
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        if record and job["state"] == "running":
+            if record["state"] == "stalled" and record["problem"] != problem:
+                say(printable(f"job {job_id} has stalled: {record['problem']}"))
+            problem = record["problem"]
+            if sys.stderr.isatty():
+                print(load_progress(record), end="", file=sys.stderr, flush=True)
+    return job
+
+
+def _estimate_facts(model: replies.ModelFit) -> list[tuple[str, str]]:
+    count, share = len(model["files"]), model["gpu_memory_utilization"]
+    kind = ", ".join(filter(None, [model["format"], model["architecture"], f"{count} file{'s' * (count > 1)}"]))
+    contexts = f"up to {model['largest_context_now']} tokens now, and {model['largest_context']} with the box to itself"
+    return [
+        ("weights", f"{format_size(model['weights_bytes'])} ({kind})"),
+        (
+            "KV cache",
+            format_size(model["kv_cache_bytes"]) + (f" for {model['context']} tokens" if model["context"] else ""),
+        ),
+        ("overhead", format_size(model["overhead_bytes"])),
+        ("context", "" if model["largest_context"] is None else contexts),
+        ("vLLM", f"--gpu-memory-utilization {share:.2f}" if share else ""),
+        *(("note", note) for note in model["notes"]),
+    ]
+
+
+def _print_facts(facts: list[tuple[str, str]]) -> None:
+    for label, value in facts:
+        if value:
+            print(f"{label:8} {printable(value)}")
+
+
+COMMANDS = (fit, load, tune)

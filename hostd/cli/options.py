@@ -19,6 +19,20 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the API's 
 job_id = click.argument("job_id", metavar="ID")
 priority = click.option("--priority", type=click.IntRange(1, 10), help="Higher goes first. Default: 5.")
 name = click.option("--name", help="What to call the job.")
+readahead = click.option(
+    "--readahead",
+    metavar="auto|off|SIZE",
+    help="How far to read ahead. Default: auto, by the storage or by 'hostd tune'.",
+)
+shards = click.option(
+    "--shards",
+    metavar="LIST",
+    callback=lambda _context, _option, text: text.split(",") if text else [],
+    help="Only these of the model's files: numbers from 1 or name patterns, such as 1,2 or 'vae/*'.",
+)
+context = click.option(
+    "--context", type=click.IntRange(min=1), metavar="TOKENS", help="The KV cache's size, for all requests together."
+)
 config_path = click.option(
     "--config",
     "config_path",

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
@@ -20,6 +19,7 @@ from hostd.errors import HostdError
 from hostd.runner.folder import JobFolder
 from hostd.runner.signals import signals_held
 from hostd.runner.wrapper import exit_like, original_environment, run_command
+from hostd.weights.stores import stores_in
 
 _CLAIM_OPTIONS = (
     click.option(
@@ -32,7 +32,15 @@ _CLAIM_OPTIONS = (
     click.option(
         "--gpu-memory", type=options.size, help="Memory on a card; on a GB10, added to --memory. Implies --gpu."
     ),
-    click.option("--model", metavar="PATH", help="Claim from these weights' size, and read them ahead."),
+    click.option("--model", help="A path, Hugging Face id or Ollama name. Claim its estimate, and read it ahead."),
+    options.context,
+    options.readahead,
+    click.option(
+        "--pattern",
+        type=click.Choice(["sequential", "sparse"], case_sensitive=False),
+        help="How the command reads the model. Nothing is read ahead of a sparse loader.",
+    ),
+    options.shards,
     click.option("--container", metavar="NAME", help="Count this Docker container. 'docker run' needs no flag."),
     options.priority,
     options.name,
@@ -86,8 +94,9 @@ def submit(as_json: bool, **given: Any) -> None:
 
 
 def _create(client: Client, given: dict[str, Any], **extra: Any) -> replies.Job:
-    model = given["model"] and str(Path(given["model"]).expanduser().absolute())
-    request = given | extra | {"model": model, "cwd": current_folder(), "cards": _visible_cards(client)}
+    request = (
+        given | extra | {"stores": stores_in(os.environ), "cwd": current_folder(), "cards": _visible_cards(client)}
+    )
     job = client._create_job(kind="command", **request)
     if job["claim_basis"] != "given" and (sys.stderr.isatty() or not job["attached"]):
         size = format_size(job["memory_bytes"] + job["gpu_memory_bytes"])

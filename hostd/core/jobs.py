@@ -7,6 +7,7 @@ from typing import Any
 from hostd.core.claims import Claim, Rank
 from hostd.core.encodes import Attempt, Encode
 from hostd.core.leases import ProcessId
+from hostd.core.loads import LoadRecord, Readahead
 
 
 class State(StrEnum):
@@ -56,7 +57,9 @@ class Work:
     environment: dict[str, str] | None = None  # may hold secrets: never shown, and dropped when the job ends
     fingerprint: str | None = None  # equal for jobs that should need the same memory
     container_name: str | None = None
-    model_files: list[str] = field(default_factory=list)
+    model_files: list[str] = field(default_factory=list)  # in the loader's order
+    readahead: Readahead = field(default_factory=Readahead)
+    loader_service: str | None = None  # the server that reads `model_files`, if the job's own processes do not
     encode: Encode | None = None
     files: dict[str, str] = field(default_factory=dict)  # text by name, for the job's folder and not its record
     may_wait: bool = True  # false when the kind would rather fall back than queue
@@ -85,6 +88,8 @@ class Job:
     attempts: list[Attempt] = field(default_factory=list)
     progress: float | None = None  # 0 to 1
     is_on_air: bool = False
+    load: LoadRecord | None = None
+    evicted_bytes: int = 0  # of cached model files, to let it start
 
     def advance(self, step: Step) -> None:
         self.state = TRANSITIONS[self.state, step]

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from hostd.core.claims import Amounts
+from hostd.core.claims import HOST, Amounts
 from hostd.core.leases import Lease, families, lineage, outermost
 from hostd.core.units import MIB
 
@@ -97,6 +97,7 @@ class Ledger:
     used: Mapping[str, Amounts] = field(default_factory=dict)  # by lease id; includes the leases nested in it
     services: tuple[ServiceHolding, ...] = ()
     last_seen: Mapping[str, Amounts] = field(default_factory=dict)  # as `used`, from the last whole reading
+    readahead_bytes: int = 0  # windows of page cache: not grantable as things stand, but they shrink for any claim
 
     def used_by(self, lease: Lease) -> Amounts:
         return self.used.get(lease.id, Counter())
@@ -124,7 +125,10 @@ class Ledger:
 
     def grantable_bytes(self, pool_name: str) -> int | None:
         headroom_bytes = self.headroom().get(pool_name)
-        return None if headroom_bytes is None else max(0, headroom_bytes)
+        return None if headroom_bytes is None else max(0, headroom_bytes - self.readahead_in(pool_name))
+
+    def readahead_in(self, pool_name: str) -> int:
+        return self.readahead_bytes if pool_name == HOST else 0
 
     def headroom(self) -> dict[str, int]:
         """What ordinary work can have now. It is negative where overdrawn, and unread pools are left out."""

@@ -22,6 +22,7 @@ from hostd.daemon.job_book import JobBook
 from hostd.daemon.job_desk import JobDesk
 from hostd.daemon.lease_book import LeaseBook
 from hostd.daemon.lease_desk import LeaseDesk
+from hostd.daemon.load_desk import LoadDesk
 from hostd.daemon.pause import Pause
 from hostd.daemon.presets import PresetDesk
 from hostd.daemon.service_desk import ServiceDesk
@@ -29,6 +30,7 @@ from hostd.daemon.spooled import take_in_spooled
 from hostd.daemon.supervisor import Supervisor
 from hostd.daemon.survey import Reading, Subjects, Surveyor
 from hostd.jobs.kind import Context
+from hostd.loads.storage import Storage
 from hostd.machine.gpus import GpuReading
 from hostd.machine.meminfo import read_meminfo
 from hostd.machine.threads import in_daemon_thread
@@ -70,7 +72,9 @@ class Coordinator:
         self.services = ServiceDesk(config, state, store, self.watch, self.ledger, self.wake)
         self.leases = LeaseBook(store, self.events, self.wake)
         self.jobs = JobBook(state, store, self.leases, self.events)
-        self.supervisor = Supervisor(state, self.jobs, self.leases, tasks, self._context)
+        self.storage = Storage(config.storage, state, tasks, self.ledger)
+        self.load_desk = LoadDesk(self.storage, self.jobs, lambda: self.watch.services, tasks, self.wake)
+        self.supervisor = Supervisor(state, self.jobs, self.leases, self.load_desk, tasks, self._context)
         self.job_desk = JobDesk(self.jobs, self.leases, self.supervisor, self.pause, self._context, self.wake)
         self.presets = PresetDesk(config, state, self.jobs, self.job_desk)
         self.lease_desk = LeaseDesk(self.leases, self.pause, tasks, self.ledger, self.wake)
@@ -91,7 +95,8 @@ class Coordinator:
         self._woken.set()
 
     def ledger(self) -> Ledger:
-        return balance(self.config, self.reading, self.leases.leases, self.watch.services.values())
+        ledger = balance(self.config, self.reading, self.leases.leases, self.watch.services.values())
+        return replace(ledger, readahead_bytes=self.storage.readahead_bytes)
 
     async def freshen(self, *, with_services: bool = False) -> None:
         """Wait for a new reading and the decisions on it, but never so long that a reply feels slow."""
@@ -140,9 +145,11 @@ class Coordinator:
         ledger = self.ledger()
         self.jobs.note_use(ledger, is_gpu_hidden=self.reading.gpus.is_hidden_for(_GPU_HIDDEN_AFTER_S))
         waiting = {waiter.key: (waiter, desk) for desk in desks for waiter in desk.waiters() if waiter.key in arrived}
-        for key, decision in plan(Snapshot(ledger, [waiter for waiter, _ in waiting.values()])).items():
+        snapshot = Snapshot(ledger, [waiter for waiter, _ in waiting.values()])
+        for key, decision in self.load_desk.gate(plan(snapshot), snapshot).items():
             waiter, desk = waiting[key]
             desk.decide(waiter, decision, self.reading)
+        self.storage.steer()
         self._announce_services(ledger)
         self._last_round_at = time.monotonic()
 
@@ -173,4 +180,4 @@ class Coordinator:
                 self.events.publish("service", view)
 
     def _context(self) -> Context:
-        return Context(self.config, self.ledger(), self.jobs.earlier_peak)
+        return Context(self.config, self.ledger(), self.jobs.earlier_peak, self.storage.find)

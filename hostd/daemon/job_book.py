@@ -11,6 +11,7 @@ from hostd.core.claims import HOST, card_pool
 from hostd.core.jobs import Job, Peak, State, Step
 from hostd.core.leases import Lease
 from hostd.core.ledger import Ledger
+from hostd.core.loads import LoadRecord
 from hostd.core.reasons import Reason
 from hostd.daemon import views
 from hostd.daemon.endings import Ending
@@ -74,6 +75,12 @@ class JobBook:
         if job.state is State.RUNNING and (progress, is_on_air) != (job.progress, job.is_on_air):
             job.progress, job.is_on_air = progress, is_on_air
             self._announce(job)
+
+    def note_load(self, job: Job, record: LoadRecord) -> None:
+        job.load = record
+        if job.work.readahead.only_warms and record.size_bytes:
+            job.progress = record.loaded_bytes / record.size_bytes
+        (self.save if record.state == "done" else self._announce)(job)
 
     def report(self, job: Job, trouble: str) -> None:
         if trouble != job.detail:

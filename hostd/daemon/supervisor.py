@@ -12,6 +12,7 @@ from hostd.daemon.containers import ContainerEnd, JobContainer
 from hostd.daemon.endings import Ending, ending_of
 from hostd.daemon.job_book import JobBook
 from hostd.daemon.lease_book import LeaseBook
+from hostd.daemon.load_desk import LoadDesk
 from hostd.jobs.kind import Context
 from hostd.jobs.kinds import KINDS
 from hostd.machine import pidfd
@@ -28,12 +29,14 @@ class Supervisor:
         state: StateDir,
         jobs: JobBook,
         leases: LeaseBook,
+        loads: LoadDesk,
         tasks: asyncio.TaskGroup,
         context: Callable[[], Context],
     ) -> None:
         self._state = state
         self._jobs = jobs
         self._leases = leases
+        self._loads = loads
         self._tasks = tasks
         self._context = context
         self._containers: dict[str, tuple[JobContainer, asyncio.Task[ContainerEnd | None]]] = {}
@@ -44,6 +47,7 @@ class Supervisor:
             if job.lease_id:
                 job.raise_peak(Peak(is_whole=not (job.work.claim.uses_gpu or JobContainer.is_needed_by(job))))
                 self._follow_container(job, self._leases.leases[job.lease_id])
+                self._loads.resume(job, self._leases.leases[job.lease_id])
             self.follow(job)
             if job.is_cancelling:
                 self._stop(job)
@@ -61,6 +65,7 @@ class Supervisor:
             self._jobs.finish(job, Ending(Outcome.FAILED, detail=f"could not be started: {error}"))
             return
         job.wrapper = lease.process = spawned.id if spawned else job.wrapper
+        self._loads.begin(job, lease)
         self._jobs.start(job, lease)
         self._follow_container(job, lease)
         if spawned:
@@ -101,6 +106,7 @@ class Supervisor:
         await pidfd.exited(job.wrapper)
         container_end = await self._containers[job.id][1] if job.id in self._containers else None
         self._containers.pop(job.id, None)
+        await self._loads.conclude(job)
         if job.state is State.FINISHED:
             return
         result = self._jobs.folder(job).read_result(job.wrapper)

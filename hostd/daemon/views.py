@@ -23,7 +23,8 @@ def pool_figures(pool: Pool, ledger: Ledger) -> replies.PoolFigures:
         available_bytes=pool.available_bytes,
         free_bytes=pool.free_bytes,
         floor_bytes=pool.floor_bytes,
-        promised_bytes=ledger.promised[pool.name],
+        promised_bytes=ledger.promised[pool.name] + ledger.readahead_in(pool.name),
+        readahead_bytes=ledger.readahead_in(pool.name),
         grantable_bytes=ledger.grantable_bytes(pool.name),
         unexplained_bytes=pool.unexplained_bytes,
         services_bytes=total(service.used for service in ledger.services)[pool.name],
@@ -106,7 +107,7 @@ def job(job: Job) -> replies.Job:
         reason=job.reason,
         outcome=job.outcome,
         exit_code=job.exit_code,
-        detail=job.detail or summarise(job.attempts),
+        detail=job.detail or summarise(job.attempts) or (job.load.problem if job.load else None),
         priority=job.rank.priority,
         command=job.work.command,
         cwd=job.work.cwd,
@@ -125,6 +126,8 @@ def job(job: Job) -> replies.Job:
         attempts=list(map(_attempt, job.attempts)),
         progress=job.progress,
         on_air=job.is_on_air if job.work.claim.is_lasting else None,
+        load=cast(replies.Load, asdict(job.load)) if job.load else None,
+        evicted_bytes=job.evicted_bytes,
     )
 
 

@@ -1,27 +1,27 @@
 """The `command` job: any program, with a size that was given, estimated from a model, or learned."""
 
-import asyncio
 from dataclasses import replace
-from pathlib import Path, PurePath
-from typing import Annotated
+from pathlib import PurePath
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, StrictBool
+from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from hostd._validation import ContainerName, Size, Slots, Text
-from hostd.core.claims import HOST, Claim, Grant, Slot
+from hostd.core.claims import Claim, Grant, Slot
 from hostd.core.jobs import Job, Work
 from hostd.core.ledger import BoxKind
+from hostd.core.loads import Readahead
 from hostd.core.units import format_size
 from hostd.errors import InvalidRequestError
 from hostd.jobs.docker_run import parse_docker_run
-from hostd.jobs.kind import AbsolutePath, Context, JobKind, JobRequest, fingerprint_of
+from hostd.jobs.kind import Context, JobKind, JobRequest, fingerprint_of
+from hostd.jobs.model_fields import ContextLength, ModelName, ModelPlace, PatternChoice, ReadaheadChoice, window_bytes
 from hostd.machine import docker
-from hostd.machine.threads import in_daemon_thread
-from hostd.planner.estimates import DEFAULT_CLAIM_BYTES, claim_for_weights
+from hostd.planner.estimates import DEFAULT_CLAIM_BYTES
 from hostd.runner.folder import JobFolder, Launch
-from hostd.weights.files import Weights, find_weights
-
-_MODEL_LOOKUP_TIMEOUT_S = 20.0
+from hostd.weights.estimate import Estimate, estimate
+from hostd.weights.loaders import context_in, uses_direct_io
+from hostd.weights.model import Weights
 
 
 def _variable_name(name: str) -> str:
@@ -30,7 +30,7 @@ def _variable_name(name: str) -> str:
     return name
 
 
-class CommandRequest(JobRequest):
+class CommandRequest(JobRequest, ModelPlace):
     command: list[Text] = Field(min_length=1)
     env: dict[Annotated[Text, AfterValidator(_variable_name)], Text] | None = None
     memory: Size | None = None
@@ -38,8 +38,17 @@ class CommandRequest(JobRequest):
     gpu: StrictBool = False
     slots: Slots = Field(default_factory=dict)
     cards: tuple[int, ...] = ()
-    model: AbsolutePath | None = None
     container: ContainerName | None = None
+    model: ModelName | None = None
+    context: ContextLength | None = None
+    readahead: ReadaheadChoice = "auto"
+    pattern: PatternChoice = "sequential"
+
+    @model_validator(mode="after")
+    def _has_a_model_to_speak_of(self) -> Self:
+        if self.model is None and (self.context or self.shards or isinstance(self.readahead, int)):
+            raise ValueError("readahead, shards and context are about a model; give --model too")
+        return self
 
 
 class CommandKind(JobKind[CommandRequest]):
@@ -49,44 +58,46 @@ class CommandKind(JobKind[CommandRequest]):
         return PurePath(request.command[0]).name
 
     async def prepare(self, request: CommandRequest, context: Context) -> Work:
-        weights = await _look_up(Path(request.model)) if request.model else None
+        weights = await _find_model(request, context)
         if request.container:
             await docker.look_up(request.container)  # say now if it could never be counted
         slots = dict(request.slots)
         if request.gpu or request.gpu_memory:
             slots.setdefault(Slot.GPU, 1)
         asked = Claim(request.memory or 0, request.gpu_memory or 0, slots, request.cards)
-        fingerprint = fingerprint_of(request.command, request.cwd, request.model)
-        claim, basis = _sized(asked, request, weights, context.learned_bytes(fingerprint), context.ledger.kind)
+        narrowing = filter(None, [request.shards, request.context])
+        fingerprint = fingerprint_of(request.command, request.cwd, weights and weights.path, *narrowing)
+        tokens = request.context or context_in(request.command)
+        model = estimate(weights, tokens, uses_gpu=asked.uses_gpu) if weights else None
+        is_direct = uses_direct_io(request.command, is_unified=context.ledger.kind is BoxKind.UNIFIED)
+        claim, basis = _sized(asked, request, model, context.learned_bytes(fingerprint), context.ledger.kind)
         return Work(
             command=request.command,
             claim=claim,
-            claim_basis=basis,
+            claim_basis="; ".join([basis, *(weights.notes if weights else ())]),
             cwd=request.cwd,
             environment=request.env,
             fingerprint=fingerprint,
             container_name=request.container,
-            model_files=[str(file) for file in weights.files] if weights else [],
+            model_files=weights.files if weights else [],
+            readahead=Readahead(window_bytes(request.readahead), request.pattern, is_direct),
         )
 
     def launch(self, job: Job, grant: Grant, folder: JobFolder, context: Context) -> Launch:
-        launch = replace(super().launch(job, grant, folder, context), readahead_files=job.work.model_files)
-        if job.work.claim.uses_gpu and context.ledger.kind is BoxKind.UNIFIED:
-            # CUDA sees only MemFree, which the page cache eats. Reading ahead must not be what fails the load.
-            launch = replace(launch, readahead_keeps_free_bytes=grant.amounts[HOST])
+        launch = super().launch(job, grant, folder, context)
         if docker_run := parse_docker_run(job.work.command):
             launch = replace(launch, command=docker_run.with_tracking(folder.container_id, launch.added_environment))
         return launch
 
 
 def _sized(
-    asked: Claim, request: CommandRequest, weights: Weights | None, learned: tuple[int, int] | None, box: BoxKind
+    asked: Claim, request: CommandRequest, model: Estimate | None, learned: tuple[int, int] | None, box: BoxKind
 ) -> tuple[Claim, str]:
     """Fill in the sizes that were left out, and say where they came from."""
     is_on_a_card = asked.uses_gpu and box is BoxKind.DISCRETE
-    estimate = _from_weights(weights, is_on_a_card) if weights else (0, 0)
+    estimated = _from_model(model, is_on_a_card) if model else (0, 0)
     if request.memory is not None and is_on_a_card and request.gpu_memory is None:
-        card_bytes = max(estimate[1], learned[1] if learned else 0)
+        card_bytes = max(estimated[1], learned[1] if learned else 0)
         on_card = (
             "the card's part from its model or earlier peak" if card_bytes else "none on the card: see --gpu-memory"
         )
@@ -97,12 +108,13 @@ def _sized(
         # What unified memory taught includes the GPU's part already.
         memory_bytes = learned[0] if learned and box is BoxKind.DISCRETE else DEFAULT_CLAIM_BYTES
         return replace(asked, memory_bytes=memory_bytes), f"given, with {format_size(memory_bytes)} beside the GPU's"
-    if learned and any(seen > estimated for seen, estimated in zip(learned, estimate, strict=True)):
-        memory_bytes, gpu_memory_bytes = map(max, learned, estimate)
+    if learned and any(learned):
+        # Mapped weights are in no peak, so a measurement may lower a model's estimate only as far as its weights.
+        weights_bytes = model.weights_bytes if model else 0
+        memory_bytes, gpu_memory_bytes = map(max, learned, (0, weights_bytes) if is_on_a_card else (weights_bytes, 0))
         basis = "this command's earlier peak, plus a margin"
-    elif weights:
-        memory_bytes, gpu_memory_bytes = estimate
-        basis = f"{format_size(weights.size_bytes)} of weights, plus a margin"
+    elif model:
+        (memory_bytes, gpu_memory_bytes), basis = estimated, _basis_of(model)
     elif asked.uses_gpu or request.container or parse_docker_run(request.command):
         raise InvalidRequestError(
             "GPU or container work needs a size the first time it runs, because a wrong guess can freeze the box; "
@@ -113,13 +125,19 @@ def _sized(
     return replace(asked, memory_bytes=memory_bytes, gpu_memory_bytes=gpu_memory_bytes), basis
 
 
-def _from_weights(weights: Weights, is_on_a_card: bool) -> tuple[int, int]:
-    needed_bytes = claim_for_weights(weights.size_bytes)
-    return (DEFAULT_CLAIM_BYTES, needed_bytes) if is_on_a_card else (needed_bytes, 0)
+def _from_model(model: Estimate, is_on_a_card: bool) -> tuple[int, int]:
+    return (DEFAULT_CLAIM_BYTES, model.total_bytes) if is_on_a_card else (model.total_bytes, 0)
 
 
-async def _look_up(model: Path) -> Weights:
-    try:
-        return await asyncio.wait_for(in_daemon_thread(lambda: find_weights(model)), _MODEL_LOOKUP_TIMEOUT_S)
-    except TimeoutError:
-        raise InvalidRequestError(f"{model} does not answer; check the mount that it is on") from None
+def _basis_of(model: Estimate) -> str:
+    kv_cache = f", {format_size(model.kv_cache_bytes)} of KV cache for {model.context} tokens" if model.context else ""
+    return f"{format_size(model.weights_bytes)} of weights{kv_cache}, plus a margin"
+
+
+async def _find_model(request: CommandRequest, context: Context) -> Weights | None:
+    if request.model is None:
+        return None
+    docker_run = parse_docker_run(request.command)
+    volumes = await docker.volumes(request.container) if request.container else {}
+    volumes |= docker_run.volumes if docker_run else {}
+    return await context.find_model(request.query(request.model, request.cwd, request.env, volumes))

@@ -17,7 +17,21 @@ _PREFIXES = ("sudo", "env", "nice", "ionice", "nohup", "time", "timeout")
 class DockerRun:
     command: list[str]
     options_start: int
-    options: dict[str, str]
+    listed: list[tuple[str, str]]  # its options, in order
+
+    @property
+    def options(self) -> dict[str, str]:
+        return dict(self.listed)
+
+    @property
+    def volumes(self) -> dict[str, str]:
+        """Its bind mounts: the host's paths by the container's."""
+        pairs = [value.split(":")[:2] for name, value in self.listed if name in ("v", "volume") and ":" in value]
+        for mount in (value for name, value in self.listed if name == "mount"):
+            fields = dict(each.partition("=")[::2] for each in mount.split(","))
+            target = fields.get("target") or fields.get("dst") or fields.get("destination", "")
+            pairs.append([fields.get("source") or fields.get("src", ""), target])
+        return {inside: outside for outside, inside in pairs if inside and outside.startswith(("/", "."))}
 
     @property
     def is_detached(self) -> bool:
@@ -46,18 +60,20 @@ def parse_docker_run(command: list[str]) -> DockerRun | None:
     return DockerRun(command, at + 1, _read_options(command, at + 1)[0])
 
 
-def _read_options(command: list[str], at: int) -> tuple[dict[str, str], int]:
+def _read_options(command: list[str], at: int) -> tuple[list[tuple[str, str]], int]:
     """Return the options that start at `at`, and the position after them."""
-    options: dict[str, str] = {}
+    options: list[tuple[str, str]] = []
     while at < len(command) and command[at].startswith("-") and command[at] != "--":
         word, following = command[at], "".join(command[at + 1 : at + 2])
         name, has_value, value = word.lstrip("-").partition("=")
         if word.startswith("--"):
             takes_next = not has_value and name not in _LONG_SWITCHES
-            options[name] = following if takes_next else value
+            options.append((name, following if takes_next else value))
         else:
             with_value = name.lstrip(_SHORT_SWITCHES)  # `-dit` is three switches, and `-p80:80` holds its own value
             takes_next = not has_value and len(with_value) == 1
-            options |= dict.fromkeys(name.removesuffix(with_value), value)
+            options += [(switch, value) for switch in name.removesuffix(with_value)]
+            if with_value:
+                options.append((with_value[0], following if takes_next else with_value[1:] or value))
         at += 2 if takes_next else 1
     return options, at

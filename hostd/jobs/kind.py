@@ -3,7 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Generic, TypeVar
@@ -18,6 +18,7 @@ from hostd.core.jobs import Job, Peak, Work
 from hostd.core.ledger import Ledger
 from hostd.planner.estimates import claim_for_peak
 from hostd.runner.folder import JobFolder, Launch
+from hostd.weights.model import ModelQuery, Weights
 
 
 def _absolute(path: str) -> str:
@@ -42,6 +43,7 @@ class Context:
     config: Config
     ledger: Ledger
     earlier_peak: Callable[[str], Peak | None]  # by fingerprint
+    find_model: Callable[[ModelQuery], Awaitable[Weights]]
 
     def learned_bytes(self, fingerprint: str) -> tuple[int, int] | None:
         """Return the memory and GPU memory to claim for work that has run before."""

@@ -4,7 +4,13 @@ from typing import Any
 
 from hostd.jobs.command import CommandKind
 from hostd.jobs.kind import JobKind
+from hostd.jobs.load import LoadKind
 from hostd.jobs.render import RenderKind
 from hostd.jobs.stream import StreamKind
 
-KINDS: dict[str, JobKind[Any]] = {"command": CommandKind(), "render": RenderKind(), "stream": StreamKind()}
+KINDS: dict[str, JobKind[Any]] = {
+    "command": CommandKind(),
+    "render": RenderKind(),
+    "stream": StreamKind(),
+    "load": LoadKind(),
+}

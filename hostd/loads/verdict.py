@@ -24,9 +24,10 @@ def judge(claim: Claim, ledger: Ledger, queue: Sequence[Waiter]) -> replies.Fit:
         gpu_memory_bytes=claim.gpu_memory_bytes,
         reason=None,
         after=[],
+        model=None,
     )
     if not isinstance(decision, Reason):
-        sizes = (decision.amounts[HOST], ledger.grantable_bytes(HOST))
+        sizes = (decision.amounts[HOST], ledger.headroom().get(HOST))
         return fit | {"message": "fits now: it claims {} and {} is grantable".format(*map(format_size, sizes))}
     if decision.is_final:
         return fit | {"verdict": "never", "message": str(decision), "reason": decision.describe()}

@@ -24,6 +24,14 @@ async def look_up(name_or_id: str) -> Container | None:
         raise InvalidRequestError(f"cannot ask Docker about {name_or_id}: {error}; {fix}") from None
 
 
+async def volumes(name_or_id: str) -> dict[str, str]:
+    """Return the host's paths by the container's. A container that does not exist yet has none."""
+    with suppress(CommandError, ValueError, KeyError, TypeError):
+        [details] = json.loads(await _docker("inspect", "--type", "container", name_or_id))
+        return {mount["Destination"]: mount["Source"] for mount in details["Mounts"] if mount["Source"]}
+    return {}
+
+
 async def find_running(name_or_id: str) -> Container | None:
     """Like `look_up`, but never fails. A full id is found by its cgroup even when Docker may not be asked."""
     with suppress(InvalidRequestError):

@@ -20,6 +20,7 @@ class Meminfo:
     free_bytes: int
     shared_bytes: int
     unaccounted_bytes: int  # held by drivers; on unified memory, that is where CUDA's memory is
+    cached_bytes: int
 
 
 def parse_meminfo(text: bytes) -> Meminfo:
@@ -30,6 +31,7 @@ def parse_meminfo(text: bytes) -> Meminfo:
         free_bytes=sizes["MemFree"],
         shared_bytes=sizes.get("Shmem", 0),
         unaccounted_bytes=max(0, sizes["MemTotal"] - sum(sizes.get(name, 0) for name in _ACCOUNTED)),
+        cached_bytes=sizes.get("Cached", 0),
     )
 
 

@@ -6,6 +6,7 @@ Unless it says otherwise, each reads only what an ordinary user may read of root
 import os
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -25,6 +26,7 @@ class Stat:
     is_alive: bool
     is_suspended: bool
     is_forked: bool  # it has not exec'd, so it may share anonymous pages with its parent
+    major_faults: int
 
 
 def read(pid: int | str, name: str) -> bytes:
@@ -53,13 +55,14 @@ def stat(pid: int) -> Stat | None:
     fields = read(pid, "stat").rpartition(b")")[2].split()
     if not fields:
         return None
-    state, parent_pid, flags, threads, start_ticks = (fields[index] for index in (0, 1, 6, 17, 19))
+    state, parent_pid, flags, faults, threads, start_ticks = (fields[index] for index in (0, 1, 6, 9, 17, 19))
     return Stat(
         id=ProcessId(boot_id(), pid, int(start_ticks)),
         parent_pid=int(parent_pid),
         is_alive=state not in b"ZX" or int(threads) > 1,  # a main thread may exit before the others
         is_suspended=state == b"T",
         is_forked=bool(int(flags) & _FORKED_WITHOUT_EXEC),
+        major_faults=int(faults),
     )
 
 
@@ -92,6 +95,16 @@ def descendants(pid: int) -> list[int]:
     for member in tree:
         tree.extend(children.pop(member.id.pid, []))
     return [member.id.pid for member in tree if member.is_alive]
+
+
+def tree(pid: int) -> list[int]:
+    """Return `pid` and all under it, with no scan of other processes."""
+    members = [pid]
+    for member in members:
+        with suppress(OSError):
+            for thread in os.listdir(f"/proc/{member}/task"):  # noqa: PTH208
+                members += map(int, read(member, f"task/{thread}/children").split())
+    return members
 
 
 def command_line(pid: int) -> tuple[str, ...]:

@@ -11,6 +11,10 @@ _Result = TypeVar("_Result")
 
 def in_daemon_thread(call: Callable[[], _Result]) -> asyncio.Future[_Result]:
     """Like `asyncio.to_thread`, except that a stuck call holds up neither other calls nor the process's exit."""
+    return asyncio.wrap_future(start_daemon_thread(call))
+
+
+def start_daemon_thread(call: Callable[[], _Result]) -> Future[_Result]:
     future: Future[_Result] = Future()
     future.set_running_or_notify_cancel()
 
@@ -21,4 +25,4 @@ def in_daemon_thread(call: Callable[[], _Result]) -> asyncio.Future[_Result]:
             future.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    return asyncio.wrap_future(future)
+    return future

@@ -24,8 +24,6 @@ class Launch:
     cwd: str | None = None
     environment: dict[str, str] | None = None  # None for the wrapper's own
     added_environment: dict[str, str] = field(default_factory=dict)
-    readahead_files: list[str] = field(default_factory=list)
-    readahead_keeps_free_bytes: int = 0
     stop_timeout_s: float = 10.0
     niceness: int = 0
     encode: Encode | None = None

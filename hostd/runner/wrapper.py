@@ -15,10 +15,8 @@ from typing import NoReturn
 from hostd.core.leases import ProcessId
 from hostd.core.units import KIB
 from hostd.machine import prctl, procfs
-from hostd.machine.meminfo import read_meminfo
 from hostd.runner.folder import JobFolder, Launch, Result
 from hostd.runner.signals import AWAITED, CANCEL, RELAYED, GroupWitness
-from hostd.weights.readahead import read_ahead
 
 _OOM_SCORE_ADJUSTMENT = 500  # if the kernel must kill, let it pick a job and not a bystander
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
@@ -53,9 +51,6 @@ def run_command(
             child = _start(launch, streams)
         except OSError as error:
             return _failure_to_start(launch, error)
-        if launch.readahead_files:
-            files = [Path(name) for name in launch.readahead_files]
-            read_ahead(files, lambda: read_meminfo().free_bytes > launch.readahead_keeps_free_bytes)
         received = _relay_signals(child, witness, is_overdue)
     if CANCEL in received:
         _stop_tree(child, launch.stop_timeout_s)

@@ -1,0 +1,49 @@
+"""The byte counts in a load's record."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hostd.core.loads import LoadRecord
+from hostd.loads.reader.prefetch import Prefetch
+from hostd.loads.reader.shelf import ModelFile
+from hostd.loads.reader.trail import Trail
+
+_COLD_SHARE, _WARM_SHARE = 0.9, 0.1
+
+
+class Figures:
+    def __init__(self, files: Sequence[ModelFile], trail: Trail | None, prefetch: Prefetch) -> None:
+        """Make this before anything is read, since it notes what is cached."""
+        self._files = files
+        self._trail = trail
+        self._prefetch = prefetch
+        self._uncached_shares = [file.survey() for file in files]
+
+    def record(self, so_far: LoadRecord) -> LoadRecord:
+        size_bytes = sum(file.size_bytes for file in self._files)
+        uncached_bytes = read_bytes = prefetched_bytes = unused_bytes = loaded_bytes = 0.0
+        is_known = True
+        for position, file in enumerate(self._files):
+            fetched_bytes, share = float(self._prefetch.fetched_bytes[position]), self._uncached_shares[position]
+            if share is None:  # another user's file: only hostd's own reads can tell, and FUSE does not count those
+                told = None if file.link.mount.filesystem.startswith("fuse") else self._prefetch.disk_share
+                share, is_known = 1.0 if told is None else told, is_known and told is not None
+                fetched_bytes *= share
+            used_bytes = self._trail.used_bytes(position) if self._trail else 0
+            loaded_bytes += used_bytes
+            uncached_bytes += share * file.size_bytes
+            read_bytes += max(fetched_bytes, share * used_bytes)
+            prefetched_bytes += fetched_bytes
+            unused_bytes += max(0, fetched_bytes - used_bytes) if self._trail else 0
+        loaded_bytes = loaded_bytes if self._trail else self._prefetch.arrived_bytes
+        is_cold, is_warm = uncached_bytes > size_bytes * _COLD_SHARE, uncached_bytes <= size_bytes * _WARM_SHARE
+        return replace(
+            so_far,
+            cache=("cold" if is_cold else "warm" if is_warm else "partial") if is_known else None,
+            size_bytes=size_bytes,
+            loaded_bytes=round(loaded_bytes),
+            read_bytes=round(read_bytes) if is_known else None,
+            prefetched_bytes=round(prefetched_bytes),
+            unused_bytes=round(unused_bytes),
+            bytes_per_s=round(loaded_bytes / so_far.duration_s) if so_far.duration_s else None,
+        )

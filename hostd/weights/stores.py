@@ -1,0 +1,81 @@
+"""Where on the host a model is: at a path, behind a container's volume, or in Hugging Face's or Ollama's store."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from hostd.errors import InvalidRequestError
+
+STORE_VARIABLES = ("HF_HUB_CACHE", "HF_HOME", "XDG_CACHE_HOME", "OLLAMA_MODELS")
+
+_NAME = re.compile(r"((?:\w[\w.-]*/){0,2}\w[\w.-]*)(?::(\w[\w.-]*))?")
+_OLLAMA_NAMESPACE = ("registry.ollama.ai", "library")
+_OLLAMA_SERVICE_STORE = Path("/usr/share/ollama/.ollama/models")
+
+
+def stores_in(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: environment[name] for name in STORE_VARIABLES if environment.get(name)}
+
+
+def locate(model: str, cwd: Path, stores: Mapping[str, str], volumes: Mapping[str, str]) -> Path:
+    """Return a file, a folder or an Ollama manifest. A path goes before a name."""
+    volumes = {inside: str(cwd / outside) for inside, outside in volumes.items()}
+    path = _on_host(Path(model), volumes) or cwd / os.path.expanduser(model)  # noqa: PTH111 (Path's raises on ~typo)
+    named = _NAME.fullmatch(model)
+    if named is None or os.path.lexists(path):
+        return path
+    name, tag = named.groups()
+    variables = stores_in(os.environ) | dict(stores)
+    hub_caches, ollama_stores = list(_hub_caches(variables, volumes)), list(_ollama_stores(variables, volumes))
+    if found := _in_ollama(name, tag, ollama_stores) or _in_hub_cache(name, tag, hub_caches):
+        return found
+    raise InvalidRequestError(
+        f"there is no model {model!r}: it is not at {path}, in the Hugging Face cache at {hub_caches[-1]} or in "
+        f"Ollama's store at {ollama_stores[0]}; hostd downloads nothing, so check the name or download it first"
+    )
+
+
+def _on_host(path: Path, volumes: Mapping[str, str]) -> Path | None:
+    inside = max((each for each in volumes if path.is_relative_to(each)), key=len, default=None)
+    return None if inside is None else Path(volumes[inside], path.relative_to(inside))
+
+
+def _hub_caches(variables: Mapping[str, str], volumes: Mapping[str, str]) -> Iterator[Path]:
+    if in_container := _on_host(Path("/root/.cache/huggingface/hub"), volumes):
+        yield in_container
+    home = variables.get("HF_HOME") or Path(variables.get("XDG_CACHE_HOME", "~/.cache"), "huggingface")
+    yield Path(variables.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
+
+
+def _ollama_stores(variables: Mapping[str, str], volumes: Mapping[str, str]) -> Iterator[Path]:
+    if in_container := _on_host(Path("/root/.ollama/models"), volumes):
+        yield in_container
+    yield Path(variables.get("OLLAMA_MODELS", "~/.ollama/models")).expanduser()
+    yield _OLLAMA_SERVICE_STORE
+
+
+def _in_ollama(name: str, tag: str | None, stores: list[Path]) -> Path | None:
+    parts = name.split("/")
+    manifests = (
+        Path(store, "manifests", *_OLLAMA_NAMESPACE[: 3 - len(parts)], name, tag or "latest") for store in stores
+    )
+    return next(filter(os.path.isfile, manifests), None)
+
+
+def _in_hub_cache(name: str, quantisation: str | None, caches: list[Path]) -> Path | None:
+    """huggingface_hub's own look-up refuses a snapshot that lacks any file, and servers fetch only those they need."""
+    for cache in caches:
+        repository = cache / "--".join(["models", *name.split("/")])
+        with suppress(FileNotFoundError, ValueError):  # it is not there
+            snapshots, main = repository / "snapshots", repository / "refs/main"
+            newest = max(snapshots.iterdir(), key=lambda each: each.stat().st_mtime)  # a pinned download has no ref
+            snapshot = snapshots / main.read_text().strip() if main.exists() else newest
+            if quantisation is None:
+                return snapshot
+            return min(
+                (file for file in snapshot.rglob("*.gguf") if quantisation.lower() in file.name.lower()),
+                key=lambda file: ("mmproj" in file.name, len(file.name), file.name),
+            )
+    return None
