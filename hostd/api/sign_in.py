@@ -9,7 +9,7 @@ from itertools import count
 from typing import NamedTuple, TypedDict
 
 from aiohttp import web
-from pydantic import Field, StrictBool
+from pydantic import StrictBool
 
 from hostd import replies
 from hostd._validation import Model
@@ -23,6 +23,7 @@ from hostd.errors import NotFoundError, UnauthorizedError
 _CODE_LIFE_S = 300
 _CODE_LENGTH = 12  # 59 bits, which is too many to guess in that time
 _CODE_LETTERS = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"  # none that looks like another
+_LARGEST_BODY_BYTES = 1024  # anyone may send one, so it must be cheap to refuse
 
 
 class CodeRequest(Model):
@@ -30,7 +31,7 @@ class CodeRequest(Model):
 
 
 class SignInRequest(Model):
-    code: str = Field(max_length=100)
+    code: str
 
 
 class SignInCode(TypedDict):
@@ -68,7 +69,7 @@ class SignInRoutes:
         return web.json_response(SignInCode(code=grouped, expires_at=now + _CODE_LIFE_S), status=201)
 
     async def enter(self, request: web.Request) -> web.Response:
-        typed = validated(SignInRequest, await json_object(request)).code
+        typed = validated(SignInRequest, await json_object(request.clone(client_max_size=_LARGEST_BODY_BYTES))).code
         invitation = self._invitations.pop("".join(filter(str.isalnum, typed)).upper(), None)
         if invitation is None or invitation.expires_at < time.time():
             raise UnauthorizedError("that code is wrong, used or too old; 'hostd open' gives a new one")

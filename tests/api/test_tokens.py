@@ -1,10 +1,19 @@
+import asyncio
 import json
 import re
+import time
 from contextlib import ExitStack
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestClient, TestServer
 
 from hostd import Client, ForbiddenError, UnauthorizedError
+from hostd._paths import StateDir
+from hostd.api.problems import as_problems
+from hostd.api.sign_in import SignInRoutes
+from hostd.daemon.token_book import TokenBook
+from hostd.store.database import Store
 from tests.support.box import until
 
 
@@ -75,7 +84,7 @@ def test_open_gives_a_link_whose_code_works_once_and_is_not_a_token(box):
     address, code = re.fullmatch(r"http://(.*)/#code=(.*)", link).groups()
     assert address == box.client.status()["listen"]
     assert box.request("GET", "/v1/status", over_tcp=True, token=code).status == 401
-    assert sign_in(box, "AAAA-AAAA-AAAA").status == 401
+    assert [sign_in(box, wrong).status for wrong in ("AAAA-AAAA-AAAA", "\ud800", "A" * 2000)] == [401, 401, 413]
 
     token = sign_in(box, f" {code.lower().replace('-', ' ')}\n").body["token"]
     remote(box, token).acquire("x", memory="1MiB")
@@ -88,6 +97,21 @@ def test_open_gives_a_link_whose_code_works_once_and_is_not_a_token(box):
         assert box.request("DELETE", "/v1/sign-in", over_tcp=True, token=each).status == 204
     assert names(box) == ["first"]
     assert remote(box, each).status()
+
+
+@pytest.mark.parametrize(("later_s", "status"), [(290, 201), (301, 401)])
+def test_a_code_lasts_five_minutes(tmp_path, monkeypatch, later_s, status):
+    async def use_a_code():
+        routes = SignInRoutes(TokenBook(StateDir(tmp_path), Store(tmp_path / "db")))
+        application = web.Application(middlewares=[as_problems])
+        application.add_routes([web.post("/invite", routes.invite), web.post("/enter", routes.enter)])
+        async with TestClient(TestServer(application)) as client:
+            code = (await (await client.post("/invite")).json())["code"]
+            then = time.time() + later_s
+            monkeypatch.setattr(time, "time", lambda: then)
+            return (await client.post("/enter", json={"code": code})).status
+
+    assert asyncio.run(use_a_code()) == status
 
 
 def test_open_says_what_to_do_when_tcp_is_off(box):

@@ -70,7 +70,7 @@ function facts(job) {
   const known = Object.entries(all).filter(([, value]) => value);
   return [
     h("dl.facts", {}, known.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)))),
-    job.command.length > 0 && h("pre", {}, commandLine(job.command)),
+    job.command.length > 0 && !job.attempts.length && h("pre", {}, commandLine(job.command)), // each attempt shows its own
   ];
 }
 
