@@ -1,0 +1,169 @@
+"""A client for hostd's HTTP API. It knows nothing of Home Assistant."""
+
+import json
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from typing import Any, cast
+from urllib.parse import quote
+
+from aiohttp import ClientError, ClientResponse, ClientSession, ClientTimeout, hdrs
+from yarl import URL
+
+from .replies import Fit, Job, Lease, Preset, Status
+
+RECENT_JOBS = 100
+
+_MOST_JOBS = 1000
+_REQUEST_TIMEOUT = ClientTimeout(total=15)
+_STREAM_TIMEOUT = ClientTimeout(connect=10, sock_read=35)  # a quiet stream still speaks every 15 s
+
+type Event = tuple[str, Any]
+
+
+class HostdError(Exception):
+    """Anything that went wrong between here and the box."""
+
+
+class HostdConnectionError(HostdError):
+    """The box does not answer."""
+
+
+class HostdUnsupportedError(HostdError):
+    """What answers is not hostd, or is too old."""
+
+
+class HostdAuthError(HostdError):
+    """The token is wrong, or was revoked."""
+
+
+class HostdForbiddenError(HostdError):
+    """The token may not do this."""
+
+
+class HostdRequestError(HostdError):
+    """The request is malformed, or asks for what can never be."""
+
+
+class HostdNotFoundError(HostdRequestError):
+    """There is no such job, hold, preset or service."""
+
+
+_ERRORS: dict[int, type[HostdError]] = {
+    HTTPStatus.UNAUTHORIZED: HostdAuthError,
+    HTTPStatus.FORBIDDEN: HostdForbiddenError,
+    HTTPStatus.NOT_FOUND: HostdNotFoundError,
+    HTTPStatus.UNPROCESSABLE_ENTITY: HostdRequestError,
+}
+
+
+class HostdClient:
+    """One box. Every call raises a HostdError, in hostd's own words where it gave any."""
+
+    def __init__(self, session: ClientSession, url: str, token: str) -> None:
+        """Borrow a session."""
+        self._session = session
+        self._url = URL(url)
+        self._token = token
+
+    async def status(self) -> Status:
+        """Return the state of the whole box."""
+        return self._as_status(await self._call("GET", "status"))
+
+    async def presets(self) -> list[Preset]:
+        """Return the presets in the box's config."""
+        return cast(list[Preset], (await self._call("GET", "presets"))["presets"])
+
+    async def jobs(self) -> list[Job]:
+        """Return the unfinished jobs, and the recent ones."""
+        queries = [{"state": state, "limit": str(_MOST_JOBS)} for state in ("queued", "running")]
+        pages = [await self._call("GET", "jobs", query=query) for query in (*queries, {"limit": str(RECENT_JOBS)})]
+        return list({job["id"]: job for page in pages for job in page["jobs"]}.values())
+
+    async def job(self, job_id: str) -> Job:
+        """Return one job."""
+        return cast(Job, await self._call("GET", "jobs", job_id))
+
+    async def run_preset(self, name: str, params: Mapping[str, Any]) -> Job:
+        """Queue a preset's job."""
+        return cast(Job, await self._call("POST", "jobs", body={"preset": name, "params": params}))
+
+    async def cancel(self, job_id: str) -> Job:
+        """Cancel a job, which may take a while to stop."""
+        return cast(Job, await self._call("DELETE", "jobs", job_id))
+
+    async def hold(self, memory: str, duration_s: float, name: str) -> Lease:
+        """Keep memory from being granted."""
+        body = {"memory": memory, "duration": duration_s, "name": name}
+        return cast(Lease, await self._call("POST", "holds", body=body))
+
+    async def release(self, hold_id: str) -> None:
+        """End a hold early."""
+        await self._call("DELETE", "leases", hold_id)
+
+    async def fit(self, memory: str, gpu_memory: str | None) -> Fit:
+        """Ask whether a claim would be granted."""
+        return cast(Fit, await self._call("POST", "fit", body={"memory": memory, "gpu_memory": gpu_memory}))
+
+    async def set_paused(self, paused: bool) -> None:
+        """Pause or resume admissions."""
+        await self._call("POST", "pause" if paused else "resume")
+
+    async def control(self, service: str, action: str) -> None:
+        """Begin to start, stop, sleep or wake a service."""
+        await self._call("POST", "services", service, action)
+
+    @asynccontextmanager
+    async def events(self) -> AsyncIterator[tuple[Status, AsyncIterator[Event]]]:
+        """Subscribe. Yield the present status, and every event after it. They end only with an error."""
+        async with self._request("GET", ("events",), _STREAM_TIMEOUT, {"status": "true"}) as response:
+            events = _read_events(response)
+            while (first := await anext(events))[0] != "status":
+                continue
+            yield self._as_status(first[1]), events
+
+    def _as_status(self, reply: object) -> Status:
+        if not isinstance(reply, dict) or not reply.keys() >= Status.__required_keys__:
+            raise HostdUnsupportedError(f"{self._url} is not hostd, or is an older one")
+        return cast(Status, reply)
+
+    async def _call(self, method: str, *path: str, query: dict[str, str] | None = None, body: Any = None) -> Any:
+        async with self._request(method, path, _REQUEST_TIMEOUT, query, body) as response:
+            return await response.json(content_type=None)
+
+    @asynccontextmanager
+    async def _request(
+        self, method: str, path: tuple[str, ...], limits: ClientTimeout, query: dict[str, str] | None, body: Any = None
+    ) -> AsyncIterator[ClientResponse]:
+        if not (self._token.isascii() and self._token.isprintable()):
+            raise HostdAuthError("the token holds characters that no token has")
+        url = self._url.joinpath("v1", *(quote(part, safe="") for part in path), encoded=True)
+        headers = {hdrs.AUTHORIZATION: f"Bearer {self._token}"}
+        try:
+            async with self._session.request(
+                method, url, params=query, json=body, headers=headers, timeout=limits, allow_redirects=False
+            ) as response:
+                if response.content_type == "application/problem+json":
+                    problem = await response.json()
+                    raise _ERRORS.get(response.status, HostdError)(problem.get("detail", response.reason))
+                if response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:  # from a proxy, while the box is away
+                    raise HostdConnectionError(f"{self._url} answered {response.status}")
+                if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+                    raise HostdUnsupportedError(f"{self._url} answered {response.status}, and not as hostd does")
+                yield response
+        except (ClientError, TimeoutError) as error:
+            raise HostdConnectionError(str(error) or "no answer in time") from error
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise HostdUnsupportedError(f"{self._url} did not answer with JSON") from error
+
+
+async def _read_events(response: ClientResponse) -> AsyncIterator[Event]:
+    """Split the stream here, because a job's command can be longer than aiohttp lets a line be."""
+    unfinished = b""
+    async for chunk in response.content.iter_any():
+        *messages, unfinished = (unfinished + chunk).split(b"\n\n")
+        for message in messages:
+            fields = dict(line.partition(b": ")[::2] for line in message.split(b"\n"))
+            if b"event" in fields:
+                yield fields[b"event"].decode(), json.loads(fields[b"data"])
+    raise HostdConnectionError("the box ended the event stream")
