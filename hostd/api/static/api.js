@@ -44,7 +44,7 @@ export async function call(method, target, options) {
 export async function stream(target, signal) {
   const reader = (await open("GET", target, { signal })).body.pipeThrough(new TextDecoderStream()).getReader();
   return (async function* () {
-    for (let piece; !(piece = await reader.read()).done; ) yield piece.value;
+    for (let piece; !(piece = await reader.read()).done;) yield piece.value;
   })();
 }
 

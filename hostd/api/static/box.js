@@ -7,7 +7,15 @@ const PLAN_REFRESH_MS = 3000;
 const SLOW_REFRESH_MS = 60_000;
 export const FINISHED_JOBS_KEPT = 200;
 
-const unknown = () => ({ me: null, status: null, jobs: new Map(), samples: [], plan: null, presets: [], schedules: [] });
+const unknown = () => ({
+  me: null,
+  status: null,
+  jobs: new Map(),
+  samples: [],
+  plan: null,
+  presets: [],
+  schedules: [],
+});
 
 export const box = { ...unknown(), link: "connecting" }; // or "live", or "offline"
 

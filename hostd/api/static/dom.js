@@ -46,7 +46,8 @@ function update(old, fresh) {
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue; // the reader opens and closes <details>
-    if (name === "style") old.style.cssText = value ?? ""; // the content policy forbids setting the attribute
+    if (name === "style")
+      old.style.cssText = value ?? ""; // the content policy forbids setting the attribute
     else if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }

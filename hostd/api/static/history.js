@@ -27,9 +27,19 @@ export function historyView() {
   const jobs = [...box.jobs.values()].filter((job) => job.started_at && (job.finished_at ?? end) >= start);
   return card(
     "Memory over time",
-    { aside: h("div.choices", { role: "group", "aria-label": "Range" }, RANGES_H.map((each) => rangeButton(each, hours))) },
+    {
+      aside: h(
+        "div.choices",
+        { role: "group", "aria-label": "Range" },
+        RANGES_H.map((each) => rangeButton(each, hours)),
+      ),
+    },
     plot(samples, axis, pointed),
-    h("div.marks", { "aria-hidden": "true" }, jobs.map((job) => marks(job, axis, end))),
+    h(
+      "div.marks",
+      { "aria-hidden": "true" },
+      jobs.map((job) => marks(job, axis, end)),
+    ),
     axis.labels,
     pointed ? readout(pointed) : key(),
   );
@@ -42,7 +52,9 @@ function rangeButton(hours, shownHours) {
 
 function plot(samples, axis, pointed) {
   const { total_bytes: totalBytes, floor_bytes: floorBytes } = box.status.memory;
-  const areas = LAYERS.map((name, index) => h(`path.${name}`, { d: outline(samples, LAYERS.slice(0, index + 1), axis) }));
+  const areas = LAYERS.map((name, index) =>
+    h(`path.${name}`, { d: outline(samples, LAYERS.slice(0, index + 1), axis) }),
+  );
   const leastBytes = samples.length ? Math.min(...samples.map((each) => each.grantable_bytes ?? 0)) : null;
   const onpointermove = (event) => {
     const { left, width } = event.currentTarget.getBoundingClientRect();

@@ -26,10 +26,13 @@ function serviceRow(service) {
   const isUsing = state !== "down" && usedBytes !== null;
   const figures = joined(
     service.kind,
-    isUsing ? `uses ${size(usedBytes)}${shareBytes ? ` of ${size(shareBytes)}` : ""}` : shareBytes && `share ${size(shareBytes)}`,
+    isUsing
+      ? `uses ${size(usedBytes)}${shareBytes ? ` of ${size(shareBytes)}` : ""}`
+      : shareBytes && `share ${size(shareBytes)}`,
   );
   const load = joined(
-    service.requests_running !== null && `${service.requests_running} running, ${service.requests_waiting ?? 0} waiting`,
+    service.requests_running !== null &&
+      `${service.requests_running} running, ${service.requests_waiting ?? 0} waiting`,
     service.kv_cache_usage !== null && `KV cache ${percent(service.kv_cache_usage)}`,
     service.gateway && `gateway ${service.gateway}`,
   );
@@ -41,7 +44,11 @@ function serviceRow(service) {
     "li",
     { "data-key": name },
     h("div.about", {}, title, h("p.muted", {}, figures), load && h("p.muted", {}, load)),
-    h("div.buttons", {}, verbs.map((verb) => serviceButton(name, verb))),
+    h(
+      "div.buttons",
+      {},
+      verbs.map((verb) => serviceButton(name, verb)),
+    ),
     isUsing && shareBytes > 0 && meter(usedBytes / shareBytes, "services", "Share in use"),
     service.reason && h("p.note", {}, sentence(service.reason.message)),
     service.detail && h(`p.note.${service.failed ? "error" : ""}`, {}, service.detail),
@@ -50,7 +57,10 @@ function serviceRow(service) {
 
 function serviceButton(name, verb) {
   const label = `${sentence(verb)} ${name}`;
-  return action(sentence(verb), "POST", path("services", name, verb), { label, question: verb === "stop" && `${label}?` });
+  return action(sentence(verb), "POST", path("services", name, verb), {
+    label,
+    question: verb === "stop" && `${label}?`,
+  });
 }
 
 export function leasesView() {

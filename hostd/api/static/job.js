@@ -44,8 +44,20 @@ export function jobView(id) {
   const title = h("div.title", {}, h("h2.headline", {}, h("strong", {}, job.name)), badges(job));
   return [
     back,
-    h("section.card.job", { "aria-label": "Job" }, h("header", {}, title, cancelButton(job)), progress(job), note(job), facts(job)),
-    job.outputs?.length > 0 && card("Outputs", {}, job.outputs.map((output) => h("pre", {}, output))),
+    h(
+      "section.card.job",
+      { "aria-label": "Job" },
+      h("header", {}, title, cancelButton(job)),
+      progress(job),
+      note(job),
+      facts(job),
+    ),
+    job.outputs?.length > 0 &&
+      card(
+        "Outputs",
+        {},
+        job.outputs.map((output) => h("pre", {}, output)),
+      ),
     job.attempts.length > 0 && card("Attempts", {}, h("ol.rows", {}, job.attempts.map(attemptRow))),
     card("Log", {}, logView(job, log, error)),
   ];
@@ -69,7 +81,11 @@ function facts(job) {
   };
   const known = Object.entries(all).filter(([, value]) => value);
   return [
-    h("dl.facts", {}, known.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)))),
+    h(
+      "dl.facts",
+      {},
+      known.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+    ),
     job.command.length > 0 && !job.attempts.length && h("pre", {}, commandLine(job.command)), // each attempt shows its own
   ];
 }
@@ -96,9 +112,13 @@ function attemptRow(attempt) {
 function logView(job, log, error) {
   if (!log) return empty(error ?? (job.attached ? "Its output goes to the terminal that ran it." : "No output."));
   // A progress bar redraws its line after a carriage return, so only the last of those is shown.
-  const lines = log.replace(TERMINAL_CODES, "").split("\n").map((line) => line.split("\r").findLast(Boolean) ?? "");
+  const lines = log
+    .replace(TERMINAL_CODES, "")
+    .split("\n")
+    .map((line) => line.split("\r").findLast(Boolean) ?? "");
   return [
     h("div.log", { tabindex: 0, role: "region", "aria-label": "Output" }, h("pre", {}, lines.join("\n"))),
-    log.length > LOG_TAIL / 2 && h("p.muted", {}, "For a long log in full, run ", h("code", {}, `hostd logs ${job.id}`)),
+    log.length > LOG_TAIL / 2 &&
+      h("p.muted", {}, "For a long log in full, run ", h("code", {}, `hostd logs ${job.id}`)),
   ];
 }

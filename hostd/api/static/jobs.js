@@ -13,7 +13,8 @@ export const jobLink = (job) => `#job=${job.id}`;
 
 /** Return the attempt that made an encode give up the GPU, if it did. */
 export const fallbackOf = (job) =>
-  !job.encoder?.includes("nvenc") && job.attempts.find((each) => each.cause && (each.is_test || each.cause !== "other"));
+  !job.encoder?.includes("nvenc") &&
+  job.attempts.find((each) => each.cause && (each.is_test || each.cause !== "other"));
 
 export function queueView() {
   const running = jobsIn("running").sort((a, b) => a.started_at - b.started_at);

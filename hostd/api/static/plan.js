@@ -16,15 +16,25 @@ export function planView() {
   const jobs = box.plan?.jobs.filter(isUnfinished) ?? [];
   if (!jobs.length) return null;
   const { loans, horizon_s } = box.plan;
-  const shown = jobs.sort((a, b) => (a.start_at ?? Number.MAX_VALUE) - (b.start_at ?? Number.MAX_VALUE)).slice(0, MOST_ROWS);
+  const shown = jobs
+    .sort((a, b) => (a.start_at ?? Number.MAX_VALUE) - (b.start_at ?? Number.MAX_VALUE))
+    .slice(0, MOST_ROWS);
   const start = now();
-  const lastEnd = Math.max(start + SHORTEST_VIEW_S, ...[...shown, ...loans].map((each) => each.end_at ?? each.start_at ?? 0));
+  const lastEnd = Math.max(
+    start + SHORTEST_VIEW_S,
+    ...[...shown, ...loans].map((each) => each.end_at ?? each.start_at ?? 0),
+  );
   const end = start + Math.min(horizon_s, (lastEnd - start) * 1.05);
   const axis = timeAxis(start, end);
   return card(
     "Plan",
     { aside: jobs.length > MOST_ROWS && h("span.muted", {}, `the first ${MOST_ROWS} of ${jobs.length} jobs`) },
-    h("ul.timeline", {}, shown.map((job) => jobRow(job, axis, end)), loans.map((loan) => loanRow(loan, axis))),
+    h(
+      "ul.timeline",
+      {},
+      shown.map((job) => jobRow(job, axis, end)),
+      loans.map((loan) => loanRow(loan, axis)),
+    ),
     h("div.timeline-axis", {}, h("span.now", {}, "now"), axis.labels),
   );
 }
@@ -38,7 +48,8 @@ function jobRow(job, axis, end) {
     job.id,
     name,
     stretch(look, job.start_at, job.end_at ?? end, axis, job.end_at === null ? "with no end in sight" : null),
-    deadline && h("i.deadline", { title: `Due ${moment(job.deadline_at)}`, style: { left: axis.left(job.deadline_at) } }),
+    deadline &&
+      h("i.deadline", { title: `Due ${moment(job.deadline_at)}`, style: { left: axis.left(job.deadline_at) } }),
   );
 }
 

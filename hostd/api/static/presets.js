@@ -9,7 +9,8 @@ import { card, toast } from "./parts.js";
 const errors = new Map();
 const beingSent = new Set();
 
-export const presetsView = () => box.presets.length > 0 && card("Presets", {}, h("ul.rows", {}, box.presets.map(presetRow)));
+export const presetsView = () =>
+  box.presets.length > 0 && card("Presets", {}, h("ul.rows", {}, box.presets.map(presetRow)));
 
 function presetRow(preset) {
   const schedules = box.schedules.filter((schedule) => schedule.preset === preset.name);
@@ -37,7 +38,8 @@ function presetRow(preset) {
 
 function field(parameter) {
   const { name, type, required, default: preset } = parameter;
-  const label = (input) => h(`label.${type}`, { title: parameter.description }, h("span", {}, sentence(words(name))), input);
+  const label = (input) =>
+    h(`label.${type}`, { title: parameter.description }, h("span", {}, sentence(words(name))), input);
   if (type === "boolean") return label(h("input", { name, type: "checkbox", checked: preset === true }));
   if (type === "text") return label(h("input", { name, required, value: preset, autocomplete: "off" }));
   if (type === "choice") {

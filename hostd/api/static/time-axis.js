@@ -20,6 +20,10 @@ export function timeAxis(start, end) {
     share,
     left,
     span: (from, to) => ({ left: left(from), width: `${(share(to) - share(from)) * 100}%` }),
-    labels: h("div.ticks", { "aria-hidden": "true" }, ticks.map((at) => h("span", { style: { left: left(at) } }, clock(at)))),
+    labels: h(
+      "div.ticks",
+      { "aria-hidden": "true" },
+      ticks.map((at) => h("span", { style: { left: left(at) } }, clock(at))),
+    ),
   };
 }
