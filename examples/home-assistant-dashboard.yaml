@@ -22,14 +22,16 @@ views:
           - {type: heading, heading: Jobs}
           - {type: tile, entity: sensor.spark_jobs_running, name: Running}
           - {type: tile, entity: sensor.spark_jobs_waiting, name: Waiting}
-          - type: markdown
-            content: "{{ state_attr('sensor.spark_wait_reason', 'name') | e }}: {{ states('sensor.spark_wait_reason') | e }}"
+          - type: entities
+            entities:
+              - {entity: sensor.spark_wait_reason, type: attribute, attribute: name, name: First in line}
+              - {entity: sensor.spark_wait_reason, name: Why}
             visibility:
               - {condition: numeric_state, entity: sensor.spark_jobs_waiting, above: 0}
           - {type: tile, entity: sensor.spark_last_encoder, name: Last encoder}
           - {type: tile, entity: sensor.spark_cpu_fallbacks, name: CPU fallbacks}
           - {type: tile, entity: switch.spark_pause_admissions, name: Pause}
-          - {type: tile, entity: button.spark_run_morning_video, name: Morning video}
+          - {type: tile, entity: button.spark_run_morning_video, name: Morning video, hide_state: true}
       - type: grid
         cards:
           - {type: heading, heading: Chat}

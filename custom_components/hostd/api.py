@@ -92,9 +92,9 @@ class HostdClient:
         """Cancel a job, which may take a while to stop."""
         return cast(Job, await self._call("DELETE", "jobs", job_id))
 
-    async def hold(self, memory: str, duration_s: float, name: str) -> Lease:
+    async def hold(self, memory: str, gpu_memory: str | None, duration_s: float, name: str) -> Lease:
         """Keep memory from being granted."""
-        body = {"memory": memory, "duration": duration_s, "name": name}
+        body = {"memory": memory, "gpu_memory": gpu_memory, "duration": duration_s, "name": name}
         return cast(Lease, await self._call("POST", "holds", body=body))
 
     async def release(self, hold_id: str) -> None:

@@ -87,6 +87,9 @@ class HostdCoordinator(DataUpdateCoordinator[Status]):
                 return
             except UpdateFailed as error:
                 self.async_set_update_error(error)
+            except Exception as error:  # or the entities would show their last values for ever
+                LOGGER.exception("Unexpected error while following %s", self.name)
+                self.async_set_update_error(error)
             await asyncio.sleep(pause_s)
             pause_s = min(2 * pause_s, LONGEST_RETRY_S)
 

@@ -32,7 +32,8 @@ async def _cancel_job(client: HostdClient, call: ServiceCall) -> ServiceResponse
 
 
 async def _hold_memory(client: HostdClient, call: ServiceCall) -> ServiceResponse:
-    hold = await client.hold(call.data["memory"], call.data["duration"].total_seconds(), call.data["name"])
+    asked = call.data
+    hold = await client.hold(asked["memory"], asked.get("gpu_memory"), asked["duration"].total_seconds(), asked["name"])
     expires_at = dt_util.utc_from_timestamp(hold["expires_at"]).isoformat()
     return {"hold_id": hold["id"], "memory_bytes": hold["memory_bytes"], "expires_at": expires_at}
 
@@ -73,6 +74,7 @@ _ACTIONS: dict[str, tuple[_Action, SupportsResponse, dict[Any, Any]]] = {
         SupportsResponse.OPTIONAL,
         {
             Required("memory"): cv.string,
+            Optional("gpu_memory"): cv.string,
             Required("duration"): cv.positive_time_period,
             Optional("name", default="Home Assistant"): cv.string,
         },

@@ -30,6 +30,10 @@ hold_memory:
       example: 24GiB
       selector:
         text:
+    gpu_memory: &gpu_memory
+      example: 12GiB
+      selector:
+        text:
     duration:
       required: true
       example: "02:00:00"
@@ -53,8 +57,5 @@ release_hold:
 check_fit:
   fields:
     memory: *memory
-    gpu_memory:
-      example: 12GiB
-      selector:
-        text:
+    gpu_memory: *gpu_memory
     config_entry_id: *box

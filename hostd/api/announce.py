@@ -35,7 +35,7 @@ async def announced(listen: str | None, box_id: str) -> AsyncIterator[None]:
 
 async def _keep_announcing(bound: _Address, port: int, box_id: str) -> None:
     """Follow the box's address, which may come late at boot, and change with its DHCP lease."""
-    from zeroconf import ServiceInfo
+    from zeroconf import Error, ServiceInfo
     from zeroconf.asyncio import AsyncZeroconf
 
     label = f"hostd-{box_id}"  # the host's own name is Avahi's to answer for
@@ -57,7 +57,7 @@ async def _keep_announcing(bound: _Address, port: int, box_id: str) -> None:
                 await (await zeroconf.async_register_service(service, cooperating_responders=True))
                 _log.info("announced on the LAN as %s", address)
                 await _until_moved(bound, address)
-        except (OSError, RuntimeError) as error:
+        except (Error, OSError, RuntimeError) as error:
             _log.warning("cannot announce this box (%s); give Home Assistant its address by hand", error)
             await _until_moved(bound, address)
 

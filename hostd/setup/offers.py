@@ -28,7 +28,7 @@ def _lan(config: Config) -> Iterator[Offer]:
         "lan",
         "Calls over the LAN need a token, and are not encrypted. Listen there, for Home Assistant or a phone?",
         {("listen",): f"0.0.0.0:{address.port}"},
-        f"Once hostd runs, Home Assistant finds it on port {address.port}. 'hostd token' prints a token for it.",
+        f"Once hostd runs, Home Assistant finds it on port {address.port}. 'hostd token create NAME' makes a token.",
     )
 
 

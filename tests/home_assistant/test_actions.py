@@ -57,6 +57,8 @@ async def test_holding_memory_and_asking_what_fits(home, box):
     assert (await home.act("check_fit", memory="1MiB", gpu_memory="900TiB"))["verdict"] == "never"
     with pytest.raises(HomeAssistantError, match=r"spark refused: .*more memory"):
         await home.act("hold_memory", memory=all_of_it, duration="00:01:00")
+    with pytest.raises(ServiceValidationError, match="spark refused"):
+        await home.act("hold_memory", memory="1MiB", gpu_memory="900TiB", duration=60)
     with pytest.raises(ServiceValidationError, match="'8' has no unit"):
         await home.act("check_fit", memory=8)
 
@@ -86,6 +88,7 @@ async def test_a_read_only_token_watches_and_says_why_it_cannot_act(home, box):
     await home.add_box(token=box.client.create_token("wall", read_only=True)["token"])
     with pytest.raises(HomeAssistantError, match="'wall' is read-only"):
         await home.use(PAUSE, "turn_on")
+    assert (await home.act("check_fit", memory="900TiB"))["verdict"] == "never"
     box.submit(["true"])
     await home.hears("job")
     assert (home.state(PAUSE), home.hass.config_entries.flow.async_progress()) == ("off", [])

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -11,6 +12,7 @@ from homeassistant.exceptions import HomeAssistantError, ServiceValidationError
 from homeassistant.helpers import device_registry as dr
 from pytest_homeassistant_custom_component.components.diagnostics import get_diagnostics_for_config_entry
 
+from custom_components.hostd.jobs import JobTracker
 from tests.home_assistant.home import BOX, WAIT, eventually
 from tests.support.box import free_port, until, until_exists
 
@@ -86,6 +88,16 @@ async def test_a_box_that_falls_silent_is_unavailable_until_it_speaks(home, box,
     finally:
         box.daemon.send_signal(signal.SIGCONT)
     await home.sees(RUNNING, "0")
+
+
+async def test_a_bug_while_following_costs_one_reconnection(home, box, caplog):
+    await home.start()
+    with patch.object(JobTracker, "take", side_effect=KeyError("a bug")):
+        box.submit(["true"])
+        await home.sees(RUNNING, "unavailable")
+    await home.hears("job", event_type="finished")
+    assert "KeyError: 'a bug'" in caplog.text
+    caplog.clear()
 
 
 async def test_unloading_hangs_up_and_leaves_the_actions_with_a_clear_error(home, box):

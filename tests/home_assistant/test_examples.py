@@ -10,6 +10,7 @@ from homeassistant.setup import async_setup_component
 from pytest_homeassistant_custom_component.common import async_mock_service
 
 from tests.home_assistant.home import BOX, VIDEO, eventually
+from tests.support.nvenc import Nvenc
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,13 +28,17 @@ async def automate(home, blueprint, **inputs):
 
 
 async def test_tell_me_when_a_render_falls_back(home, box):
+    Nvenc(box).will("open CUDA_ERROR_OUT_OF_MEMORY in <b>[a](b)")
     await home.start(presets={"video": VIDEO})
     await automate(home, "render_fell_back", encoder=f"event.{BOX}_encoder")
     told = async_mock_service(home.hass, "persistent_notification", "create")
     await home.act("run_preset", preset="video")
     await home.hears("job", event_type="finished")
     assert told[0].data["title"] == "video fell back to the CPU"
-    assert told[0].data["message"].endswith(f"): {box.client.job('1')['attempts'][0]['detail']}")
+    assert (
+        told[0].data["message"]
+        == r"Job 1 goes to libx264 (out of memory): CUDA\_ERROR\_OUT\_OF\_MEMORY in \<b\>\[a\](b)"
+    )
 
     box.kill_daemon()
     await home.sees(f"sensor.{BOX}_last_encoder", "unavailable")

@@ -20,7 +20,9 @@ blueprint:
         - action: persistent_notification.create
           data:
             title: "{{ title }}"
-            message: "{{ message }}"
+            # A notification is Markdown, and this text comes from ffmpeg and from jobs' names.
+            message: |-
+              {{ message | regex_replace('([][<>*_`~&\\\\])', '\\\\\\1') }}
       selector:
         action:
 
