@@ -1,4 +1,4 @@
-"""Run every benchmark, or those named: `.venv/bin/python -m benchmarks [render] [replies] [stream]`.
+"""Run every benchmark, or those named: `.venv/bin/python -m benchmarks [NAME...]`.
 
 Each prints what it measured beside its target. The exit code is 1 if any target is missed. Run it on a quiet machine.
 """
@@ -8,15 +8,30 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import render, replies, stream
+from benchmarks import fit, loads, render, replies, stream
 from tests.support.box import Box
 
-BENCHMARKS = {"render": render.measure, "replies": replies.measure, "stream": stream.measure}
+BENCHMARKS = {
+    "render": render.measure,
+    "replies": replies.measure,
+    "stream": stream.measure,
+    "load-nas": loads.nas,
+    "load-disk": loads.disk,
+    "load-warm": loads.warm,
+    "load-bounded": loads.bounded,
+    "load-shared": loads.shared,
+    "load-one-shard": loads.one_shard,
+    "load-cap": loads.cap,
+    "load-ordinary-user": loads.ordinary_user,
+    "fit": fit.estimate,
+    "damage": fit.damage,
+    "eviction": fit.eviction,
+}
 
 missed = False
 for name in sys.argv[1:] or BENCHMARKS:
     with tempfile.TemporaryDirectory(prefix="hostd-") as folder, closing(Box(Path(folder))) as box:
         figure, limit, account = BENCHMARKS[name](box)
     missed |= figure > limit
-    print(f"{name}: {figure:.3f} (at most {limit}){' MISSED' if figure > limit else ''}\n    {account}")
+    print(f"{name}: {figure:.3f} (at most {limit:.4g}){' MISSED' if figure > limit else ''}\n    {account}")
 sys.exit(missed)

@@ -10,15 +10,17 @@ from hostd.core.units import parse_size
 from hostd.weights.model import ModelQuery
 from hostd.weights.stores import stores_in
 
+_WINDOW_WORDS = {"auto": "auto", "off": "off", "true": "auto", "false": "off"}  # YAML reads a bare `off` as false
+
 
 def _window(given: object) -> object:
-    if isinstance(given, bool):  # YAML reads a bare `off` as false
-        return "auto" if given else "off"
-    word = given.strip().lower() if isinstance(given, str) else given
-    if word in ("auto", "off") or (isinstance(word, int) and word >= 0):
-        return word
+    word = str(given).strip().lower()
+    if word in _WINDOW_WORDS:
+        return _WINDOW_WORDS[word]
+    if isinstance(given, int) and given >= 0:
+        return given
     try:
-        return parse_size(str(word))
+        return parse_size(word)
     except ValueError as error:
         raise ValueError(f"should be auto, off or a size, and {error}") from None
 

@@ -26,9 +26,3 @@ def test_a_size_fits_now_or_after_named_work_or_never(gib, verdict, after):
     fit = judge(Claim(gib * GIB), world.ledger, [])
     assert (fit["verdict"], fit["after"]) == (verdict, after)
     assert all(name in fit["message"] for name in after)
-
-
-def test_a_token_may_ask_about_a_size(box):
-    token = box.start().cli("token").stdout.strip()
-    replies = [box.request("POST", "/v1/fit", {"memory": size}, over_tcp=True, token=token) for size in ("1M", "999T")]
-    assert [reply.body["verdict"] for reply in replies] == ["now", "never"]

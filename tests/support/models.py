@@ -20,6 +20,10 @@ LLAMA = {
     "max_position_embeddings": 131072,
 }
 
+# The one capability lets `nobody` import hostd from a private folder. It shows nothing of what is cached.
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+AS_NOBODY += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+
 _TENSOR_BYTES = 4 * MIB
 
 
@@ -34,6 +38,24 @@ def write_shard(path, size_bytes=1024):
     with path.open("wb") as file:
         file.write(struct.pack("<Q", len(header)) + header)
         file.writelines(tensor for _ in entries)
+    return path
+
+
+def write_gguf(path, architecture="llama", keys=None):
+    """Write a small GGUF file with its makers' library."""
+    import gguf
+    import numpy as np
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    writer = gguf.GGUFWriter(path, architecture)
+    for key, value in (keys or {}).items():
+        (writer.add_array if isinstance(value, list) else writer.add_uint32)(f"{architecture}.{key}", value)
+    writer.add_token_list(["a", "b"])
+    writer.add_tensor("weight", np.ones((16, 32), np.float16))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
     return path
 
 

@@ -61,7 +61,7 @@ class Reader:
         if load:
             load.roots, load.room_bytes = roots, room_bytes
             if stop:
-                load.stopping.set()
+                load.stop()
 
     def _run(self, call: int, load: Load) -> None:
         def on_end() -> None:

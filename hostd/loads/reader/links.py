@@ -28,6 +28,7 @@ class Link:
         self.stream_count = (limits and limits["streams"]) or _STREAMS[mount.medium]
         self.streams = ThreadPoolExecutor(self.stream_count)  # first come, first served, so loads take turns
         self._bytes_per_s = limits and limits["bandwidth"]
+        self.is_slow = bool(self._bytes_per_s) or mount.medium != "solid"
         self._lock = threading.Lock()
         self._free_at = 0.0
         self._waiting_threads: set[int] = set()

@@ -1,10 +1,11 @@
 """One load, in a thread of its own: watch the loader, stay a window ahead of it, and drop what is behind it."""
 
-import threading
+import socket
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from multiprocessing.connection import wait as wait_for_readable
 
 from hostd.core.loads import LoadRecord, Readahead
 from hostd.loads.reader.links import STALLED_AFTER_S
@@ -17,7 +18,7 @@ from hostd.loads.windows import DIRECT_IO, LEAST_WINDOW_BYTES, Tunings, Window, 
 
 _LOOK_GAP_S = 0.02
 _LONGEST_LOOK_GAP_S = 0.25
-_REST_RATIO = 10  # rest this many times as long as a look took
+_REST_RATIO = 5  # rest this many times as long as a look took
 _LAST_READS_S = 0.3
 # A server keeps running after its load, so a load is also over once the loader has been still for this long.
 _STILL_AT_THE_END_S, _STILL_ON_THE_WAY_S, _STILL_BEFORE_THE_START_S = 1.0, 120.0, 1800.0
@@ -27,7 +28,8 @@ class Load:
     def __init__(self, paths: Sequence[str], readahead: Readahead, *, drops_behind: bool) -> None:
         self.roots: Sequence[int] = ()
         self.room_bytes: int | None = None  # the most that memory allows its window; None for any
-        self.stopping = threading.Event()
+        self._stop_bell, self._stop_cord = socket.socketpair()
+        self._is_stopping = False
         self._paths = paths
         self._readahead = readahead
         self._drops_behind = drops_behind and readahead.pattern == "sequential" and not readahead.only_warms
@@ -40,9 +42,13 @@ class Load:
         self._problem: str | None = None
         self._is_over = False
 
+    def stop(self) -> None:
+        self._is_stopping = True
+        self._stop_cord.close()
+
     @property
     def is_prefetching(self) -> bool:
-        return not (self._is_over or self.stopping.is_set()) and self.room_bytes != 0
+        return not (self._is_over or self._is_stopping) and self.room_bytes != 0
 
     def wants(self, file: ModelFile) -> bool:
         trail = self._trail
@@ -60,7 +66,7 @@ class Load:
     def run(
         self, shelf: Shelf, tunings: Tunings, on_open: Callable[[list[str]], None], on_end: Callable[[], None]
     ) -> None:
-        with ExitStack() as held:
+        with self._stop_bell, self._stop_cord, ExitStack() as held:
             try:
                 self._open(shelf, held)
                 on_open([file.path for file in self._files])
@@ -94,7 +100,7 @@ class Load:
         figures = Figures(self._files, None if loader is None else self._trail, prefetch)
         self._window = choose_window(self._readahead, self._files[0].link.mount, self._files[0].format, tunings)
         while not self._is_over:
-            is_last_look, self._seen_at = self.stopping.is_set(), time.monotonic()
+            is_last_look, self._seen_at = self._is_stopping, time.monotonic()
             prefetch.collect()
             gap_s = self._warm(prefetch) if loader is None else self._keep_ahead(loader, prefetch)
             self._is_over |= is_last_look
@@ -103,7 +109,7 @@ class Load:
             if loader is None:
                 prefetch.wait(gap_s)
             elif not self._is_over:
-                self.stopping.wait(gap_s)
+                wait_for_readable([loader.bell, self._stop_bell], gap_s)
         prefetch.wait(_LAST_READS_S, for_all=True)
         if self._drops_behind:
             for position in set(range(len(self._files))) - self._trail.held:
@@ -114,7 +120,7 @@ class Load:
         if self.is_prefetching:
             prefetch.advance(0, prefetch.arrived_bytes + max(self._window.size_bytes, PIECE_BYTES))
         else:
-            self.stopping.wait(_LONGEST_LOOK_GAP_S)
+            wait_for_readable([self._stop_bell], _LONGEST_LOOK_GAP_S)
         self._moved_at = time.monotonic()
         self._is_over = prefetch.is_complete or prefetch.problem is not None
         return _LONGEST_LOOK_GAP_S
@@ -136,12 +142,11 @@ class Load:
         if self.is_prefetching and (window_bytes := self._window_bytes()):
             # The kernel reads a little ahead of each read, so leave it a piece.
             prefetch.advance(trail.cursor, trail.reach_bytes(window_bytes - PIECE_BYTES))
+        time.sleep(min(look_s * _REST_RATIO, _LONGEST_LOOK_GAP_S))
         still_s = now - self._moved_at
         patience_s = _STILL_ON_THE_WAY_S if trail.has_begun else _STILL_BEFORE_THE_START_S
         self._is_over = not prefetch.is_busy and still_s > (_STILL_AT_THE_END_S if trail.is_at_end else patience_s)
-        return min(
-            _LONGEST_LOOK_GAP_S, max(_LOOK_GAP_S, look_s * _REST_RATIO, 0 if prefetch.is_busy else still_s / 100)
-        )
+        return min(_LONGEST_LOOK_GAP_S, max(_LOOK_GAP_S, 0 if prefetch.is_busy else still_s / 100))
 
     def _window_bytes(self) -> int:
         if not self._window.size_bytes or self.room_bytes == 0:

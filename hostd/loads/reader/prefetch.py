@@ -16,7 +16,7 @@ class Prefetch:
         self._waiting: dict[int, deque[int]] = {}  # by position, the offsets that have not been asked for
         self._asked_bytes = [0] * len(files)
         self._reads: dict[Future[bool], tuple[int, int]] = {}
-        self._asked_a_disk: list[bool] = []
+        self._disk_reads = self._cached_reads = 0
 
     @property
     def is_busy(self) -> bool:
@@ -27,9 +27,9 @@ class Prefetch:
         return not self._reads and self._asked_bytes == [file.size_bytes for file in self._files]
 
     @property
-    def disk_share(self) -> float | None:
-        """The share of the reads so far that had to ask a disk."""
-        return sum(self._asked_a_disk) / len(self._asked_a_disk) if self._asked_a_disk else None
+    def seems_cold(self) -> bool | None:
+        """Whether most reads so far had to ask a disk. Not all do in a cold load, since the loader wins some."""
+        return self._disk_reads > self._cached_reads if self._disk_reads + self._cached_reads else None
 
     def advance(self, first: int, reach_bytes: int) -> None:
         """Ask for the pieces that end within `reach_bytes` of the start of the file at position `first`."""
@@ -56,10 +56,12 @@ class Prefetch:
         for read in [each for each in self._reads if each.done()]:
             position, length = self._reads.pop(read)
             try:
-                self._asked_a_disk.append(read.result())
+                asked_a_disk = read.result()
             except OSError as error:
                 self.problem = f"cannot read {self._files[position].path}: {error.strerror}"
                 continue
+            self._disk_reads += asked_a_disk
+            self._cached_reads += not asked_a_disk
             self.fetched_bytes[position] += length
             self.arrived_bytes += length
 

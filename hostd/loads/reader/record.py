@@ -26,8 +26,8 @@ class Figures:
         for position, file in enumerate(self._files):
             fetched_bytes, share = float(self._prefetch.fetched_bytes[position]), self._uncached_shares[position]
             if share is None:  # another user's file: only hostd's own reads can tell, and FUSE does not count those
-                told = None if file.link.mount.filesystem.startswith("fuse") else self._prefetch.disk_share
-                share, is_known = 1.0 if told is None else told, is_known and told is not None
+                told = None if file.link.mount.filesystem.startswith("fuse") else self._prefetch.seems_cold
+                share, is_known = float(told is not False), is_known and told is not None
                 fetched_bytes *= share
             used_bytes = self._trail.used_bytes(position) if self._trail else 0
             loaded_bytes += used_bytes

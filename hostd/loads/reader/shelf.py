@@ -15,7 +15,7 @@ from hostd.weights import page_cache
 from hostd.weights.headers import Format, format_of, tensor_spans
 
 PIECE_BYTES = 8 * MIB  # what one stream reads in a turn
-_STEP_BYTES = MIB  # how often it minds the cap, and whether anyone still wants the piece
+_STEP_BYTES = MIB  # on a slow link, how often it minds the cap and whether anyone still wants the piece
 
 
 class User(Protocol):
@@ -89,10 +89,11 @@ class ModelFile:
     def _read(self, offset: int) -> bool:
         length, blocks_before = self.length_at(offset), _blocks_read()
         is_cached = self.is_visible and page_cache.cached_bytes(self.descriptor, offset, length) == length
-        for step in range(offset, offset + length, _STEP_BYTES):
+        longest_step_bytes = _STEP_BYTES if self.link.is_slow else length
+        for step in range(offset, offset + length, longest_step_bytes):
             if not any(user.is_prefetching for user in self.users):
                 return False
-            step_bytes = min(_STEP_BYTES, offset + length - step)
+            step_bytes = min(longest_step_bytes, offset + length - step)
             self.link.pace(step_bytes)  # even if the loader got there first: its reads took the same link
             if not is_cached:
                 with self.link.asking():

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from hostd.core.units import MIB
+from hostd.core.units import GIB, MIB
 from hostd.loads.reader.loader import Sight
 
 _EVIDENCE_BYTES = 8 * MIB  # more than a look at a header touches
 _SETTLED_S = 0.5  # longer than a look at a header takes
 _UNSEEN_BYTES = 128 * MIB  # what a loader can take in between two looks
+_FASTEST_BYTES_PER_S = 8 * GIB
 _NEARLY_ALL = 0.99
 
 
@@ -24,6 +25,7 @@ class Trail:
         self._is_hidden = False
         self._opened: set[int] = set()
         self._held_since: dict[int, float] = {}
+        self._perhaps_whole: set[int] = set()
         self._settled: set[int] = set()
 
     def update(self, sight: Sight, now: float) -> bool:
@@ -31,6 +33,10 @@ class Trail:
         before = (self.cursor, self.held, sum(self._mapped), sum(self._read))
         self.held, self._is_hidden = sight.held, sight.is_hidden
         self._opened |= sight.opened | sight.held
+        for position in self._held_since.keys() - sight.held:
+            unseen_bytes = min(_UNSEEN_BYTES, (now - self._held_since[position]) * _FASTEST_BYTES_PER_S)
+            if self._touched(position) + unseen_bytes >= self._sizes[position]:
+                self._perhaps_whole.add(position)
         self._held_since = {position: self._held_since.get(position, now) for position in sight.held}
         self._share_out(sight)
         self._grown_bytes += sight.grown_bytes
@@ -65,9 +71,10 @@ class Trail:
     def used_bytes(self, position: int) -> int:
         """A file that was closed gets the benefit of the doubt, since its last bytes are never seen."""
         size_bytes, touched_bytes = self._sizes[position], self._touched(position)
-        if position in self.held or position not in self._opened:
+        if position in self.held:
             return size_bytes if self._is_through(position) else touched_bytes
-        is_whole = self.was_used(position) or size_bytes - touched_bytes <= _UNSEEN_BYTES
+        slipped_by = position in self._opened and position < self.cursor and size_bytes <= _UNSEEN_BYTES
+        is_whole = self.was_used(position) or position in self._perhaps_whole or slipped_by
         return size_bytes if is_whole else touched_bytes
 
     def _touched(self, position: int) -> int:
