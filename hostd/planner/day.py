@@ -19,6 +19,7 @@ from hostd.planner.snapshot import Snapshot
 _LONGEST_PLAN_LIFE_S = 30 * MINUTE_S
 _SHORTEST_PLAN_LIFE_S = 1
 _NOTABLE_SHARE_OF_POOL = 0.01
+_JOBS_WEIGHED = 100
 
 
 def plan_day(snapshot: Snapshot) -> DayPlan:
@@ -27,7 +28,7 @@ def plan_day(snapshot: Snapshot) -> DayPlan:
     earlier = [tasks[each.key] for each in snapshot.in_order_of(snapshot.day) if each.key in tasks]
 
     offered = outlook.windows()
-    windows = choose_windows(offered, lambda: outlook.empty_layout(offered).filled(parents_first(earlier)))
+    windows = choose_windows(offered, lambda lent: outlook.empty_layout(lent).worth_of(parents_first(earlier[:_JOBS_WEIGHED])))
     outlook.set_last_starts(windows)
     empty = outlook.empty_layout(windows)
     layout = empty.filled(order := best_order(empty, outlook.queue, earlier, now))

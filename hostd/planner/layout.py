@@ -10,6 +10,8 @@ from hostd.planner.snapshot import Waiter
 from hostd.planner.timeline import Need, Packing, Timeline
 
 
+_BOLD = 0.0
+
 @dataclass(eq=False)
 class Task:
     """A waiter, in the terms that laying it out needs."""
@@ -35,6 +37,7 @@ class Place(NamedTuple):
     end_at: float
     need: Need
     card: int | None
+    allowed_s: float  # how long it may run before it keeps a service from waking on time
 
 
 @dataclass
@@ -57,7 +60,7 @@ class Layout:
         return found
 
     def book(self, task: Task, place: Place) -> None:
-        self.timeline.book(place.need.taken, place.start_at, task.expected_s, task.cautious_s)
+        self.timeline.book(place.need.taken, place.start_at, task.expected_s, place.allowed_s)
         self.places[task] = place
 
     def find(self, task: Task) -> Place | None:
@@ -66,11 +69,20 @@ class Layout:
             ready_at = max(ready_at, self.places[parent].end_at if parent in self.places else inf)
         if ready_at >= self.horizon_at:
             return None
+        safe = self._soonest(task, ready_at, task.cautious_s)
+        if task.needs_loan and (safe is None or safe.end_at > task.due_at):
+            # Rather than lose the job, settle for a loan that is long enough for a typical run.
+            tight = self._soonest(task, ready_at, task.expected_s + _BOLD * (task.cautious_s - task.expected_s))
+            if tight and tight.end_at - task.leeway_s <= task.due_at and (safe is None or tight.start_at < safe.start_at):
+                return tight
+        return safe
+
+    def _soonest(self, task: Task, ready_at: float, allowed_s: float) -> Place | None:
         best = None
         for need, card in task.options:
-            start_at = self.timeline.first_fit(need, ready_at, task.expected_s, task.cautious_s)
+            start_at = self.timeline.first_fit(need, ready_at, task.expected_s, allowed_s)
             if start_at < self.horizon_at and (best is None or self._is_better(start_at, card, best)):
-                best = Place(start_at, start_at + task.expected_s, need, card)
+                best = Place(start_at, start_at + task.expected_s, need, card, allowed_s)
         return best
 
     def filled(self, order: Sequence[Task]) -> "Layout":
@@ -79,6 +91,10 @@ class Layout:
         for task in [task for task in order if not layout.place(task)]:
             layout.place(task, even_late=True)
         return layout
+
+    def worth_of(self, order: Sequence[Task]) -> float:
+        layout = self.copy()
+        return sum(task.worth for task in order if layout.place(task))
 
     def _is_better(self, start_at: float, card: int | None, other: Place) -> bool:
         """Sooner, or as soon and on an emptier card."""

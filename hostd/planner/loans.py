@@ -9,6 +9,8 @@ from hostd.planner.lenders import LenderState, Window, within_swap_limit
 from hostd.planner.snapshot import Snapshot
 
 
+_MOST_WINDOWS_WEIGHED = 5
+
 @dataclass(frozen=True)
 class Use:
     """The part of a window in which jobs need the service's memory."""
@@ -19,15 +21,26 @@ class Use:
     borrowers: list[Task]
 
 
-def choose_windows(offered: Sequence[Window], lay_out: Callable[[], Layout]) -> list[Window]:
-    """Where a service has more windows than swaps, keep those in which a trial layout does the most with its memory."""
-    names = dict.fromkeys(window.lender.name for window in offered)
-    by_lender = [[window for window in offered if window.lender.name == name] for name in names]
-    if all(len(within_swap_limit(windows)) == len(windows) for windows in by_lender):
-        return [window for windows in by_lender for window in within_swap_limit(windows)]
-    worth = {id(use.window): sum(task.worth for task in use.borrowers) for use in uses(offered, lay_out())}
-    ranked = (sorted(windows, key=lambda window: -worth.get(id(window), 0)) for windows in by_lender)
-    return [window for windows in ranked for window in within_swap_limit(windows)]
+def choose_windows(offered: Sequence[Window], worth_with: Callable[[Sequence[Window]], float]) -> list[Window]:
+    """Where a service has more windows than swaps, keep those that add most for the known jobs, then the longest."""
+    chosen = []
+    for name in dict.fromkeys(window.lender.name for window in offered):
+        own = [window for window in offered if window.lender.name == name]
+        if within_swap_limit(own) != own:
+            own = _best_first(own, [window for window in offered if window.lender.name != name], worth_with)
+        chosen += within_swap_limit(own)
+    return chosen
+
+
+def _best_first(
+    own: list[Window], others: list[Window], worth_with: Callable[[Sequence[Window]], float]
+) -> list[Window]:
+    ranked = [window for window in own if window.is_open]
+    left = sorted((each for each in own if not each.is_open), key=lambda each: each.opens_at - each.closes_at)
+    while left and len(ranked) < _MOST_WINDOWS_WEIGHED:
+        ranked.append(max(left[:_MOST_WINDOWS_WEIGHED], key=lambda window: worth_with([*others, *ranked, window])))
+        left.remove(ranked[-1])
+    return ranked + left
 
 
 def uses(windows: Sequence[Window], layout: Layout) -> list[Use]:

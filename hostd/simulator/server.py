@@ -13,12 +13,14 @@ from hostd.simulator.scenario import Service
 
 
 class Server:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, horizon_s: float) -> None:
         self.name = service.name
         self.sleeps: list[tuple[float, float]] = []
         self._service = service
         self._requests = sorted([*service.history_s, *service.requests_s])
         self._awake_bytes, self._asleep_bytes = round(service.memory_gib * GIB), round(service.asleep_gib * GIB)
+        self._horizon_s = horizon_s
+        self._swapped_at: list[float] = []
         self._ready_at = -inf
         self._asleep_at: float | None = None
         history_s = [at for at in service.history_s if at < 0]
@@ -46,7 +48,8 @@ class Server:
             state,
             idle_since=max(last_request_at, self._ready_at),
             wake_s=self._service.wake_s,
-            swap_limit=self._service.max_sleeps - len(self.sleeps) - (self._asleep_at is not None),  # none expire
+            swap_limit=self._service.max_sleeps,
+            swapped_at=tuple(self._swapped_at),
             demand=self._demand,
         )
 
@@ -61,6 +64,7 @@ class Server:
 
     def sleep(self, now: float) -> None:
         self._asleep_at = now
+        self._swapped_at.append(max(now, self._horizon_s - DAY_S))  # a scenario's limit is for its whole length
 
     def wake(self, now: float) -> None:
         if self._asleep_at is not None:

@@ -29,7 +29,7 @@ class _Simulation:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
         self._jobs = {job.id: job for job in scenario.jobs}
-        self._servers = {service.name: Server(service) for service in scenario.services}
+        self._servers = {service.name: Server(service, scenario.horizon_s) for service in scenario.services}
         self._coming = deque(sorted(scenario.jobs, key=lambda job: job.arrival_s))
         self._waiting: dict[str, Waiter] = {}
         self._leases: dict[str, Lease] = {}
