@@ -8,13 +8,14 @@ from collections.abc import Hashable, Iterable, Sequence
 from math import inf
 
 from hostd.core.reasons import PlannedLater, WaitsForQuiet
-from hostd.planner.clock import MINUTE_S, format_clock
+from hostd.planner.clock import MINUTE_S
 from hostd.planner.day_plan import GRACE_S, Booking, DayPlan
 from hostd.planner.layout import Layout, Task, parents_first
 from hostd.planner.loans import Use, choose_windows, decide_lending, uses
 from hostd.planner.outlook import Outlook, is_planned
 from hostd.planner.search import best_order
 from hostd.planner.snapshot import Snapshot
+from hostd.planner.waits import Waits
 
 _LONGEST_PLAN_LIFE_S = 30 * MINUTE_S
 _SHORTEST_PLAN_LIFE_S = 1
@@ -28,24 +29,26 @@ def plan_day(snapshot: Snapshot) -> DayPlan:
     earlier = [tasks[each.key] for each in snapshot.in_order_of(snapshot.day) if each.key in tasks]
 
     offered = outlook.windows()
-    windows = choose_windows(offered, lambda lent: outlook.empty_layout(lent).worth_of(parents_first(earlier[:_JOBS_WEIGHED])))
+    windows = choose_windows(
+        offered, lambda lent: outlook.empty_layout(lent).worth_of(parents_first(earlier[:_JOBS_WEIGHED]))
+    )
     outlook.set_last_starts(windows)
     empty = outlook.empty_layout(windows)
     layout = empty.filled(order := best_order(empty, outlook.queue, earlier, now))
     needed = uses(windows, layout)
-    repaid_at = {lender.name: outlook.repaid_at(lender) for lender in snapshot.lenders}
-    lending = decide_lending(snapshot, offered, needed, repaid_at)
+    lending = decide_lending(snapshot, needed, outlook.repaid_at)
 
     pressing = _pressing(order, layout, needed)
-    waits = _Waits(snapshot, outlook, empty, layout, needed, pressing)
-    waiting = {task.waiter.key: _booking(task, layout, waits.of(task)) for task in order}
+    waits = Waits(snapshot, outlook, empty, layout, needed, pressing)
+    bookings = {task: _booking(task, layout, waits.of(task)) for task in order}
+    order.sort(key=lambda task: bookings[task].will_miss_deadline and task.yields_if_late)
     turns_at = [place.start_at for place in layout.places.values()]
     turns_at += [at for loan in lending.loans for at in (loan.start_at, loan.end_at)]
-    next_turn_at = min((at if at > now else now + GRACE_S for at in turns_at if at > now or lending.lend), default=inf)
+    next_turn_at = min((at for at in turns_at if at > now), default=inf)
     return DayPlan(
         made_at=now,
         replan_at=max(min(next_turn_at, now + _LONGEST_PLAN_LIFE_S), now + _SHORTEST_PLAN_LIFE_S),
-        waiting=waiting,
+        waiting={task.waiter.key: bookings[task] for task in order},
         running=_running_bookings(snapshot, outlook),
         loans=lending.loans,
         lend=lending.lend,
@@ -62,6 +65,8 @@ def needs_new_plan(snapshot: Snapshot) -> bool:
     day, ledger = snapshot.day, snapshot.ledger
     if day is None or not day.made_at <= snapshot.now < day.replan_at or day.facts != _facts(snapshot, day.lend):
         return True
+    if snapshot.now > day.made_at + GRACE_S and any(each.start_at == day.made_at for each in day.waiting.values()):
+        return True  # a job that should have started has not
     room = ledger.headroom_later()
     return any(
         abs(room.get(name, 0) - day.room_later.get(name, 0)) > pool.total_bytes * _NOTABLE_SHARE_OF_POOL
@@ -107,36 +112,3 @@ def _running_bookings(snapshot: Snapshot, outlook: Outlook) -> dict[str, Booking
         is_late = run is not None and run.deadline_at is not None and (end_at or snapshot.now) > run.deadline_at
         bookings[lease.id] = Booking(lease.granted_at, end_at, lease.grant.card, is_late)
     return bookings
-
-
-class _Waits:
-    """Says what each job waits for, besides room."""
-
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        outlook: Outlook,
-        empty: Layout,
-        layout: Layout,
-        needed: Sequence[Use],
-        pressing: Sequence[Task],
-    ) -> None:
-        self._snapshot, self._outlook, self._empty, self._layout = snapshot, outlook, empty, layout
-        self._lenders = {task: use.window.lender.name for use in needed for task in use.borrowers}
-        self._ahead = [task for task in pressing if layout.places[task].start_at > snapshot.now]
-        self._committed = empty.copy()
-        for task in {*pressing, *(task for task, place in layout.places.items() if place.start_at == snapshot.now)}:
-            self._committed.book(task, layout.places[task])
-
-    def of(self, task: Task) -> PlannedLater | WaitsForQuiet | None:
-        now, place = self._snapshot.now, self._layout.places.get(task)
-        start_at = place.start_at if place else None
-        clock = format_clock(place.start_at, self._snapshot.utc_offset_s) if place else None
-        if task.needs_loan and (lenders := self._outlook.lenders_for(task)):
-            return WaitsForQuiet(self._lenders.get(task, lenders[0]), task.cautious_s, start_at, clock)
-        ahead = next((each for each in self._ahead[:2] if each is not task), None)
-        if ahead is None or start_at == now:
-            return None
-        if task not in self._committed.places and (found := self._committed.find(task)) and found.start_at == now:
-            return None
-        return PlannedLater(ahead.waiter.label, start_at, clock)

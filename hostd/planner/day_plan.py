@@ -44,5 +44,12 @@ class DayPlan:
         booking = self.waiting.get(key)
         return booking is not None and booking.start_at == self.made_at and now <= self.made_at + GRACE_S
 
+    def awaits_loan(self, key: str) -> bool:
+        """Whether a job can start only in a loan that has yet to begin, so that no room should be kept for it now."""
+        booking = self.waiting.get(key, Booking())
+        ends_at = [loan.end_at for loan in self.loans if loan.start_at == self.made_at]
+        is_in_present_loan = booking.start_at is not None and booking.start_at < max(ends_at, default=self.made_at)
+        return isinstance(booking.wait, WaitsForQuiet) and not is_in_present_loan
+
     def is_expired(self, now: float) -> bool:
         return not self.made_at <= now <= self.replan_at + GRACE_S

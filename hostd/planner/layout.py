@@ -10,8 +10,6 @@ from hostd.planner.snapshot import Waiter
 from hostd.planner.timeline import Need, Packing, Timeline
 
 
-_BOLD = 0.0
-
 @dataclass(eq=False)
 class Task:
     """A waiter, in the terms that laying it out needs."""
@@ -31,6 +29,10 @@ class Task:
     is_timed: bool = False  # it has a deadline or needs a loan, so it can be lost by waiting
     last_start_at: float = inf  # any later, and it misses its deadline or the last window that it fits
 
+    @property
+    def yields_if_late(self) -> bool:
+        return not (self.is_awaited or self.is_starved)
+
 
 class Place(NamedTuple):
     start_at: float
@@ -38,6 +40,11 @@ class Place(NamedTuple):
     need: Need
     card: int | None
     allowed_s: float  # how long it may run before it keeps a service from waking on time
+
+
+class Worth(NamedTuple):
+    starved_jobs: int  # placing these outweighs all the rest
+    work: float
 
 
 @dataclass
@@ -53,8 +60,7 @@ class Layout:
     def place(self, task: Task, *, even_late: bool = False) -> Place | None:
         """Book `task`, unless it finds no place, or would miss its deadline and so should make way for the rest."""
         found = self.find(task)
-        may_be_late = even_late or task.is_awaited or task.is_starved
-        if found is None or (found.end_at - task.leeway_s > task.due_at and not may_be_late):
+        if found is None or (found.end_at - task.leeway_s > task.due_at and task.yields_if_late and not even_late):
             return None
         self.book(task, found)
         return found
@@ -72,8 +78,12 @@ class Layout:
         safe = self._soonest(task, ready_at, task.cautious_s)
         if task.needs_loan and (safe is None or safe.end_at > task.due_at):
             # Rather than lose the job, settle for a loan that is long enough for a typical run.
-            tight = self._soonest(task, ready_at, task.expected_s + _BOLD * (task.cautious_s - task.expected_s))
-            if tight and tight.end_at - task.leeway_s <= task.due_at and (safe is None or tight.start_at < safe.start_at):
+            tight = self._soonest(task, ready_at, task.expected_s)
+            if (
+                tight
+                and tight.end_at - task.leeway_s <= task.due_at
+                and (safe is None or tight.start_at < safe.start_at)
+            ):
                 return tight
         return safe
 
@@ -92,9 +102,10 @@ class Layout:
             layout.place(task, even_late=True)
         return layout
 
-    def worth_of(self, order: Sequence[Task]) -> float:
+    def worth_of(self, order: Sequence[Task]) -> Worth:
         layout = self.copy()
-        return sum(task.worth for task in order if layout.place(task))
+        placed = [task for task in order if layout.place(task)]
+        return Worth(sum(task.is_starved for task in placed), sum(task.worth for task in placed))
 
     def _is_better(self, start_at: float, card: int | None, other: Place) -> bool:
         """Sooner, or as soon and on an emptier card."""

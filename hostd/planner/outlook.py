@@ -72,11 +72,8 @@ class Outlook:
 
     def set_last_starts(self, lent: Sequence[Window]) -> None:
         for task in self.queue:
-            task.is_timed = task.due_at < inf or task.needs_loan
-            task.last_start_at = by_deadline = task.due_at - task.expected_s if task.due_at < inf else inf
-            if task.needs_loan:
-                spans = ((each.opens_at, min(by_deadline, each.closes_at - task.cautious_s)) for each in lent)
-                task.last_start_at = max((last for first, last in spans if first <= last), default=by_deadline)
+            task.last_start_at = _last_start_at(task, lent)
+            task.is_timed = task.ready_at - task.leeway_s <= task.last_start_at < inf
 
     def repaid_at(self, lender: Lender) -> float:
         """Return when enough of the running work should have ended for a lent service to wake."""
@@ -134,6 +131,17 @@ class Outlook:
             is_starved=waiter.is_starved(self._snapshot.now),
             needs_loan=not claim.is_lasting and not claim.may_use_floor and not any(n.fits(room) for n, _ in options),
         )
+
+
+def _last_start_at(task: Task, lent: Sequence[Window]) -> float:
+    by_deadline = task.due_at - task.expected_s if task.due_at < inf else inf
+    if not task.needs_loan:
+        return by_deadline
+    for run_s in (task.cautious_s, task.expected_s):
+        spans = [(each.opens_at - task.leeway_s, min(by_deadline, each.closes_at - run_s)) for each in lent]
+        if lasts := [last for first, last in spans if first <= last]:
+            return max(lasts)
+    return -inf
 
 
 def is_planned(waiter: Waiter) -> bool:

@@ -69,12 +69,13 @@ class _Round:
         if isinstance(decision, Grant):
             self._grant(waiter, decision)
             return decision
-        booking = self._bookings.get(waiter.key, Booking())
-        if isinstance(booking.wait, WaitsForQuiet):
-            return booking.wait if isinstance(decision, NeedsMemory) else decision
-        if self._reservation is None and waiter.may_wait:
+        if self._reservation is None and waiter.may_wait and not (self._day and self._day.awaits_loan(waiter.key)):
             self._reservation = reserve(waiter, options, self._snapshot, self._room, self._granted)
-        return decision
+        wait = self._booking(waiter).wait
+        return wait if isinstance(wait, WaitsForQuiet) and isinstance(decision, NeedsMemory) else decision
+
+    def _booking(self, waiter: Waiter) -> Booking:
+        return self._bookings.get(waiter.key, Booking())
 
     def _grant(self, waiter: Waiter, grant: Grant) -> None:
         self._room.take(grant)
@@ -85,8 +86,7 @@ class _Round:
 
     def _choose(self, waiter: Waiter, options: list[Grant], objection: Callable[[Grant], Reason | None]) -> Decision:
         """Return the fitting option on the planned card or else the emptiest, or what stands in the way there."""
-        booking = self._bookings.get(waiter.key, Booking())
-        planned_card = booking.card if self._day and self._day.is_firm else None
+        planned_card = self._booking(waiter).card if self._day and self._day.is_firm else None
         reasons = []
         for option in sorted(options, key=lambda each: (each.card != planned_card, -self._room.left_on_card(each))):
             reason = self._room.obstacle(waiter.claim, option) or objection(option)
@@ -109,7 +109,7 @@ class _Round:
 
     def _is_planned_to_pass(self, waiter: Waiter, first: Waiter) -> bool:
         is_trusted = self._day is not None and self._day.is_firm and waiter.forecast is not None
-        may_be_passed = first.key in self._bookings and not first.is_starved(self._snapshot.now)
+        may_be_passed = self._booking(first).start_at is not None and not first.is_starved(self._snapshot.now)
         return is_trusted and may_be_passed and self._starts_now(waiter)
 
     def _hold(self, waiter: Waiter) -> Reason | None:
@@ -144,4 +144,4 @@ class _Round:
         if isinstance(options, Reason):
             return options
         drawing = [replace(option, drawn=option.amounts & spare) for option in options]
-        return self._choose(replace(waiter, claim=claim), drawing, lambda _option: None)
+        return self._choose(replace(waiter, claim=claim), drawing, lambda option: self._owed(waiter, option))

@@ -72,6 +72,7 @@ class _Search:
     def _consider(self, order: list[Task], slack: float = 0) -> None:
         """Keep `order` if it loses less. Lay it out only from where it differs, and only until it has lost more."""
         order = [task for task in parents_first(order) if task in self._members]
+        self._placements_left -= len(order) // _CHECKPOINT_GAP  # what the bookkeeping costs
         same = next((index for index, task in enumerate(self.order) if task is not order[index]), len(self.order))
         mark = min(same // _CHECKPOINT_GAP, len(self._layouts) - 1)
         layouts = self._layouts[: mark + 1]
