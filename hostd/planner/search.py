@@ -12,7 +12,7 @@ from hostd.planner.layout import Layout, Task, parents_first
 from hostd.planner.odds import chance_in_time
 
 _TRIALS_PER_JOB = 6
-_MOST_PLACEMENTS = 24_000
+_MOST_PLACEMENTS = 9_000
 _SWAP_SHARE = 0.3
 _ROUNDING = 1e-9
 _CHECKPOINT_GAP = 8

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from math import inf
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from hostd._validation import Model, Name
+from hostd.core.claims import HOST
 from hostd.planner.clock import DAY_S
 
 MOST_JOBS = 2000
@@ -14,6 +17,12 @@ MOST_JOBS = 2000
 _Amount = Annotated[float, Field(ge=0, le=1e9)]
 _Count = Annotated[int, Field(ge=0, le=1_000_000)]
 _Time = Annotated[float, Field(ge=-1e10, le=1e10)]
+
+
+def _not_the_pool(slot: str) -> str:
+    if slot == HOST:
+        raise ValueError("is what the memory is called; give the slot another name")
+    return slot
 
 
 class Service(Model):
@@ -49,25 +58,34 @@ class Scenario(Model):
     name: str | None = None
     horizon_s: Annotated[float, Field(gt=0, le=7 * DAY_S)] = DAY_S
     memory_gib: Annotated[float, Field(gt=0, le=1e9)]
-    slots: dict[Name, _Count] = Field(default_factory=dict)
+    slots: dict[Annotated[Name, AfterValidator(_not_the_pool)], _Count] = Field(default_factory=dict)
     services: list[Service] = Field(default_factory=list)
     jobs: Annotated[list[Job], Field(max_length=MOST_JOBS)]
     reference: dict[str, Any] | None = None  # other schedules' scores, which nothing here reads
 
-    @model_validator(mode="after")
-    def _holds_together(self) -> Self:
-        ids = Counter(job.id for job in self.jobs)
-        for what, names in (("jobs", ids), ("services", Counter(service.name for service in self.services))):
-            if repeated := [name for name, count in names.items() if count > 1]:
-                raise ValueError(f"has two {what} called {repeated[0]!r}; rename one")
-        for job in self.jobs:
-            if unknown := [parent for parent in job.after if parent not in ids]:
+    @field_validator("services")
+    @classmethod
+    def _services_fit(cls, services: list[Service], others: ValidationInfo) -> list[Service]:
+        _refuse_repeats("services", [service.name for service in services])
+        if sum(service.memory_gib for service in services) > others.data.get("memory_gib", inf):
+            raise ValueError("take more than memory_gib between them; raise it")
+        return services
+
+    @field_validator("jobs")
+    @classmethod
+    def _jobs_hold_together(cls, jobs: list[Job], others: ValidationInfo) -> list[Job]:
+        _refuse_repeats("jobs", [job.id for job in jobs])
+        parents = {job.id: job.after for job in jobs}
+        for job in jobs:
+            if unknown := [parent for parent in job.after if parent not in parents]:
                 raise ValueError(f"has no job {unknown[0]!r}, which {job.id!r} comes after; correct the id")
-            if unknown := [slot for slot in job.slots if slot not in self.slots]:
-                raise ValueError(f"has no slot {unknown[0]!r}, which {job.id!r} claims; add it to slots")
-        if sum(service.memory_gib for service in self.services) > self.memory_gib:
-            raise ValueError("has services that take more than memory_gib; raise it")
-        return self
+            if unknown := [slot for slot in job.slots if slot not in others.data.get("slots", job.slots)]:
+                raise ValueError(f"{job.id!r} claims {unknown[0]!r}, and the box has no such slot; add it to slots")
+        try:
+            TopologicalSorter(parents).prepare()
+        except CycleError as error:
+            raise ValueError(f"{error.args[1][0]!r} comes after itself, in a circle; remove one 'after'") from None
+        return jobs
 
     def without_lending(self) -> Self:
         services = [service.model_copy(update={"max_sleeps": 0}) for service in self.services]
@@ -75,6 +93,11 @@ class Scenario(Model):
 
     def due_s(self, job: Job) -> float:
         return min(job.deadline_s or self.horizon_s, self.horizon_s)
+
+
+def _refuse_repeats(what: str, names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"has two {what} called {repeated[0]!r}; rename one")
 
 
 @dataclass
