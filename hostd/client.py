@@ -80,6 +80,9 @@ class Client:
         priority: int | None = None,
         cwd: str | os.PathLike[str] = ".",
         env: Mapping[str, str] | None = None,
+        deadline: float | str | None = None,
+        after: Sequence[str] = (),
+        estimate: float | str | None = None,
     ) -> replies.Job:
         """Queue a command for the daemon to run, by default in this process's folder and environment."""
         claim = {"memory": memory, "gpu_memory": gpu_memory, "gpu": gpu, "context": context}
@@ -90,9 +93,8 @@ class Client:
             "shards": list(shards),
         }
         place = {"cwd": _absolute(cwd), "env": dict(os.environ if env is None else env), "container": container}
-        return self._create_job(
-            kind="command", command=list(command), name=name, priority=priority, **claim, **place, **model_fields
-        )
+        terms = {"name": name, "priority": priority, "deadline": deadline, "after": list(after), "estimate": estimate}
+        return self._create_job(kind="command", command=list(command), **terms, **claim, **place, **model_fields)
 
     def render(
         self,
@@ -103,10 +105,54 @@ class Client:
         overwrite: bool = False,
         name: str | None = None,
         priority: int | None = None,
+        deadline: float | str | None = None,
+        after: Sequence[str] = (),
+        estimate: float | str | None = None,
     ) -> replies.Job:
         """Queue a render spec for the daemon to run. Its paths are relative to `cwd`."""
         terms = {"encoder": encoder, "overwrite": overwrite, "name": name, "priority": priority}
-        return self._create_job(kind="render", spec=dict(spec), cwd=_absolute(cwd), **terms)
+        timing = {"deadline": deadline, "after": list(after), "estimate": estimate}
+        return self._create_job(kind="render", spec=dict(spec), cwd=_absolute(cwd), **terms, **timing)
+
+    def image(
+        self,
+        workflow: Mapping[str, Any],
+        changes: Mapping[str, Any] | None = None,
+        *,
+        output: str | os.PathLike[str] = ".",
+        cwd: str | os.PathLike[str] = ".",
+        service: str | None = None,
+        memory: int | str | None = None,
+        name: str | None = None,
+        priority: int | None = None,
+        deadline: float | str | None = None,
+        after: Sequence[str] = (),
+        estimate: float | str | None = None,
+    ) -> replies.Job:
+        """Queue a ComfyUI workflow in API format. `changes` sets inputs by "NODE.INPUT"; results go to `output`."""
+        work = {"workflow": dict(workflow), "set": dict(changes or {}), "service": service, "memory": memory}
+        terms = {"name": name, "priority": priority, "deadline": deadline, "after": list(after), "estimate": estimate}
+        return self._create_job(kind="image", output=os.fspath(output), cwd=_absolute(cwd), **work, **terms)
+
+    def batch(
+        self,
+        units: Sequence[Mapping[str, Any]],
+        assembly: Mapping[str, Any] | None = None,
+        *,
+        cwd: str | os.PathLike[str] = ".",
+        env: Mapping[str, str] | None = None,
+    ) -> replies.Batch:
+        """Queue all of these or none. Each is a job as `POST /v1/jobs` takes it, and by default a command."""
+        place = {"cwd": _absolute(cwd), "env": dict(os.environ if env is None else env)}
+        steps = {"units": list(map(dict, units)), "assembly": assembly and dict(assembly)}
+        return cast(replies.Batch, self._transport.call("POST", "/v1/batches", place | steps, may_block=True))
+
+    def retry(
+        self, job_id: str, *, memory: int | str | None = None, env: Mapping[str, str] | None = None
+    ) -> replies.Job:
+        """Queue a job that did not succeed again, with those that were skipped because of it."""
+        terms = {"memory": memory, "env": dict(os.environ if env is None else env)}
+        return cast(replies.Job, self._transport.call("POST", _path("jobs", job_id, "retry"), terms))
 
     def load(
         self,

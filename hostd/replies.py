@@ -65,10 +65,29 @@ class Lease(TypedDict):
     expires_at: float | None
 
 
+class Load(TypedDict):
+    state: Literal["loading", "stalled", "done"]
+    cache: Literal["cold", "partial", "warm"] | None
+    mount: str | None
+    window_bytes: int
+    window_basis: str
+    size_bytes: int
+    loaded_bytes: int
+    read_bytes: int | None
+    prefetched_bytes: int
+    unused_bytes: int
+    major_faults: int
+    duration_s: float
+    bytes_per_s: float | None
+    problem: str | None
+
+
 class ServiceStart(TypedDict):
     at: float
     ready_s: float
     first_token_s: float | None
+    load: Load | None
+    evicted_bytes: int
 
 
 class Service(TypedDict):
@@ -139,23 +158,6 @@ class Attempt(TypedDict):
     dropped_options: list[str]
 
 
-class Load(TypedDict):
-    state: Literal["loading", "stalled", "done"]
-    cache: Literal["cold", "partial", "warm"] | None
-    mount: str | None
-    window_bytes: int
-    window_basis: str
-    size_bytes: int
-    loaded_bytes: int
-    read_bytes: int | None
-    prefetched_bytes: int
-    unused_bytes: int
-    major_faults: int
-    duration_s: float
-    bytes_per_s: float | None
-    problem: str | None
-
-
 class Job(TypedDict):
     id: str
     kind: str
@@ -185,6 +187,18 @@ class Job(TypedDict):
     on_air: bool | None
     load: Load | None
     evicted_bytes: int
+    outputs: list[str]
+    after: list[str]
+    deadline_at: float | None
+    estimate_s: float | None  # from the owner's estimate and like jobs
+    expected_start_at: float | None
+    expected_end_at: float | None
+    will_miss_deadline: bool
+
+
+class Batch(TypedDict):
+    units: list[Job]
+    assembly: Job | None
 
 
 class JobPage(TypedDict):

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.box import Box
+from tests.support.card import Card
 from tests.support.docker import StandInDocker
 from tests.support.nvml import FakeNvml, build_library
 
@@ -33,6 +34,13 @@ def nvml(box, nvml_library):
     box.env |= fake.env
     yield fake
     fake.recover()
+
+
+@pytest.fixture
+def card(box, nvml):
+    """Makes the box one with a 24 GiB card, on which the stand-in servers hold memory."""
+    with closing(Card(box, nvml)) as card:
+        yield card
 
 
 @pytest.fixture

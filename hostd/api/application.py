@@ -11,6 +11,7 @@ from hostd.api.models import ModelRoutes
 from hostd.api.openapi import OpenApiRoutes
 from hostd.api.overview import OverviewRoutes
 from hostd.api.page import PageRoutes, add_browser_rules
+from hostd.api.planning import PlanningRoutes
 from hostd.api.presets import PresetRoutes
 from hostd.api.problems import as_problems
 from hostd.api.route import Route
@@ -28,6 +29,7 @@ def application(coordinator: Coordinator, overview: OverviewRoutes, tokens: Toke
         *overview.routes(),
         *LeaseRoutes(coordinator).routes(),
         *JobRoutes(coordinator).routes(),
+        *PlanningRoutes(coordinator).routes(),
         *ModelRoutes(coordinator).routes(),
         *ControlRoutes(coordinator).routes(),
         *PresetRoutes(coordinator).routes(),

@@ -80,7 +80,7 @@ class JobRoutes:
             raise InvalidRequestError(f"kind: should be one of {', '.join(KINDS)}")
         asked = validated(kind.request_model, body)
         caller = live_process(caller_pid(request)) if asked.attached else None
-        return await self._decided(await self._coordinator.job_desk.submit(asked, caller), status=201)
+        return await self._decided(await self._coordinator.intake.submit(asked, caller), status=201)
 
     async def report_attempts(self, request: web.Request) -> web.Response:
         report, job = validated(AttemptsReport, await json_object(request)), self._job(request)
@@ -100,7 +100,10 @@ class JobRoutes:
         return web.json_response(replies.JobPage(jobs=list(map(views.job, page)), next_before=next_before))
 
     async def show(self, request: web.Request) -> web.Response:
-        return web.json_response(views.job(self._job(request)))
+        job = self._job(request)
+        if job.state is State.QUEUED and job.expected is None:
+            await self._coordinator.agenda.until_current()
+        return web.json_response(views.job(job))
 
     async def cancel(self, request: web.Request) -> web.Response:
         job = self._job(request)
@@ -134,6 +137,9 @@ class JobRoutes:
     async def _decided(self, job: Job, status: int = 200) -> web.Response:
         """Reply after the next decision, so that the job is running or has its reason."""
         await self._coordinator.freshen()
+        if job.deadline_at and job.state is not State.FINISHED:
+            await self._coordinator.freshen()  # a grant is planned around only in the round after it
+            await self._coordinator.agenda.until_current()
         return web.json_response(views.job(job), status=status)
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import signal
 from contextlib import closing
 
@@ -11,7 +10,9 @@ from aiohttp import web
 from hostd._paths import StateDir
 from hostd.api.announce import announced
 from hostd.api.application import application
+from hostd.api.gateway.listening import gateways
 from hostd.api.overview import OverviewRoutes
+from hostd.api.ports import SHUTDOWN_GRACE_S, open_port
 from hostd.api.problems import is_worth_logging
 from hostd.config import Config
 from hostd.core.claims import HOST
@@ -20,14 +21,11 @@ from hostd.daemon.coordinator import Coordinator
 from hostd.daemon.state_dir import owning
 from hostd.daemon.systemd import Notifier
 from hostd.daemon.token_book import TokenBook
-from hostd.errors import HostdError
-from hostd.machine import network, prctl
+from hostd.machine import prctl
 from hostd.runner.folder import write_whole
 from hostd.store.database import Store
 
 _log = logging.getLogger(__name__)
-
-_SHUTDOWN_GRACE_S = 0.1
 
 
 class _StoppedError(Exception):
@@ -65,17 +63,18 @@ async def _serve(config: Config, state: StateDir, store: Store) -> None:
             application(coordinator, overview, tokens),
             access_log=None,
             handler_cancellation=True,  # a caller that hangs up stops waiting for its lease
-            shutdown_timeout=_SHUTDOWN_GRACE_S,
+            shutdown_timeout=SHUTDOWN_GRACE_S,
         )
         await runner.setup()
         try:
-            overview.listen = await _listen(runner, config, state)
-            _log_start(coordinator, state, overview.listen)
-            notifier.send("READY=1")
-            tasks.create_task(notifier.feed_watchdog(lambda: coordinator.is_alive), name="watchdog")
-            async with announced(overview.listen, coordinator.box_id):
-                await stopping.wait()
-                notifier.send("STOPPING=1")
+            async with gateways(coordinator, tokens):
+                overview.listen = await _listen(runner, config, state)
+                _log_start(coordinator, state, overview.listen)
+                notifier.send("READY=1")
+                tasks.create_task(notifier.feed_watchdog(lambda: coordinator.is_alive), name="watchdog")
+                async with announced(overview.listen, coordinator.box_id):
+                    await stopping.wait()
+                    notifier.send("STOPPING=1")
         finally:
             state.socket.unlink(missing_ok=True)
             await runner.cleanup()
@@ -84,15 +83,7 @@ async def _serve(config: Config, state: StateDir, store: Store) -> None:
 
 async def _listen(runner: web.AppRunner, config: Config, state: StateDir) -> str | None:
     """Open TCP, if it is on, and then the socket. Return the TCP address."""
-    address = None
-    if config.listen:
-        try:
-            await web.TCPSite(runner, *config.listen).start()
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            fix = "set 'listen' in the config to another address, or to off"
-            raise HostdError(f"cannot listen on {network.join_host_port(*config.listen)}: {cause}; {fix}") from None
-        address = network.join_host_port(*runner.addresses[0][:2])
+    address = await open_port(runner, config.listen, "listen") if config.listen else None
     state.socket.unlink(missing_ok=True)
     await web.UnixSite(runner, state.socket, backlog=1024).start()
     state.socket.chmod(0o600)

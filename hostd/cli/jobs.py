@@ -9,10 +9,12 @@ import click
 from hostd import replies
 from hostd.cli import options
 from hostd.cli.loads import load_facts, load_progress
-from hostd.cli.output import print_json, printable, with_gpu
+from hostd.cli.output import clock, outlook, print_json, printable, with_gpu
 from hostd.client import Client
 from hostd.core.units import format_duration, format_size
 from hostd.driver.messages import say, wait_for
+
+_WHY = ("id", "state", "reason", "outcome", "detail", "expected_start_at", "deadline_at", "will_miss_deadline")
 
 
 @click.command()
@@ -58,6 +60,11 @@ def show(job_id: str, as_json: bool) -> None:
         ("peak", _peak(job)),
         ("queued", time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(job["queued_at"]))),
         ("time", _time(job)),
+        ("after", ", ".join(job["after"])),
+        ("estimate", format_duration(job["estimate_s"]) if job["estimate_s"] else ""),
+        ("deadline", clock(job["deadline_at"]) if job["deadline_at"] else ""),
+        ("plan", outlook(job)),
+        *(("output", output) for output in job["outputs"]),
         ("encoder", job["encoder"]),
         ("evicted", f"{format_size(job['evicted_bytes'])} of cached model files" if job["evicted_bytes"] else ""),
         *(load_facts(job["load"]) if job["load"] else ()),
@@ -90,9 +97,11 @@ def why(job_id: str, as_json: bool) -> None:
     """Say why a job is waiting, or how it ended."""
     job = Client().job(job_id)
     if as_json:
-        print_json({key: value for key, value in job.items() if key in ("id", "state", "reason", "outcome", "detail")})
+        print_json({key: value for key, value in job.items() if key in _WHY})
     else:
         print(printable(f"job {job['id']} {_explanation(job)}"))
+        if planned := outlook(job):
+            print(f"It {planned}.")
 
 
 @click.command()

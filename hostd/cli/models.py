@@ -1,19 +1,17 @@
 """The commands about models: `fit` and `load`."""
 
-import signal
-import sys
 from typing import Any
 
 import click
 
 from hostd import replies
 from hostd.cli import options
-from hostd.cli.loads import load_facts, load_progress
+from hostd.cli.following import end_as, follow
+from hostd.cli.loads import load_facts
 from hostd.cli.output import print_json, printable
 from hostd.cli.tune import tune
 from hostd.client import Client
 from hostd.core.units import format_size
-from hostd.driver.messages import fail, say, wait_for
 
 _model = click.argument("model")
 
@@ -54,32 +52,14 @@ def load(model: str, detach: bool, as_json: bool, **given: Any) -> None:
     client = Client()
     job = client.load(model, **given)
     if not detach:
-        job = _follow(client, job["id"])
+        job = follow(client, job["id"])
     if as_json:
         print_json(job)
     elif detach:
         print(job["id"])
     elif job["outcome"] == "succeeded" and job["load"]:
         _print_facts(load_facts(job["load"]))
-    if job["outcome"] not in (None, "succeeded"):
-        fail(printable(": ".join(filter(None, [f"job {job['id']} {job['outcome']}", job["detail"]]))))
-
-
-def _follow(client: Client, job_id: str) -> replies.Job:
-    signal.signal(signal.SIGINT, lambda _number, _frame: client.cancel(job_id))
-    updates = client.watch(job_id)
-    job, problem = wait_for(updates, "running", "finished"), None
-    for job in updates:
-        record = job["load"]
-        if sys.stderr.isatty():
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-        if record and job["state"] == "running":
-            if record["state"] == "stalled" and record["problem"] != problem:
-                say(printable(f"job {job_id} has stalled: {record['problem']}"))
-            problem = record["problem"]
-            if sys.stderr.isatty():
-                print(load_progress(record), end="", file=sys.stderr, flush=True)
-    return job
+    end_as(job)
 
 
 def _estimate_facts(model: replies.ModelFit) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
@@ -13,6 +14,32 @@ def size(text: str) -> int:
 
 def duration(text: str) -> float:
     return parse_duration(text)
+
+
+def assignments(given: Sequence[str], what: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for assignment in given:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise click.UsageError(f"{assignment!r} is not {what}=VALUE; put quotes around a value with spaces")
+        if name in values:
+            raise click.UsageError(f"{name!r} is given twice; keep one")
+        values[name] = value
+    return values
+
+
+def timing(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that the day's plan goes by."""
+    deadline = click.option("--deadline", metavar="TIME", help="Finish by then if it can be done: 07:00, or 3h.")
+    estimate = click.option("--estimate", type=duration, help="How long it takes. Default: as long as like jobs did.")
+    after = click.option(
+        "--after",
+        metavar="ID",
+        multiple=True,
+        callback=lambda _context, _option, given: [each.strip() for listed in given for each in listed.split(",")],
+        help="Start once this job has succeeded, and not at all if it fails. It may be repeated.",
+    )
+    return deadline(after(estimate(command)))
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the API's reply.")

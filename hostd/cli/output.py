@@ -1,13 +1,48 @@
 """Formatting results for standard output."""
 
 import json
+import time
 from typing import Any
 
+from hostd import replies
 from hostd.core.units import format_size
+from hostd.driver.messages import say
+
+_BAR_CELLS = 40
 
 
 def print_json(reply: Any) -> None:
     print(json.dumps(reply, indent=2))
+
+
+def print_queued(job: replies.Job, as_json: bool) -> None:
+    if as_json:
+        print_json(job)
+        return
+    print(job["id"])
+    if job["reason"] and job["state"] == "queued":
+        say(f"job {job['id']} waits: {job['reason']['message']}")
+    if job["will_miss_deadline"]:
+        say(f"job {job['id']} {outlook(job)}")
+
+
+def outlook(job: replies.Job) -> str:
+    """Say what the plan expects of a job."""
+    start_at, end_at, deadline_at = job["expected_start_at"], job["expected_end_at"], job["deadline_at"]
+    parts = [f"should start about {clock(start_at)}"] if start_at else []
+    if job["will_miss_deadline"] and deadline_at:
+        ending = f", and end about {clock(end_at)}" if end_at else ""
+        parts.append(f"will miss its deadline of {clock(deadline_at)}{ending}")
+    return "; it ".join(parts)
+
+
+def clock(at: float) -> str:
+    is_today = time.localtime(at)[:3] == time.localtime()[:3]
+    return time.strftime("%H:%M" if is_today else "%a %d %b %H:%M", time.localtime(at))
+
+
+def progress_bar(progress: float) -> str:
+    return f"{'█' * round(progress * _BAR_CELLS):·<{_BAR_CELLS}} {progress:4.0%}"
 
 
 def printable(text: str) -> str:

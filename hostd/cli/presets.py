@@ -7,9 +7,8 @@ import click
 
 from hostd import replies
 from hostd.cli import options
-from hostd.cli.output import print_json, printable
+from hostd.cli.output import print_json, print_queued, printable
 from hostd.client import Client
-from hostd.driver.messages import say
 
 
 @click.command()
@@ -34,21 +33,7 @@ def presets(as_json: bool) -> None:
 @options.as_json
 def preset(name: str, assignments: tuple[str, ...], as_json: bool) -> None:
     """Queue the preset NAME, and print the job's id."""
-    params: dict[str, str] = {}
-    for assignment in assignments:
-        parameter, equals, value = assignment.partition("=")
-        if not equals:
-            raise click.UsageError(f"{assignment!r} is not PARAMETER=VALUE; put quotes around a value with spaces")
-        if parameter in params:
-            raise click.UsageError(f"{parameter!r} is given twice; keep one")
-        params[parameter] = value
-    job = Client().run_preset(name, params)
-    if as_json:
-        print_json(job)
-        return
-    print(job["id"])
-    if job["reason"]:
-        say(f"job {job['id']} waits: {job['reason']['message']}")
+    print_queued(Client().run_preset(name, options.assignments(assignments, "PARAMETER")), as_json)
 
 
 @click.command()

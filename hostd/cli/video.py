@@ -8,6 +8,7 @@ import click
 
 from hostd._paths import StateDir, current_folder
 from hostd.cli import options
+from hostd.cli.output import print_queued, progress_bar
 from hostd.client import Client
 from hostd.core.encodes import Mode
 from hostd.driver.attached import prepare_to_wrap
@@ -16,8 +17,6 @@ from hostd.driver.render import render as drive_render
 from hostd.driver.ticket import Ticket
 from hostd.video.arguments import parse_arguments
 from hostd.video.translate import with_cuda_scripts_inlined
-
-_BAR_CELLS = 40
 
 _encoder = click.option(
     "--encoder",
@@ -35,6 +34,7 @@ _encoder = click.option(
 @click.option("--detach", is_flag=True, help="Leave it to the daemon, and print the job's id.")
 @_encoder
 @options.priority
+@options.timing
 @options.name
 def render(spec_path: Path, output: Path | None, detach: bool, **terms: Any) -> None:
     """Make a video from a YAML or JSON spec, with a job file beside it that names the encoder."""
@@ -44,7 +44,7 @@ def render(spec_path: Path, output: Path | None, detach: bool, **terms: Any) -> 
     spec = read_model(spec_path, Spec).model_dump() | ({"output": str(output.absolute())} if output else {})
     folder = str(spec_path.absolute().parent)
     if detach:
-        print(Client().render(spec, cwd=folder, **terms)["id"])
+        print_queued(Client().render(spec, cwd=folder, **terms), as_json=False)
         return
     prepare_to_wrap()
     ticket = Ticket.ask(StateDir.find(), {"spec": spec, "cwd": folder, **terms})
@@ -65,8 +65,7 @@ class _ProgressMeter:
 
     def show(self, progress: float) -> None:
         if sys.stderr.isatty():
-            bar = "█" * round(progress * _BAR_CELLS)
-            print(f"{bar:·<{_BAR_CELLS}} {progress:4.0%}", end="\r", file=sys.stderr, flush=True)
+            print(progress_bar(progress), end="\r", file=sys.stderr, flush=True)
         elif int(progress * 10) > self._tenths:
             self._tenths = int(progress * 10)
             say(f"{progress:.0%}")

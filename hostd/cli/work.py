@@ -10,7 +10,7 @@ import click
 from hostd import replies
 from hostd._paths import StateDir, current_folder
 from hostd.cli import options
-from hostd.cli.output import print_json
+from hostd.cli.output import print_queued
 from hostd.client import Client
 from hostd.core.units import format_size
 from hostd.driver import attached
@@ -43,6 +43,7 @@ _CLAIM_OPTIONS = (
     options.shards,
     click.option("--container", metavar="NAME", help="Count this Docker container. 'docker run' needs no flag."),
     options.priority,
+    options.timing,
     options.name,
     click.argument("command", nargs=-1, required=True),
 )
@@ -84,13 +85,7 @@ def submit(as_json: bool, **given: Any) -> None:
 
     It runs in this folder with this environment, and its output goes to 'hostd logs'.
     """
-    job = _create(Client(), given, env=original_environment())
-    if as_json:
-        print_json(job)
-        return
-    print(job["id"])
-    if job["reason"]:
-        say(f"job {job['id']} waits: {job['reason']['message']}")
+    print_queued(_create(Client(), given, env=original_environment()), as_json)
 
 
 def _create(client: Client, given: dict[str, Any], **extra: Any) -> replies.Job:

@@ -20,7 +20,7 @@ class Outcome(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     CANCELLED = "cancelled"
-    SKIPPED = "skipped"  # it could neither start nor wait
+    SKIPPED = "skipped"  # it could neither start nor wait, or a job before it did not succeed
     LOST = "lost"  # it is over, and nothing recorded how
 
 
@@ -47,6 +47,33 @@ class Peak:
 
 
 @dataclass(frozen=True)
+class Ending:
+    outcome: Outcome
+    exit_code: int | None = None
+    detail: str | None = None
+    outputs: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Expected:
+    """A job's place in the latest plan."""
+
+    start_at: float | None = None
+    end_at: float | None = None
+    misses_deadline: bool = False
+
+
+@dataclass(frozen=True)
+class Hosted:
+    """Work that a service does for a job."""
+
+    service: str
+    ticket: str  # what the service calls it
+    model_bytes: dict[str, int]  # by the service's names for them
+    is_last_try: bool = False
+
+
+@dataclass(frozen=True)
 class Work:
     """What a job claims and runs, as its kind worked it out."""
 
@@ -59,10 +86,14 @@ class Work:
     container_name: str | None = None
     model_files: list[str] = field(default_factory=list)  # in the loader's order
     readahead: Readahead = field(default_factory=Readahead)
-    loader_service: str | None = None  # the server that reads `model_files`, if the job's own processes do not
+    hosted: Hosted | None = None
     encode: Encode | None = None
     files: dict[str, str] = field(default_factory=dict)  # text by name, for the job's folder and not its record
     may_wait: bool = True  # false when the kind would rather fall back than queue
+    is_provisional: bool = False  # to be worked out again once the jobs before it have made its inputs
+    likeness: str | None = None  # equal for jobs whose peaks should follow one trend with `bulk`
+    bulk: float | None = None  # what its memory grows with
+    effort: float | None = None  # what its time grows with
 
 
 @dataclass
@@ -90,6 +121,13 @@ class Job:
     is_on_air: bool = False
     load: LoadRecord | None = None
     evicted_bytes: int = 0  # of cached model files, to let it start
+    outputs: list[str] = field(default_factory=list)
+    request: dict[str, Any] | None = None  # less its environment, if it may be retried
+    after: list[str] = field(default_factory=list)
+    deadline_at: float | None = None
+    estimate_s: float | None = None  # the owner's
+    forecast: tuple[float, float] | None = None  # a typical duration in seconds, and its spread
+    expected: Expected | None = None
 
     def advance(self, step: Step) -> None:
         self.state = TRANSITIONS[self.state, step]

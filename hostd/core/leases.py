@@ -61,6 +61,7 @@ class Lease:
     container: Container | None = None
     parent_id: str | None = None
     job_id: str | None = None
+    service: str | None = None  # whose growth is this lease's use, since it does the job's work
     is_lasting: bool = False
     ttl_s: float | None = None
     expires_at: float | None = None

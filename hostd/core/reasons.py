@@ -119,6 +119,16 @@ class Suspended(Reason):
 
 
 @dataclass(frozen=True)
+class WaitsForService(Reason):
+    code = "waits_for_service"
+    service: str
+    condition: str
+
+    def __str__(self) -> str:
+        return f"needs {self.service}, which {self.condition}"
+
+
+@dataclass(frozen=True)
 class Paused(Reason):
     code = "paused"
 

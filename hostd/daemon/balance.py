@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Mapping
 
 from hostd.config import Config, MemoryConfig
-from hostd.core.claims import HOST
+from hostd.core.claims import HOST, turn_slot
 from hostd.core.leases import Lease, credit
 from hostd.core.ledger import BoxKind, Ledger, Pool
 from hostd.daemon.survey import Reading
@@ -19,7 +19,8 @@ def balance(config: Config, reading: Reading, leases: Mapping[str, Lease], servi
     return Ledger(
         kind=_box_kind(reading.gpus),
         pools=pools,
-        slots=config.slots.model_dump(),
+        slots=config.slots.model_dump()
+        | {turn_slot(name): 1 for name, each in config.services.items() if each.kind == "comfyui"},
         leases=dict(leases),
         used=credit(leases.values(), reading.usage, reading.meminfo.shared_bytes),
         last_seen=credit(leases.values(), reading.last_whole_usage, reading.meminfo.shared_bytes),

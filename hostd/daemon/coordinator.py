@@ -16,12 +16,18 @@ from hostd._paths import StateDir
 from hostd.config import Config
 from hostd.core.ledger import Ledger
 from hostd.daemon import views
+from hostd.daemon.agenda import Agenda
 from hostd.daemon.balance import balance
+from hostd.daemon.dependencies import Dependencies
 from hostd.daemon.events import Events
+from hostd.daemon.forecasts import Forecasts
+from hostd.daemon.hosts import Hosts
+from hostd.daemon.intake import Intake
 from hostd.daemon.job_book import JobBook
 from hostd.daemon.job_desk import JobDesk
 from hostd.daemon.lease_book import LeaseBook
 from hostd.daemon.lease_desk import LeaseDesk
+from hostd.daemon.lenders import Lenders
 from hostd.daemon.load_desk import LoadDesk
 from hostd.daemon.pause import Pause
 from hostd.daemon.presets import PresetDesk
@@ -34,7 +40,7 @@ from hostd.loads.storage import Storage
 from hostd.machine.gpus import GpuReading
 from hostd.machine.meminfo import read_meminfo
 from hostd.machine.threads import in_daemon_thread
-from hostd.planner.plan import Snapshot, plan
+from hostd.planner.plan import plan
 from hostd.runner.spool import Spool
 from hostd.services.watch import ServiceWatch
 from hostd.store.database import Store
@@ -60,6 +66,7 @@ def _box_id(store: Store) -> str:
 
 class Coordinator:
     def __init__(self, config: Config, state: StateDir, store: Store, tasks: asyncio.TaskGroup) -> None:
+        self._woken = asyncio.Event()
         self.config = config
         self.state = state
         self.store = store
@@ -69,20 +76,29 @@ class Coordinator:
         self.reading = Reading(replace(read_meminfo(), available_bytes=None), GpuReading())
         self.events = Events()
         self.watch = ServiceWatch(config, self.wake)
-        self.services = ServiceDesk(config, state, store, self.watch, self.ledger, self.wake)
+        self.storage = Storage(config.storage, state, tasks, self.ledger)
         self.leases = LeaseBook(store, self.events, self.wake)
         self.jobs = JobBook(state, store, self.leases, self.events)
-        self.storage = Storage(config.storage, state, tasks, self.ledger)
+        self.forecasts = Forecasts(store)
+
+        self.services = ServiceDesk(config, state, store, self.watch, self.storage, self.ledger, self.wake)
+        self.hosts = Hosts(self.services.keepers, tasks, self.ledger)
+        self.lenders = Lenders(self.services.keepers, self.services.requests)
+        self.agenda = Agenda(self.jobs, self.lenders, self.wake)
+
         self.load_desk = LoadDesk(self.storage, self.jobs, lambda: self.watch.services, tasks, self.wake)
-        self.supervisor = Supervisor(state, self.jobs, self.leases, self.load_desk, tasks, self._context)
-        self.job_desk = JobDesk(self.jobs, self.leases, self.supervisor, self.pause, self._context, self.wake)
-        self.presets = PresetDesk(config, state, self.jobs, self.job_desk)
+        self.supervisor = Supervisor(state, self.jobs, self.leases, self.load_desk, self.hosts, tasks, self._context)
+        self.intake = Intake(self.jobs, self.leases, self.supervisor, self.forecasts, self._context, self.wake)
+        self.dependencies = Dependencies(self.jobs, self.intake, tasks, self.wake)
+        self.job_desk = JobDesk(
+            self.jobs, self.leases, self.supervisor, self.dependencies, self.hosts, self.pause, self._context, self.wake
+        )
+        self.presets = PresetDesk(config, state, self.jobs, self.intake)
         self.lease_desk = LeaseDesk(self.leases, self.pause, tasks, self.ledger, self.wake)
         self.has_started = asyncio.Event()
         self._spool = Spool(state.spool)
         self._surveyor = Surveyor(config.services)
         self._survey: asyncio.Future[Reading] | None = None
-        self._woken = asyncio.Event()
         self._next_round_done = asyncio.Event()
         self._last_round_at = time.monotonic()
         self._service_states: dict[str, tuple[object, ...]] = {}
@@ -113,12 +129,14 @@ class Coordinator:
             await self._catch_up()
             self.has_started.set()
             self.tasks.create_task(self.services.run(), name="services")
+            self.tasks.create_task(self.agenda.run(), name="agenda")
             self.tasks.create_task(self.presets.keep_schedules(), name="schedules")
             while True:
                 self._woken.clear()
                 round_done, self._next_round_done = self._next_round_done, asyncio.Event()
                 await self._round()
                 round_done.set()
+                self.events.stirred.set()
                 is_busy = self.leases.leases or self.jobs.unfinished
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_BUSY_READING_GAP_S if is_busy else _IDLE_READING_GAP_S):
@@ -141,14 +159,18 @@ class Coordinator:
         await self._read()
         take_in_spooled(self._spool, self.jobs)
         self.services.review()
+        self.hosts.review(self.leases.leases)
+        self.dependencies.review()
 
         ledger = self.ledger()
         self.jobs.note_use(ledger, is_gpu_hidden=self.reading.gpus.is_hidden_for(_GPU_HIDDEN_AFTER_S))
         waiting = {waiter.key: (waiter, desk) for desk in desks for waiter in desk.waiters() if waiter.key in arrived}
-        snapshot = Snapshot(ledger, [waiter for waiter, _ in waiting.values()])
+        snapshot = self.agenda.snapshot(ledger, [waiter for waiter, _ in waiting.values()])
         for key, decision in self.load_desk.gate(plan(snapshot), snapshot).items():
             waiter, desk = waiting[key]
             desk.decide(waiter, decision, self.reading)
+        if len(self.leases.leases) == len(ledger.leases):  # else another round follows at once, with the grants in it
+            self.agenda.review(snapshot)
         self.storage.steer()
         self._announce_services(ledger)
         self._last_round_at = time.monotonic()
@@ -180,4 +202,4 @@ class Coordinator:
                 self.events.publish("service", view)
 
     def _context(self) -> Context:
-        return Context(self.config, self.ledger(), self.jobs.earlier_peak, self.storage.find)
+        return Context(self.config, self.ledger(), self.forecasts, self.storage.find, self.hosts.find)

@@ -1,20 +1,11 @@
 """What became of a job, from its wrapper's result and its container's."""
 
 import signal
-from dataclasses import dataclass
 
-from hostd.core.jobs import Job, Outcome, State
+from hostd.core.jobs import Ending, Job, Outcome, State
 from hostd.daemon.containers import ContainerEnd
 from hostd.machine import procfs
 from hostd.runner.folder import Result
-
-
-@dataclass(frozen=True)
-class Ending:
-    outcome: Outcome
-    exit_code: int | None = None
-    detail: str | None = None
-
 
 _RESTARTED = Ending(Outcome.LOST, detail="the box restarted before it finished")
 

@@ -2,23 +2,22 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from hostd._paths import StateDir
 from hostd.core.claims import HOST, card_pool
-from hostd.core.jobs import Job, Peak, State, Step
+from hostd.core.jobs import Ending, Expected, Job, Peak, State, Step, Work
 from hostd.core.leases import Lease
 from hostd.core.ledger import Ledger
 from hostd.core.loads import LoadRecord
 from hostd.core.reasons import Reason
 from hostd.daemon import views
-from hostd.daemon.endings import Ending
 from hostd.daemon.events import Events
 from hostd.daemon.lease_book import LeaseBook
 from hostd.errors import HostdError, NotFoundError
-from hostd.planner.estimates import RUNS_REMEMBERED, highest
 from hostd.runner.folder import JobFolder, write_whole
 from hostd.store.database import Store
 
@@ -45,21 +44,36 @@ class JobBook:
     def folder(self, job: Job) -> JobFolder:
         return JobFolder(self._state.job(job.id))
 
-    def earlier_peak(self, fingerprint: str) -> Peak | None:
-        peaks = [job.peak for job in self._store.jobs_to_learn_from(fingerprint, RUNS_REMEMBERED) if job.peak]
-        return highest(peaks) if peaks else None
+    def skipped_after(self, job: Job) -> list[Job]:
+        return self._store.skipped_after(job.id)
 
-    def add(self, build: Callable[[str], Job]) -> Job:
-        def build_with_files(job_id: str) -> Job:
-            job = build(job_id)
-            for name, text in job.work.files.items():
-                self.folder(job).create()
-                write_whole(self.folder(job).path / name, text, survives_power_cut=True)
-            return replace(job, work=replace(job.work, files={}))
+    def add(self, jobs: Sequence[Job], *, last_waits_for_the_rest: bool = False) -> None:
+        """Give each its id, and record all of them or none."""
+        with self._store.transaction(survives_power_cut=True):
+            for job in jobs:
+                if last_waits_for_the_rest and job is jobs[-1]:
+                    job.after += [each.id for each in jobs[:-1]]
+                self._store.add_job(partial(self._with_id, job))
+        for job in jobs:
+            self.unfinished[job.id] = job
+            self._announce(job)
 
-        job = self._store.add_job(build_with_files)
+    def reopen(self, job: Job) -> None:
+        """Put a new job in the place of a finished one. Its log goes on from the old one's."""
+        self._store.save_job(self._with_id(job, job.id))
         self.unfinished[job.id] = job
         self._announce(job)
+
+    def replace_work(self, job: Job, work: Work) -> None:
+        job.work = work
+        self.save(self._with_id(job, job.id))
+
+    def _with_id(self, job: Job, job_id: str) -> Job:
+        job.id = job_id
+        for name, text in job.work.files.items():
+            self.folder(job).create()
+            write_whole(self.folder(job).path / name, text, survives_power_cut=True)
+        job.work = replace(job.work, files={})
         return job
 
     def save(self, job: Job) -> None:
@@ -69,6 +83,12 @@ class JobBook:
     def explain_wait(self, job: Job, reason: Reason) -> None:
         earlier, job.reason = job.reason, reason.describe()
         if earlier is None or earlier["message"] != job.reason["message"]:
+            self._announce(job)
+
+    def note_expected(self, job: Job, expected: Expected | None) -> None:
+        """Times shift with every plan, so only a deadline's fate is worth an event."""
+        earlier, job.expected = job.expected or Expected(), expected
+        if expected and expected.misses_deadline != earlier.misses_deadline:
             self._announce(job)
 
     def note_progress(self, job: Job, progress: float | None, is_on_air: bool) -> None:
@@ -106,7 +126,7 @@ class JobBook:
         job.advance(Step.END)
         job.outcome, job.exit_code, job.detail = ending.outcome, ending.exit_code, ending.detail
         job.finished_at, job.reason = at or time.time(), reason.describe() if reason else None
-        job.work = replace(job.work, environment=None)
+        job.work, job.outputs, job.expected = replace(job.work, environment=None), ending.outputs, None
         self._save_without_lease(job)
         del self.unfinished[job.id]
         self.folder(job).tidy()
@@ -120,7 +140,8 @@ class JobBook:
             if job := self.unfinished.get(lease.job_id or ""):
                 used = ledger.used_by(lease)
                 card_bytes = 0 if lease.grant.card is None else used[card_pool(lease.grant.card)]
-                is_whole = not (is_gpu_hidden and job.work.claim.uses_gpu)
+                is_unseen = lease.service is not None and lease.id not in ledger.used
+                is_whole = not (is_unseen or (is_gpu_hidden and job.work.claim.uses_gpu))
                 if job.raise_peak(Peak(used[HOST], card_bytes, is_whole)):
                     with suppress(HostdError):  # a full disk is no reason to stop watching
                         self._store.save_job(job, survives_power_cut=False)

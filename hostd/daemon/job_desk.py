@@ -1,67 +1,37 @@
-"""The queue of jobs: taking them in, and acting on what the planner decides for each."""
+"""The queue of jobs: what each asks of the planner, and acting on what it decides."""
 
-import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from hostd.core.claims import Rank
 from hostd.core.encodes import ATTEMPTS_KEPT, Attempt, Cause
-from hostd.core.jobs import Job, Outcome, State
-from hostd.core.leases import Baseline, ProcessId, Usage
+from hostd.core.jobs import Ending, Job, Outcome, State
+from hostd.core.leases import Baseline, Usage
 from hostd.core.reasons import Paused, Reason, Suspended
-from hostd.daemon.endings import Ending
+from hostd.daemon.agenda import forecast_of
+from hostd.daemon.dependencies import Dependencies
+from hostd.daemon.hosts import Hosts
 from hostd.daemon.job_book import JobBook
 from hostd.daemon.lease_book import LeaseBook, new_lease
 from hostd.daemon.pause import Pause
-from hostd.daemon.refusals import refuse_the_impossible
 from hostd.daemon.supervisor import Supervisor
 from hostd.daemon.survey import Reading
 from hostd.errors import ConflictError
-from hostd.jobs.kind import Context, JobRequest, tidy_name
+from hostd.jobs.kind import Context
 from hostd.jobs.kinds import KINDS
 from hostd.machine import procfs
 from hostd.planner.plan import Decision, Waiter
 
 
+@dataclass
 class JobDesk:
-    def __init__(
-        self,
-        jobs: JobBook,
-        leases: LeaseBook,
-        supervisor: Supervisor,
-        pause: Pause,
-        context: Callable[[], Context],
-        wake: Callable[[], None],
-    ) -> None:
-        self._jobs = jobs
-        self._leases = leases
-        self._supervisor = supervisor
-        self._pause = pause
-        self._context = context
-        self._wake = wake
-
-    async def submit(self, request: JobRequest, caller: ProcessId | None) -> Job:
-        """Queue a job. `caller` is given when that process will run it, and only then can the job be nested."""
-        kind = KINDS[request.kind]
-        work = await kind.prepare(request, self._context())
-        if work.may_wait:
-            refuse_the_impossible(work.claim, self._context().ledger)
-        name = request.name or tidy_name(kind.default_name(request))
-        job = self._jobs.add(
-            lambda job_id: Job(
-                id=job_id,
-                kind=request.kind,
-                name=name or request.kind,
-                rank=Rank(request.priority, time.time()),
-                work=work,
-                is_attached=caller is not None,
-                wrapper=caller,
-                parent_lease_id=self._leases.enclosing(caller.pid if caller else None),
-            )
-        )
-        if caller:
-            self._supervisor.follow(job)
-        self._wake()
-        return job
+    _jobs: JobBook
+    _leases: LeaseBook
+    _supervisor: Supervisor
+    _dependencies: Dependencies
+    _hosts: Hosts
+    _pause: Pause
+    _context: Callable[[], Context]
+    _wake: Callable[[], None]
 
     def retry(self, job: Job, attempts: list[Attempt]) -> None:
         """Give up a job's claim after the last of `attempts`, and queue what its kind would try next."""
@@ -78,10 +48,13 @@ class JobDesk:
             Waiter(
                 key=job.id,
                 label=f"job {job.id} ({job.name})",
-                claim=job.work.claim,
+                claim=self._hosts.less_what_is_held(job.work),
                 rank=job.rank,
-                may_wait=job.work.may_wait,
+                may_wait=job.work.may_wait or job.work.is_provisional,
                 parent_id=self._leases.if_open(job.parent_lease_id),
+                forecast=forecast_of(job),
+                deadline_at=job.deadline_at,
+                after=self._dependencies.awaited_by(job),
             )
             for job in self._jobs.unfinished.values()
             if job.state is State.QUEUED and not job.is_cancelling and not self._is_held_back(job)
@@ -91,7 +64,7 @@ class JobDesk:
         reason = self._hindrance(job)
         if reason:
             self._jobs.explain_wait(job, reason)
-        return reason is not None
+        return reason is not None or (job.work.is_provisional and not self._dependencies.awaited_by(job))
 
     def _hindrance(self, job: Job) -> Reason | None:
         """Return why a job cannot start, however much room there is."""
@@ -99,7 +72,9 @@ class JobDesk:
         if stat and stat.is_suspended:
             return Suspended(stat.id.pid)  # a grant to a process that cannot run would only hold others up
         is_under_way = job.started_at or self._leases.if_open(job.parent_lease_id)
-        return Paused() if self._pause.is_on and not is_under_way else None
+        if self._pause.is_on and not is_under_way:
+            return Paused()
+        return self._hosts.hindrance(job.work.hosted) if job.work.hosted and not job.work.is_provisional else None
 
     def decide(self, waiter: Waiter, decision: Decision, reading: Reading) -> None:
         job = self._jobs.unfinished[waiter.key]
@@ -108,6 +83,8 @@ class JobDesk:
             lease.job_id, lease.container_name = job.id, job.work.container_name
             lease.is_lasting = job.work.claim.is_lasting
             lease.baseline = Baseline(Usage(), reading.meminfo.shared_bytes)  # its processes do not exist yet
+            if job.work.hosted:
+                self._hosts.take_in(job, waiter.claim, lease)
             self._supervisor.start(job, lease)
         elif job.work.encode and not waiter.may_wait:
             refused = Attempt(job.work.encode.encoder, job.work.command, cause=Cause.NOT_ADMITTED, detail=str(decision))

@@ -17,6 +17,7 @@ from hostd.core.claims import Amounts
 from hostd.core.ledger import Ledger
 from hostd.daemon.service_models import ServiceModel
 from hostd.daemon.start_desk import StartDesk
+from hostd.planner.clock import DAY_S
 from hostd.services.needs import awake_size
 from hostd.services.operator import Operator
 from hostd.services.record import Goal, Method, Rest
@@ -70,6 +71,10 @@ class Keeper:
         is_untouched = self.record.goal in (Goal.LENT, Goal.ASLEEP) and self.record.rest is None
         self.want(None if is_untouched else Goal.UP)
 
+    def note_borrowing(self, *, has_borrowed: bool) -> None:
+        self.record.has_borrowed = has_borrowed
+        self._save()
+
     def try_again_now(self) -> None:
         if self.service.failed_at:
             self.service.failed_at, self._retry_s = None, _FIRST_RETRY_S
@@ -97,7 +102,7 @@ class Keeper:
             self.want(None)
             return
         if goal is Goal.LENT and self.record.rest is None:
-            self.record.swaps.append(rest.since)
+            self.record.swaps = [*(at for at in self.record.swaps if at > rest.since - DAY_S), rest.since]
         self.record.rest = replace(rest, by=by, is_owed=goal is not Goal.STOPPED, is_released=False)
         self._save()
         await self._release(self.record.rest)
@@ -110,8 +115,8 @@ class Keeper:
             return Rest(by, time.time())
         if goal is Goal.LENT and await self._is_in_use():
             return None
-        await self.model.check()
         rest = await self.operator.prepare_rest(by)
+        await self.model.check()
         while await self._is_in_use() or self._is_another_starting():
             if goal is Goal.LENT:
                 return None
@@ -161,9 +166,10 @@ class Keeper:
         if self.service.failed_at is None:
             self.service.detail = None
         size = await self._size(rest)
-        async with self._starts.admitted(self.service, size), self.model.loading(size):
+        async with self._starts.admitted(self.service, lambda: size), self.model.loading(self._ledger().kind):
             self.service.detail = None
-            self.record.last_start = await self.operator.restore(rest)
+            start = await self.operator.restore(rest)
+        self.record.last_start = replace(start, load=self.model.load, evicted_bytes=self.model.evicted_bytes)
         self.service.activity.used_at = time.monotonic()
         self.record.goal = self.record.rest = self.service.failed_at = None
         self._retry_s = _FIRST_RETRY_S
@@ -183,7 +189,7 @@ class Keeper:
     async def _size(self, rest: Rest | None) -> Amounts:
         pools = self._ledger().pools
         size = awake_size(self.service, rest, pools)
-        if size is None and (model_bytes := await self.model.estimate_bytes()):
+        if size is None and (model_bytes := self.model.estimate_bytes(self._ledger().kind)):
             return Counter({self.service.homes(pools)[0].name: model_bytes})
         if size is None and await self.operator.is_down():
             raise ServiceError("hostd cannot tell how much memory it takes; set memory or model for it in the config")

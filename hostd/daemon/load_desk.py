@@ -81,8 +81,8 @@ class LoadDesk:
         self._wake()
 
     def _loader(self, job: Job, lease: Lease) -> list[int]:
-        if job.work.loader_service:
-            service = self._services().get(job.work.loader_service)
+        if job.work.hosted:
+            service = self._services().get(job.work.hosted.service)
             return [service.measured.sighting.top.pid] if service and service.measured else []
         return [each.pid for each in (lease.process, lease.container and lease.container.init) if each]
 

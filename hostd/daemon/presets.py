@@ -10,8 +10,8 @@ from hostd._paths import StateDir
 from hostd.config import Config, load_config
 from hostd.config.parameters import ParameterConfig
 from hostd.core.jobs import Job
+from hostd.daemon.intake import Intake
 from hostd.daemon.job_book import JobBook
-from hostd.daemon.job_desk import JobDesk
 from hostd.errors import InvalidRequestError, NotFoundError
 from hostd.jobs.kinds import KINDS
 from hostd.machine.threads import in_daemon_thread
@@ -31,9 +31,9 @@ def read_config(path: Path) -> Config:
 
 
 class PresetDesk:
-    def __init__(self, config: Config, state: StateDir, jobs: JobBook, job_desk: JobDesk) -> None:
+    def __init__(self, config: Config, state: StateDir, jobs: JobBook, intake: Intake) -> None:
         self._jobs = jobs
-        self._job_desk = job_desk
+        self._intake = intake
         self._presets = {
             name: Preset(name, entry, KINDS[entry.kind].request_model) for name, entry in config.presets.items()
         }
@@ -56,7 +56,7 @@ class PresetDesk:
             request = await asyncio.wait_for(in_daemon_thread(lambda: preset.request(values)), _FILES_TIMEOUT_S)
         except TimeoutError:
             raise InvalidRequestError(f"the files of {name} do not answer; check the mount that they are on") from None
-        return await self._job_desk.submit(request, None)
+        return await self._intake.submit(request, may_retry=False)  # a retry would lack the preset's environment
 
     def is_unfinished(self, job_id: str) -> bool:
         return job_id in self._jobs.unfinished

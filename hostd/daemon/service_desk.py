@@ -13,6 +13,7 @@ from hostd.daemon.keeper import Keeper
 from hostd.daemon.service_models import ServiceModel
 from hostd.daemon.start_desk import StartDesk
 from hostd.errors import ConflictError, NotFoundError
+from hostd.loads.storage import Storage
 from hostd.machine import procfs
 from hostd.replies import ServiceAction
 from hostd.services.managers import manager_for
@@ -40,13 +41,14 @@ class ServiceDesk:
         state: StateDir,
         store: Store,
         watch: ServiceWatch,
+        storage: Storage,
         ledger: Callable[[], Ledger],
         wake: Callable[[], None],
     ) -> None:
         self._store = store
         self._watch = watch
         self._wake = wake
-        self.starts = StartDesk(ledger, wake)
+        self.starts = StartDesk(watch.services, ledger, wake)
         self.requests = RequestTimes(store)
         self.keepers: dict[str, Keeper] = {}
         for name, settings in config.services.items():
@@ -54,11 +56,12 @@ class ServiceDesk:
             service.record = _after_any_reboot(store.note(f"service {name}", Record) or Record())
             service.activity.on_use = partial(self.requests.add_now, name)
             save = partial(self._save, service)
+            save()  # so that the time since which it has been watched is kept
             folder = state.path / "services" / quote(name, safe=" ").replace(".", "%2E")
             operator = Operator(
                 service, manager_for(settings, config.stop_timeout, folder, service.record, save), watch
             )
-            self.keepers[name] = Keeper(service, operator, ServiceModel(service), self.starts, ledger, save)
+            self.keepers[name] = Keeper(service, operator, ServiceModel(service, storage), self.starts, ledger, save)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

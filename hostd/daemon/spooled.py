@@ -1,11 +1,10 @@
 """Turning the records of encodes that ran with no daemon into finished jobs."""
 
 import time
-from functools import partial
 
 from hostd.core.claims import DEFAULT_PRIORITY, Claim, Rank
-from hostd.core.jobs import Job, Outcome, Peak, Work
-from hostd.daemon.endings import Ending, ending_of
+from hostd.core.jobs import Ending, Job, Outcome, Peak, Work
+from hostd.daemon.endings import ending_of
 from hostd.daemon.job_book import JobBook
 from hostd.jobs.encoding import output_name
 from hostd.jobs.kind import tidy_name
@@ -15,14 +14,14 @@ from hostd.runner.spool import Spool
 
 def take_in_spooled(spool: Spool, jobs: JobBook) -> None:
     for launch, result in spool.drain():
-        job = jobs.add(partial(_job, launch, result))
+        jobs.add([job := _job(launch, result)])
         jobs.finish(job, ending_of(job, result, None) or Ending(Outcome.LOST), at=result.ended_at)
 
 
-def _job(launch: Launch, result: Result, job_id: str) -> Job:
+def _job(launch: Launch, result: Result) -> Job:
     started_at = next((each.started_at for each in result.attempts if each.started_at), time.time())
     return Job(
-        id=job_id,
+        id="",
         kind="render",
         name=tidy_name(output_name(launch.command[1:])) or "render",
         rank=Rank(DEFAULT_PRIORITY, started_at),

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from functools import partial
 
 from hostd._paths import StateDir
-from hostd.core.jobs import Job, Outcome, Peak, State
+from hostd.core.jobs import Ending, Job, Outcome, Peak, State, Work
 from hostd.core.leases import Lease
 from hostd.daemon.containers import ContainerEnd, JobContainer
-from hostd.daemon.endings import Ending, ending_of
+from hostd.daemon.endings import ending_of
+from hostd.daemon.hosts import Hosts
 from hostd.daemon.job_book import JobBook
 from hostd.daemon.lease_book import LeaseBook
 from hostd.daemon.load_desk import LoadDesk
@@ -30,6 +31,7 @@ class Supervisor:
         jobs: JobBook,
         leases: LeaseBook,
         loads: LoadDesk,
+        hosts: Hosts,
         tasks: asyncio.TaskGroup,
         context: Callable[[], Context],
     ) -> None:
@@ -37,6 +39,7 @@ class Supervisor:
         self._jobs = jobs
         self._leases = leases
         self._loads = loads
+        self._hosts = hosts
         self._tasks = tasks
         self._context = context
         self._containers: dict[str, tuple[JobContainer, asyncio.Task[ContainerEnd | None]]] = {}
@@ -120,7 +123,13 @@ class Supervisor:
             return
         if result:
             self._take_figures(job, result)
-        self._jobs.finish(job, ending, at=result.ended_at if result and not container_end else None)
+        concluded = KINDS[job.kind].conclude(job, ending, self._jobs.folder(job), self._context())
+        if isinstance(concluded, Work):
+            job.work, job.wrapper = concluded, None
+            self._jobs.requeue(job)
+            return
+        self._jobs.finish(job, concluded, at=result.ended_at if result and not container_end else None)
+        self._hosts.note_end(job)
 
     def _take_figures(self, job: Job, result: Result) -> None:
         lease = self._leases.leases.get(job.lease_id or "")

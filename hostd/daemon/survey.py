@@ -66,22 +66,24 @@ class Surveyor:
         usage = (first.least(self._meter.measure(pids, gpus_after)) for first, pids in zip(before, groups, strict=True))
 
         by_holder = {key: next(usage) for key in (*holders, *subjects.applicants)}
-        self._last_whole = {
-            key: used if used.is_whole else self._last_whole.get(key, used) for key, used in by_holder.items()
-        }
 
         def lease_around(pid: int) -> str | None:
             return next((lease_id for lease_id, pids in holders.items() if pid in pids), None)
 
+        measured = [
+            Measured(server, next(usage), mapped_weights_bytes(server.pids), lease_around(server.top.pid))
+            for server in servers
+        ]
+        by_holder = _with_hosts(by_holder, subjects.leases, measured)
+        self._last_whole = {
+            key: used if used.is_whole else self._last_whole.get(key, used) for key, used in by_holder.items()
+        }
         return Reading(
             meminfo,
             gpus,
             usage=by_holder,
             last_whole_usage=self._last_whole,
-            servers=[
-                Measured(server, next(usage), mapped_weights_bytes(server.pids), lease_around(server.top.pid))
-                for server in servers
-            ],
+            servers=measured,
             orphans={orphan: used for orphan, used in zip(orphans, usage, strict=True) if not lease_around(orphan.pid)},
         )
 
@@ -104,3 +106,11 @@ class Surveyor:
     ) -> set[int]:
         in_tree = self._table.tree(process.pid, boundaries) if process else []
         return {*in_tree, *(self._table.in_container(container.id, container.init.pid) if container else ())}
+
+
+def _with_hosts(usage: dict[str, Usage], leases: Mapping[str, Lease], servers: list[Measured]) -> dict[str, Usage]:
+    """Where a service does a job's work, the service's use stands for the lease's."""
+    by_service = {each.sighting.configured_as: each.usage for each in servers}
+    hosted = {lease.id: lease.service for lease in leases.values() if lease.service}
+    own = {key: used for key, used in usage.items() if key not in hosted}
+    return own | {lease_id: by_service[name] for lease_id, name in hosted.items() if name in by_service}

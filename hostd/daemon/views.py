@@ -17,7 +17,8 @@ from hostd.video.failures import summarise
 
 
 def pool_figures(pool: Pool, ledger: Ledger) -> replies.PoolFigures:
-    in_leases = (account.used - total(service.used for service in account.services) for account in ledger.accounts)
+    own = (each for each in ledger.accounts if not any(lease.service for lease in each.leases))
+    in_leases = (account.used - total(service.used for service in account.services) for account in own)
     return replies.PoolFigures(
         total_bytes=pool.total_bytes,
         available_bytes=pool.available_bytes,
@@ -128,6 +129,13 @@ def job(job: Job) -> replies.Job:
         on_air=job.is_on_air if job.work.claim.is_lasting else None,
         load=cast(replies.Load, asdict(job.load)) if job.load else None,
         evicted_bytes=job.evicted_bytes,
+        outputs=job.outputs,
+        after=job.after,
+        deadline_at=job.deadline_at,
+        estimate_s=job.forecast[0] if job.forecast else None,
+        expected_start_at=job.expected.start_at if job.expected and job.state is State.QUEUED else None,
+        expected_end_at=job.expected.end_at if job.expected else None,
+        will_miss_deadline=bool(job.expected and job.expected.misses_deadline),
     )
 
 

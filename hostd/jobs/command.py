@@ -30,9 +30,12 @@ def _variable_name(name: str) -> str:
     return name
 
 
+Environment = dict[Annotated[Text, AfterValidator(_variable_name)], Text]
+
+
 class CommandRequest(JobRequest, ModelPlace):
     command: list[Text] = Field(min_length=1)
-    env: dict[Annotated[Text, AfterValidator(_variable_name)], Text] | None = None
+    env: Environment | None = None
     memory: Size | None = None
     gpu_memory: Size | None = None
     gpu: StrictBool = False

@@ -116,8 +116,13 @@ def _learned(work: Work, arguments: Arguments, context: Context) -> Work:
     presets = [file.value("preset") for file in arguments.outputs]
     shape = (len(arguments.inputs), presets, [filter_names(graph) for graph in graphs])
     fingerprint = fingerprint_of(encode.encoder, encode.is_on_gpu, encode.width, encode.height, encode.threads, shape)
-    work = replace(work, fingerprint=fingerprint, claim_basis=f"an estimate for {encode.width}x{encode.height}")
-    if (learned := context.learned_bytes(fingerprint)) is None:
+    likeness, pixels = (
+        fingerprint_of(encode.encoder, encode.is_on_gpu, encode.threads, shape),
+        encode.width * encode.height,
+    )
+    basis = f"an estimate for {encode.width}x{encode.height}"
+    work = replace(work, fingerprint=fingerprint, likeness=likeness, bulk=pixels, claim_basis=basis)
+    if (learned := context.learned_bytes(fingerprint) or context.likely_bytes(likeness, pixels)) is None:
         return work
     claim = replace(work.claim, memory_bytes=learned[0], gpu_memory_bytes=learned[1])
     return replace(work, claim=claim, claim_basis="the earlier peak of encodes like it, plus a margin")

@@ -3,19 +3,20 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, Protocol, TypeVar
 
 from pydantic import AfterValidator, Field, StrictBool
 
-from hostd._validation import LONGEST_NAME, Model, Name, Priority, Text
+from hostd._validation import LONGEST_NAME, Duration, Model, Name, Priority, Text
 from hostd.config import Config
 from hostd.core.claims import DEFAULT_PRIORITY, HOST, Grant
 from hostd.core.encodes import Attempt
-from hostd.core.jobs import Job, Peak, Work
+from hostd.core.jobs import Ending, Job, Peak, Work
 from hostd.core.ledger import Ledger
+from hostd.jobs.deadlines import Deadline
 from hostd.planner.estimates import claim_for_peak
 from hostd.runner.folder import JobFolder, Launch
 from hostd.weights.model import ModelQuery, Weights
@@ -28,6 +29,9 @@ def _absolute(path: str) -> str:
 
 
 AbsolutePath = Annotated[Text, AfterValidator(_absolute)]
+_JobId = Annotated[str, Field(coerce_numbers_to_str=True)]
+_MOST_PARENTS = 1000
+_LONGEST_ESTIMATE_S = 365 * 86400
 
 
 class JobRequest(Model):
@@ -35,26 +39,57 @@ class JobRequest(Model):
     name: Name | None = None
     priority: Priority = DEFAULT_PRIORITY
     cwd: AbsolutePath = Field(default_factory=lambda: str(Path.home()))
+    deadline: Deadline | None = None
+    after: Annotated[list[_JobId], Field(max_length=_MOST_PARENTS)] = Field(default_factory=list)
+    estimate: Annotated[Duration, Field(gt=0, le=_LONGEST_ESTIMATE_S)] | None = None
     attached: StrictBool = False  # the calling process will be the job's wrapper
+
+
+@dataclass(frozen=True)
+class Host:
+    """A service that can do a job's work, and what it has of the job's models."""
+
+    name: str
+    url: str
+    api_key: str | None
+    cards: tuple[int, ...]
+    model_bytes: dict[str, int]
+    readable_files: list[str]
+
+
+class History(Protocol):
+    def earlier_peak(self, fingerprint: str) -> Peak | None: ...
+
+    def likely_peak(self, likeness: str, bulk: float) -> Peak | None: ...
 
 
 @dataclass(frozen=True)
 class Context:
     config: Config
     ledger: Ledger
-    earlier_peak: Callable[[str], Peak | None]  # by fingerprint
+    history: History
     find_model: Callable[[ModelQuery], Awaitable[Weights]]
+    find_host: Callable[[str | None, Mapping[str, str]], Awaitable[Host]]
+
+    @property
+    def largest_card_bytes(self) -> int:
+        return max((pool.total_bytes for pool in self.ledger.pools.values() if pool.card is not None), default=0)
 
     def learned_bytes(self, fingerprint: str) -> tuple[int, int] | None:
         """Return the memory and GPU memory to claim for work that has run before."""
-        peak = self.earlier_peak(fingerprint)
+        return self._claim_for(self.history.earlier_peak(fingerprint))
+
+    def likely_bytes(self, likeness: str, bulk: float) -> tuple[int, int] | None:
+        """Likewise, for work of which only other sizes have run."""
+        return self._claim_for(self.history.likely_peak(likeness, bulk))
+
+    def _claim_for(self, peak: Peak | None) -> tuple[int, int] | None:
         if peak is None:
             return None
         host = self.ledger.pools[HOST]
-        card_bytes = max((pool.total_bytes for pool in self.ledger.pools.values() if pool is not host), default=0)
         return (
             claim_for_peak(peak.memory_bytes, host.total_bytes - host.floor_bytes),
-            claim_for_peak(peak.gpu_memory_bytes, card_bytes),
+            claim_for_peak(peak.gpu_memory_bytes, self.largest_card_bytes),
         )
 
 
@@ -64,6 +99,7 @@ _Request = TypeVar("_Request", bound=JobRequest)
 class JobKind(ABC, Generic[_Request]):
     request_model: type[_Request]
     wrapper_module = "hostd.runner"  # what the daemon spawns, unless the caller runs the job
+    awaits_inputs = False  # whether `prepare` reads files that the jobs before it may be making
 
     @abstractmethod
     async def prepare(self, request: _Request, context: Context) -> Work:
@@ -71,6 +107,10 @@ class JobKind(ABC, Generic[_Request]):
 
     @abstractmethod
     def default_name(self, request: _Request) -> str: ...
+
+    def keepable(self, request: _Request) -> dict[str, Any] | None:
+        """Return what to store so that it can be run again, if that can be done with no secret."""
+        return request.model_dump(exclude={"env", "attached", "after"}, exclude_defaults=True) | {"cwd": request.cwd}
 
     def launch(self, job: Job, grant: Grant, folder: JobFolder, context: Context) -> Launch:
         # CUDA numbers cards by speed unless it is told to use NVML's order.
@@ -84,6 +124,10 @@ class JobKind(ABC, Generic[_Request]):
             encode=job.work.encode,
             attempts=job.attempts,
         )
+
+    def conclude(self, job: Job, ending: Ending, folder: JobFolder, context: Context) -> Ending | Work:
+        """Once its processes have ended: say more of how it went, or return the work to queue for another try."""
+        return ending
 
     def retry(self, work: Work, failed: Attempt, context: Context) -> Work | None:
         """Return what to try after an attempt that was refused or has failed, if anything."""

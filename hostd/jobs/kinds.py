@@ -3,6 +3,7 @@
 from typing import Any
 
 from hostd.jobs.command import CommandKind
+from hostd.jobs.image import ImageKind
 from hostd.jobs.kind import JobKind
 from hostd.jobs.load import LoadKind
 from hostd.jobs.render import RenderKind
@@ -12,5 +13,6 @@ KINDS: dict[str, JobKind[Any]] = {
     "command": CommandKind(),
     "render": RenderKind(),
     "stream": StreamKind(),
+    "image": ImageKind(),
     "load": LoadKind(),
 }

@@ -19,6 +19,7 @@ class LoadRequest(JobRequest, ModelPlace):
 class LoadKind(JobKind[LoadRequest]):
     request_model = LoadRequest
     wrapper_module = "hostd.runner.standby"
+    awaits_inputs = True
 
     def default_name(self, request: LoadRequest) -> str:
         return PurePath(request.model).name
@@ -31,6 +32,7 @@ class LoadKind(JobKind[LoadRequest]):
             claim_basis="room to cache its weights",
             cwd=request.cwd,
             fingerprint=fingerprint_of("load", weights.files),
+            effort=weights.size_bytes,
             model_files=weights.files,
             readahead=Readahead(window_bytes(request.readahead), only_warms=True),
         )

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path, PurePath
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, StrictBool, model_validator
 
 from hostd._validation import Text
 from hostd.core.claims import Claim, Grant
 from hostd.core.encodes import Attempt, Encode, Mode
-from hostd.core.jobs import Job, Work
+from hostd.core.jobs import Ending, Job, Outcome, Work
 from hostd.jobs.encoding import first_choice, frame_size, on_cpu, output_name
 from hostd.jobs.kind import Context, JobKind, JobRequest
 from hostd.jobs.spec_files import examine
@@ -40,10 +40,14 @@ class RenderRequest(JobRequest):
 class RenderKind(JobKind[RenderRequest]):
     request_model = RenderRequest
     wrapper_module = "hostd.driver"
+    awaits_inputs = True
 
     def default_name(self, request: RenderRequest) -> str:
         words = request.arguments or []
         return PurePath(request.spec.output).name if request.spec else output_name(Redactor(words).words(words))
+
+    def keepable(self, request: RenderRequest) -> dict[str, Any] | None:
+        return super().keepable(request) if request.spec else None  # arguments belong to the caller's own process
 
     async def prepare(self, request: RenderRequest, context: Context) -> Work:
         ffmpeg, files = context.config.ffmpeg, {}
@@ -56,12 +60,18 @@ class RenderKind(JobKind[RenderRequest]):
         else:
             words = Redactor(request.arguments or []).words(request.arguments or [])  # the caller keeps the real ones
             encode = Encode(request.encoder, *await frame_size(parse_arguments(words), request.cwd, ffmpeg))
-        return first_choice(Work([ffmpeg, *words], Claim(), "", request.cwd, encode=encode, files=files), context)
+        effort = encode.width * encode.height * encode.duration_s if encode.duration_s else None
+        work = Work([ffmpeg, *words], Claim(), "", request.cwd, encode=encode, files=files, effort=effort)
+        return first_choice(work, context)
 
     def launch(self, job: Job, grant: Grant, folder: JobFolder, context: Context) -> Launch:
         launch = super().launch(job, grant, folder, context)
         is_spec = job.work.encode and job.work.encode.duration_s
         return replace(launch, cwd=str(folder.path)) if is_spec else launch  # its captions are there
+
+    def conclude(self, job: Job, ending: Ending, folder: JobFolder, context: Context) -> Ending:
+        has_made_a_spec = ending.outcome is Outcome.SUCCEEDED and job.work.encode and job.work.encode.duration_s
+        return replace(ending, outputs=job.work.command[-1:]) if has_made_a_spec else ending
 
     def retry(self, work: Work, failed: Attempt, context: Context) -> Work | None:
         assert work.encode

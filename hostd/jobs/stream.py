@@ -31,6 +31,9 @@ class StreamKind(JobKind[StreamRequest]):
     def default_name(self, request: StreamRequest) -> str:
         return output_name(Redactor(request.arguments).words(request.arguments))
 
+    def keepable(self, request: StreamRequest) -> None:
+        """Its arguments hold its key."""
+
     async def prepare(self, request: StreamRequest, context: Context) -> Work:
         arguments, ffmpeg = parse_arguments(request.arguments), context.config.ffmpeg
         if arguments.makes_nothing or arguments.files[0].url.endswith("ffmpeg"):

@@ -8,10 +8,13 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from hostd.core.encodes import Attempt, Encode
 from hostd.core.leases import ProcessId
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 ARGUMENTS_FILE = "arguments.json"  # a stream's real arguments, keys and all, which its record does not hold
 
@@ -45,7 +48,7 @@ class Result:
     attempts: list[Attempt] = field(default_factory=list)
 
 
-_Record = TypeVar("_Record", Launch, Result, Encode, Attempt)
+_Record = TypeVar("_Record", bound="DataclassInstance")
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ _WAKING_READS = ("/metrics", "/slots")
 
 def recognise(process: Process) -> Launch | None:
     program, arguments = program_and_arguments(process.command)
-    return Launch(port_in(long_options(arguments))) if PurePath(program).name == "llama-server" else None
+    options = long_options(tuple("--model" if word == "-m" else word for word in arguments))
+    return Launch(port_in(options), model=options.get("model")) if PurePath(program).name == "llama-server" else None
 
 
 async def observe(server: Server) -> Observation:

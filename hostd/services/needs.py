@@ -28,6 +28,8 @@ def learn_size(service: Service) -> None:
     if record.sized != measured.sighting.top.id:
         record.sized, record.kept_asleep = measured.sighting.top.id, Counter()
         record.most_held = record.least_held = service.held
+        if measured.sighting.launch.model != record.model:
+            record.model, record.was_model_found = measured.sighting.launch.model, False
     record.share = service.share
     record.most_held, record.least_held = record.most_held | service.held, record.least_held & service.held
     if record.rest and time.time() - record.rest.since > _FREEING_S:

@@ -59,10 +59,10 @@ async def release(server: Server) -> None:
 
 async def restore(server: Server, models: Sequence[LoadedModel]) -> None:
     for model in models:
-        body = {"model": model.name, "keep_alive": model.keep_s, "options": {"num_ctx": model.context}}
+        options = {"num_predict": 1} | ({"num_ctx": model.context} if model.context else {})
+        body = {"model": model.name, "keep_alive": model.keep_s, "options": options}
         try:
-            # One token proves it. A later request with other options would make it load the model anew.
-            await server.post("/api/generate", body | _one_token(model))
+            await server.post("/api/generate", body | {"prompt": "1", "stream": False})
         except ServiceError as error:
             if error.status == HTTPStatus.BAD_REQUEST:
                 await server.post("/api/embed", body | {"input": "1"})
@@ -80,6 +80,17 @@ def classify(method: str, path: str) -> Traffic:
     return Traffic.WATCH if path in ("/", "/api/version", "/api/ps") else Traffic.READ
 
 
+async def loaded_models(server: Server) -> list[LoadedModel]:
+    return list(map(_as_loaded, await _running(server)))
+
+
+def is_same_model(name: str, other: str) -> bool:
+    def in_full(short: str) -> str:
+        return short.lower() if ":" in short.rpartition("/")[2] else f"{short.lower()}:latest"
+
+    return in_full(name) == in_full(other)
+
+
 async def _running(server: Server) -> list[dict[str, Any]]:
     return list((await server.get("/api/ps"))["models"] or ())
 
@@ -88,7 +99,3 @@ def _as_loaded(running: dict[str, Any]) -> LoadedModel:
     left_s = round(datetime.fromisoformat(running["expires_at"]).timestamp() - time.time())
     keep_s = -1 if left_s > _FOR_EVER_S else max(left_s, _SHORTEST_KEEP_S)
     return LoadedModel(running["name"], running.get("context_length"), keep_s)
-
-
-def _one_token(model: LoadedModel) -> dict[str, object]:
-    return {"prompt": "1", "stream": False, "options": {"num_ctx": model.context, "num_predict": 1}}

@@ -24,7 +24,7 @@ class Operator:
     def __init__(self, service: Service, manager: Manager | None, watch: ServiceWatch) -> None:
         self._service = service
         self._adapter = service.adapter
-        self._server = watch.server(service)
+        self.server = watch.server(service)
         self._manager = manager
         self._watch = watch
 
@@ -36,15 +36,19 @@ class Operator:
         if self._service.activity.in_flight:
             return True
         with expecting_json():
-            return await self._adapter.is_busy(self._server)
+            return await self._adapter.is_busy(self.server)
 
     async def check_start(self) -> None:
         """Raise unless it could be started. Its command line may give its share, before it has ever been seen."""
         assert self._manager
         with expecting_json():
             command = await self._manager.start_command()
+        record, self._service.command = self._service.record, command
         launch = self._adapter.recognise(Process(ProcessId("", 0, 0), 0, command))
-        self._service.record.share = (launch and launch.share) or self._service.record.share
+        if launch and (launch.share or launch.model):
+            if launch.model != record.model:
+                record.most_held, record.was_model_found = Counter(), False
+            record.share, record.model = launch.share or record.share, launch.model
 
     async def check_stop(self) -> None:
         assert self._manager
@@ -55,9 +59,9 @@ class Operator:
     async def prepare_rest(self, by: Method) -> Rest:
         """Raise unless it could be released and restored. Return what the restore will need."""
         async with self._step("checking it"):
-            await (self.check_stop() if by == "stop" else self._adapter.check_can_sleep(self._server))
+            await (self.check_stop() if by == "stop" else self._adapter.check_can_sleep(self.server))
             await self._watch.ask(self._service)
-            proof = None if self._service.observation.is_asleep else await self._adapter.prove(self._server)
+            proof = None if self._service.observation.is_asleep else await self._adapter.prove(self.server)
         measured = self._service.measured
         held = self._service.held if measured and measured.usage.is_whole else Counter()
         return Rest(by, time.time(), held, self._service.observation.models or (), proof)
@@ -65,7 +69,7 @@ class Operator:
     async def release(self, by: Method) -> None:
         async with self._step("releasing it"):
             if by == "sleep":
-                await self._adapter.release(self._server)
+                await self._adapter.release(self.server)
             else:
                 await self._stop()
             await self._watch.ask(self._service)
@@ -95,9 +99,9 @@ class Operator:
     async def _wake(self, rest: Rest | None, began: float, *, may_differ: bool) -> Start:
         async with self._step("waking it"):
             try:
-                await self._adapter.restore(self._server, rest.models if rest else ())
+                await self._adapter.restore(self.server, rest.models if rest else ())
                 ready_s = time.time() - began
-                proof = await self._adapter.prove(self._server)
+                proof = await self._adapter.prove(self.server)
             except ServiceError as error:
                 if error.status != HTTPStatus.UNAUTHORIZED:
                     raise
@@ -120,7 +124,7 @@ class Operator:
         assert self._manager
         if self._service.observation.models:
             with suppress(ServiceError):  # this waits for the requests that such a server does not report
-                await self._adapter.release(self._server)
+                await self._adapter.release(self.server)
         await self._manager.stop()
         await poll_until(self.is_down)
 

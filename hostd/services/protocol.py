@@ -18,6 +18,7 @@ class Launch:
     uses_tls: bool = False
     share: float | None = None  # of its pool's total
     lacks_share: bool = False  # it is certain that nothing limits what it takes
+    model: str | None = None
 
 
 @dataclass(frozen=True)

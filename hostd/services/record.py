@@ -1,5 +1,6 @@
 """What hostd has done to a service and means to do. It is saved before each step, so the next daemon can finish it."""
 
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -7,6 +8,7 @@ from typing import Literal
 
 from hostd.core.claims import Amounts
 from hostd.core.leases import ProcessId
+from hostd.core.loads import LoadRecord
 from hostd.services.protocol import LoadedModel
 
 Method = Literal["stop", "sleep"]
@@ -40,16 +42,22 @@ class Start:
     at: float
     ready_s: float
     first_token_s: float | None = None
+    load: LoadRecord | None = None
+    evicted_bytes: int = 0
 
 
 @dataclass
 class Record:
     boot_id: str = ""
+    watched_since: float = field(default_factory=time.time)
     goal: Goal | None = None  # None while hostd leaves it alone
     rest: Rest | None = None
     wrapper: ProcessId | None = None  # of a service that hostd runs by its command
     swaps: list[float] = field(default_factory=list)  # when each recent loan began
+    has_borrowed: bool = False  # it has loaded a job's models into another service's memory
     share: float | None = None
+    model: str | None = None  # as its command line names it
+    was_model_found: bool = False
     sized: ProcessId | None = None  # the process that the three below are of
     most_held: Amounts = field(default_factory=Counter)
     least_held: Amounts = field(default_factory=Counter)

@@ -44,6 +44,7 @@ class Service:
     reason: Reason | None = None  # why such a one waits
     detail: str | None = None  # what hostd is waiting for, or what last went wrong
     failed_at: float | None = None  # when hostd last failed to reach the present goal, by `time.monotonic`
+    command: tuple[str, ...] = ()  # that its manager starts it by, once that has been asked
     gateway: str | None = None  # its URL, once it listens
 
     @property
@@ -60,6 +61,12 @@ class Service:
         if self.measured is None:
             return Counter()
         return self.measured.usage.amounts + Counter({HOST: self.measured.mapped_weights_bytes})
+
+    @property
+    def owed(self) -> Amounts:
+        """What it has lent, and must get back."""
+        is_lent = self.record.goal in (Goal.LENT, Goal.UP) and self.admitted is None
+        return self.record.rest.held - self.held if self.record.rest and is_lent else Counter()
 
     @property
     def share(self) -> float | None:

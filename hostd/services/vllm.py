@@ -54,6 +54,8 @@ def recognise(process: Process) -> Launch | None:
         port=port_in(options),
         host=options.get("host"),
         uses_tls="ssl-certfile" in options,
+        model=options.get("model")
+        or next((word for word in arguments[1:2] if is_serve_command and word[:1] != "-"), None),
         share=share,
         lacks_share=share is None and from_file is not None and "kv-cache-memory-bytes" not in options,
     )

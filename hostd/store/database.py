@@ -17,6 +17,7 @@ from hostd.store.migrations import migrate
 _JOB = TypeAdapter(Job)
 _LEASE = TypeAdapter(Lease)
 _LARGEST_ID = 2**63 - 1
+_JOBS_SEARCHED = 500
 
 _Record = TypeVar("_Record")
 
@@ -86,6 +87,17 @@ class Store:
             *(fingerprint, Outcome.SUCCEEDED, limit),
         )
         return self._jobs("fingerprint = ? AND id >= ?", fingerprint, int(successes[-1].id)) if successes else []
+
+    def latest_successes(self, field: str, value: str, limit: int) -> list[Job]:
+        """Search only the latest jobs, so that a long history costs no more than a short one."""
+        recent = "id > (SELECT max(id) FROM jobs) - ? AND json_extract(record, '$.outcome') = ?"
+        condition = f"{recent} AND json_extract(record, ?) = ? ORDER BY id DESC LIMIT ?"
+        return self._jobs(condition, _JOBS_SEARCHED, Outcome.SUCCEEDED, f"$.{field}", value, limit)
+
+    def skipped_after(self, job_id: str) -> list[Job]:
+        waits_for_it = "EXISTS (SELECT 1 FROM json_each(record, '$.after') WHERE value = ?)"
+        condition = f"id > ? AND json_extract(record, '$.outcome') = ? AND {waits_for_it} ORDER BY id"
+        return self._jobs(condition, int(job_id), Outcome.SKIPPED, job_id)
 
     def save_lease(self, lease: Lease) -> None:
         with self.transaction(survives_power_cut=False):

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -98,18 +97,3 @@ def _all_splits(file: Path) -> list[Path]:
 
 def _in_natural_order(files: Iterable[Path]) -> list[Path]:
     return sorted(set(files), key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name))
-
-
-@dataclass(frozen=True)
-class Weights:
-    files: list[Path]
-    size_bytes: int
-
-
-def find_weights(model: Path) -> Weights:
-    """Return a model's files and their size, unchecked."""
-    try:
-        files, _ = weight_files(model)
-        return Weights(files, sum(file.stat().st_size for file in files))
-    except OSError as error:
-        raise InvalidRequestError(f"cannot read the model at {error.filename}: {error.strerror}") from None

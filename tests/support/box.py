@@ -16,9 +16,12 @@ from typing import NamedTuple
 import yaml
 
 from hostd import Client, DaemonUnreachableError
+from hostd.core.leases import ProcessId
 from hostd.core.units import MIB
+from hostd.machine import pidfd
 from hostd.machine.meminfo import read_meminfo
-from hostd.machine.procfs import boot_id
+from hostd.machine.procfs import boot_id, is_alive
+from hostd.runner.signals import CANCEL
 
 BIN = Path(sys.executable).parent
 HOSTD = str(BIN / "hostd")
@@ -108,7 +111,7 @@ class Box:
 
     def pretend_to_reboot(self):
         with closing(sqlite3.connect(self.state / "hostd.db")) as database, database:
-            for table in ("jobs", "leases"):
+            for table in ("jobs", "leases", "notes"):
                 database.execute(f"UPDATE {table} SET record = replace(record, ?, 'an earlier boot')", [boot_id()])
 
     def spawn(self, command, **options):
@@ -167,6 +170,11 @@ class Box:
                 self.client.cancel(job_id)
             for job_id in unfinished:
                 self.client.wait(job_id)
+        if self.daemon and self.daemon.poll() is None:
+            self.kill_daemon()  # before its services, which it would start again
+        for wrapper in self._service_wrappers():
+            pidfd.send(wrapper, CANCEL)
+            until(lambda wrapper=wrapper: not is_alive(wrapper))
         for process in self._processes:
             process.kill()
             process.wait()
@@ -174,6 +182,22 @@ class Box:
     def daemon_log(self):
         log = self.folder / "daemon.log"
         return log.read_text() if log.exists() else ""
+
+    def service(self, name):
+        return next(each for each in self.client.status()["services"] if each["name"] == name)
+
+    def service_in(self, name, state, timeout_s=30, **fields):
+        def look():
+            seen = self.service(name)
+            return seen if seen | fields | {"state": state} == seen else None
+
+        return until(look, timeout_s)
+
+    def _service_wrappers(self):
+        with suppress(sqlite3.Error), closing(sqlite3.connect(self.state / "hostd.db")) as database:
+            notes = database.execute("SELECT record FROM notes WHERE key LIKE 'service %'")
+            return [ProcessId(**wrapper) for [note] in notes if (wrapper := json.loads(note)["wrapper"])]
+        return []
 
     def _answers(self):
         assert self.daemon.poll() is None, self.daemon_log()

@@ -27,6 +27,7 @@ class Container:
     name: str | None
     process: subprocess.Popen
     removes_itself: bool
+    options: dict
 
     def exit_code(self):
         code = self.process.wait()
@@ -58,7 +59,7 @@ class StandInDocker:
 
     def start(self, command, name=None, removes_itself=False, **options):
         self.containers.append(
-            Container(secrets.token_hex(32), name, self._box.spawn(command, **options), removes_itself)
+            Container(secrets.token_hex(32), name, self._box.spawn(command, **options), removes_itself, options)
         )
         return self.containers[-1]
 
@@ -72,11 +73,19 @@ class StandInDocker:
         if verb == "inspect":
             is_running = container.process.poll() is None
             state = {"Running": is_running, "Pid": container.process.pid if is_running else 0}
-            return 0, json.dumps([{"Id": container.id, "State": state}])
+            return 0, json.dumps([{"Id": container.id, "State": state, **self._settings(container)}])
+        if verb == "start":
+            if container.process.poll() is not None:
+                container.process = self._box.spawn(container.process.args, **container.options)
+            return 0, container.name
         if verb == "stop":
             return self._stop(container, int(arguments[1]))
         assert verb == "wait"
         return 0, container.exit_code()
+
+    def _settings(self, container):
+        program, *arguments = map(str, container.process.args)
+        return {"Path": program, "Args": arguments, "HostConfig": {"AutoRemove": container.removes_itself}}
 
     def _run(self, arguments):
         options = {}

@@ -1,0 +1,60 @@
+"""`hostd batch` and `hostd retry`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hostd.cli import options
+from hostd.cli.output import print_json, print_queued
+from hostd.client import Client
+from hostd.driver.messages import say
+from hostd.runner.wrapper import original_environment
+
+if TYPE_CHECKING:
+    from hostd._validation import Problem
+    from hostd.jobs.batch import Batch
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@options.as_json
+def batch(file: Path, as_json: bool) -> None:
+    """Queue the units in a YAML or JSON FILE, and an assembly that follows them. Print each job's id.
+
+    They run in the file's folder, with this environment. The last id is the assembly's.
+    """
+    from hostd._yaml_file import read_model
+    from hostd.jobs.batch import Batch
+
+    read = read_model(file, Batch, _mistakes)
+    units = [unit.model_dump(exclude_unset=True) for unit in read.units]
+    assembly = read.assembly.model_dump(exclude_unset=True) if read.assembly else None
+    queued = Client().batch(units, assembly, cwd=read.cwd or file.absolute().parent, env=original_environment())
+    if as_json:
+        print_json(queued)
+        return
+    print(*(job["id"] for job in [*queued["units"], queued["assembly"]] if job), sep="\n")
+    if queued["assembly"]:
+        say(f"'hostd wait {queued['assembly']['id']}' waits for all of it")
+
+
+def _mistakes(read: "Batch") -> Iterator["Problem"]:
+    if read.env or any(getattr(step, "env", None) for step in (*read.units, read.assembly)):
+        yield (), "has env, which a retry would not have; begin the command with [env, NAME=value, ...] instead"
+
+
+@click.command()
+@options.job_id
+@click.option("--memory", type=options.size, help="Claim this much this time.")
+@options.as_json
+def retry(job_id: str, memory: int | None, as_json: bool) -> None:
+    """Queue a job that did not succeed again, with those that were skipped because of it.
+
+    A job's environment is not kept once it ends, so a command gets this one.
+    """
+    print_queued(Client().retry(job_id, memory=memory, env=original_environment()), as_json)
+
+
+COMMANDS = (batch, retry)

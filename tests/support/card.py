@@ -1,0 +1,33 @@
+"""A stand-in card whose memory is whatever live processes say that they hold, so that lending needs no real memory."""
+
+import threading
+
+from hostd.core.units import GIB
+from tests.support.box import is_running
+
+CARD_GIB = 24
+
+
+class Card:
+    def __init__(self, box, nvml):
+        self._nvml = nvml
+        self._folder = box.folder / "card"
+        self._folder.mkdir()
+        box.env["CARD"] = str(self._folder)
+        self._closed = threading.Event()
+        self._tally()
+        self._thread = threading.Thread(target=self._keep_tally)
+        self._thread.start()
+
+    def close(self):
+        self._closed.set()
+        self._thread.join()
+
+    def _keep_tally(self):
+        while not self._closed.wait(0.02):
+            self._tally()
+
+    def _tally(self):
+        held = {file.name: int(file.read_text()) for file in self._folder.glob("[0-9]*") if is_running(file.name)}
+        self._nvml.set_processes(held)
+        self._nvml.be_a_card(CARD_GIB * GIB, sum(held.values()))
