@@ -117,7 +117,7 @@ class Hosts:
         for name, keeper in self._keepers.items():
             if name in at_work and name not in self._working:
                 self._working[name] = ExitStack()
-                self._working[name].enter_context(keeper.service.activity.request(is_use=True))
+                self._working[name].enter_context(keeper.service.activity.working(is_use=True))
             elif name not in at_work and name in self._working:
                 self._working.pop(name).close()
             if keeper.record.has_borrowed and name not in at_work and name not in self._freeing:

@@ -37,6 +37,7 @@ class Activity:
         self.used_at = time.monotonic()
         self.bypassed_at = -math.inf
         self.on_use: Callable[[], None] = lambda: None
+        self._working = 0
         self._explained_until = -math.inf
         self._sample: Sample | None = None
 
@@ -44,13 +45,23 @@ class Activity:
         return 0.0 if self.in_flight else time.monotonic() - self.used_at
 
     @contextmanager
-    def request(self, *, is_use: bool) -> Iterator[None]:
-        """Cover a request that hostd knows of. Its own, and those that only read, are not use."""
+    def reading(self) -> Iterator[None]:
+        """Cover a request that must not be cut off, but makes the server do no work."""
         self.in_flight += 1
         try:
             yield
         finally:
             self.in_flight -= 1
+
+    @contextmanager
+    def working(self, *, is_use: bool) -> Iterator[None]:
+        """Cover work that hostd knows of. Its own is not use."""
+        self._working += 1
+        try:
+            with self.reading():
+                yield
+        finally:
+            self._working -= 1
             self._explained_until = time.monotonic() + _COUNTER_LAG_S
             if is_use:
                 self.note_use()
@@ -64,6 +75,6 @@ class Activity:
         earlier, self._sample = self._sample, sample
         if sample is None or earlier is None:
             self.used_at = time.monotonic()  # nothing is known of the time before
-        elif sample.shows_work_since(earlier) and not self.in_flight and earlier.at > self._explained_until:
+        elif sample.shows_work_since(earlier) and not self._working and earlier.at > self._explained_until:
             self.bypassed_at = sample.at
             self.note_use()

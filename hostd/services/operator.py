@@ -142,7 +142,7 @@ class Operator:
     async def _step(self, doing: str) -> AsyncIterator[None]:
         timeout_s = self._service.lifecycle.start_timeout_s
         try:
-            with self._service.activity.request(is_use=False), expecting_json():
+            with self._service.activity.working(is_use=False), expecting_json():
                 async with asyncio.timeout(timeout_s):
                     yield
         except TimeoutError:

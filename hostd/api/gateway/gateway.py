@@ -72,8 +72,12 @@ class Gateway:
             return await call.forward()
         if traffic is Traffic.WORK or self._is_stopped:
             await self._until_awake(call)
-        with self._service.activity.request(is_use=traffic is Traffic.WORK):  # with no wait since the look above
-            return await (self._work(call) if traffic is Traffic.WORK else call.forward())
+        # Nothing is awaited between finding it awake and counting the request, so no release can come between them.
+        if traffic is Traffic.WORK:
+            with self._service.activity.working(is_use=True):
+                return await self._work(call)
+        with self._service.activity.reading():
+            return await call.forward()
 
     async def _work(self, call: Call) -> web.StreamResponse:
         return await call.forward()
