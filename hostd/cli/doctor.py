@@ -1,0 +1,5 @@
+"""`hostd doctor`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()
