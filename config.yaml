@@ -50,3 +50,24 @@ services:
   #   memory: 70GiB                # its share, where its command line does not say
   #   start_peak: 20GiB            # kept on top of the share while it starts. Default for vLLM: a sixth of the pool
   #   start_timeout: 20m
+  #   model: Qwen/Qwen3-32B        # a path, id or name, if its command line does not say. Read ahead at each start
+  #   api_key_file: ~/.vllm-key    # the server's own key, or else
+  #   api_key_env: VLLM_API_KEY    # the variable that holds it in hostd's environment
+  #
+  #   unit: vllm.service           # hostd may start and stop it by its unit, its container, or else
+  #   unit_scope: system           # or user
+  #   command: [vllm, serve, Qwen/Qwen3-32B]
+  #   cwd: ~/vllm                  # for the command. Default: your home
+  #   env: {HF_HOME: /models}      # added to hostd's own, for the command
+  #   autostart: false             # start it with hostd, in this file's order
+  #
+  #   lend:                        # without this, it is never released
+  #     by: stop                   # or sleep, which is its own sleep or unload
+  #     after_idle: 5m
+  #     linger: 2m                 # how long a loan outlasts its last job, in case another follows
+  #     max_swaps: 12              # loans in any 24 hours
+  #     hours: [23:00-06:30]       # it may be lent then, whatever its forecast says
+  #
+  #   gateway: 127.0.0.1:8001      # passes its API through, and holds requests while it wakes
+  #   gateway_token: true          # beyond loopback, callers need a hostd token
+  #   max_wait: 5m                 # a request that waits longer for memory gets a 503

@@ -8,13 +8,14 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import fit, loads, render, replies, stream
+from benchmarks import fit, gateway, loads, render, replies, stream
 from tests.support.box import Box
 
 BENCHMARKS = {
     "render": render.measure,
     "replies": replies.measure,
     "stream": stream.measure,
+    "gateway": gateway.measure,
     "load-nas": loads.nas,
     "load-disk": loads.disk,
     "load-warm": loads.warm,

@@ -15,6 +15,8 @@ from hostd.errors import HostdError
     "--user/--system", "for_user", default=True, help="A user unit, with lingering (default), or a system one."
 )
 @click.option("--lan/--no-lan", default=None, help="Listen on the LAN, for Home Assistant or a phone. Default: ask.")
+@click.option("--gateways/--no-gateways", default=None, help="Open a gateway for each server found. Default: ask.")
+@click.option("--lend/--no-lend", default=None, help="Let each server found lend its memory when idle. Default: ask.")
 @click.option("--no-start", is_flag=True, help="Write the files, and leave systemd alone.")
 @click.option("--dry-run", is_flag=True, help="Only show what would be done.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first, and turn on only what other options name.")

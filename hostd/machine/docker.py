@@ -32,6 +32,16 @@ async def volumes(name_or_id: str) -> dict[str, str]:
     return {}
 
 
+async def name_and_published_port(container_id: str, port: int) -> tuple[str, int] | None:
+    """Return None unless the host can reach that port of the container's."""
+    with suppress(CommandError, ValueError, LookupError, TypeError):
+        [details] = json.loads(await _docker("inspect", "--type", "container", container_id))
+        if details["HostConfig"]["NetworkMode"] != "host":
+            port = int(details["NetworkSettings"]["Ports"][f"{port}/tcp"][0]["HostPort"])
+        return details["Name"].lstrip("/"), port
+    return None
+
+
 async def find_running(name_or_id: str) -> Container | None:
     """Like `look_up`, but never fails. A full id is found by its cgroup even when Docker may not be asked."""
     with suppress(InvalidRequestError):

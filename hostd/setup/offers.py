@@ -2,9 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
+from urllib.parse import urlsplit
 
 from hostd.config import Config
+from hostd.machine import network
 from hostd.setup.draft import Settings
+from hostd.setup.servers import Found, servers_for
+
+_NEEDED_TO_SLEEP = {
+    "vllm": " Start it with VLLM_SERVER_DEV_MODE=1 and --enable-sleep-mode. Waking has frozen GB10s, so stopping is "
+    "safer: give it a unit, container or command, and 'lend: {by: stop}'."
+}
 
 
 @dataclass(frozen=True)
@@ -17,11 +26,12 @@ class Offer:
 
 def offers_for(config: Config) -> list[Offer]:
     """Return the offers that would change this config."""
-    return [*_lan(config)]
+    servers = list(servers_for(config))
+    return [*_lan(config), *_gateways(config, servers), *filter(None, map(_lending, servers))]
 
 
 def _lan(config: Config) -> Iterator[Offer]:
-    if config.listen and not _is_loopback(config.listen.host):
+    if config.listen and not network.is_loopback(config.listen.host):
         return
     address = config.listen or Config.model_fields["listen"].default
     yield Offer(
@@ -32,5 +42,42 @@ def _lan(config: Config) -> Iterator[Offer]:
     )
 
 
-def _is_loopback(host: str) -> bool:
-    return host.startswith("127.") or host.lower() in ("localhost", "::1")
+def _gateways(config: Config, servers: list[Found]) -> Iterator[Offer]:
+    addresses = [config.listen, *(each.config.gateway for each in servers)]
+    taken = {each.port for each in addresses if each} | {urlsplit(each.config.url).port for each in servers}
+    for server in (each for each in servers if each.config.gateway is None):
+        after_its_own = count(min(urlsplit(server.config.url).port or 8000, 65000) + 1)
+        taken.add(
+            port := next(each for each in after_its_own if each not in taken and not network.listening_sockets(each))
+        )
+        yield Offer(
+            "gateways",
+            f"A gateway admits requests for {server.name}, and holds them while it wakes. Open one on port {port}?",
+            _settings(server, gateway=f"127.0.0.1:{port}"),
+            f"Point {server.name}'s clients at http://127.0.0.1:{port}, in place of {server.config.url}.",
+        )
+
+
+def _lending(server: Found) -> Offer | None:
+    kind, name = server.config.kind, server.name
+    can_unload = kind in ("ollama", "comfyui") or "--models-dir" in server.command
+    by = "sleep" if can_unload else "stop" if server.config.is_managed else "sleep" if kind == "vllm" else None
+    if server.config.lend or by is None:
+        return None
+    act = "stop it" if by == "stop" else "have it unload"
+    needs = (
+        _NEEDED_TO_SLEEP.get(kind, "")
+        if by == "sleep"
+        else " Its container must not run with --rm." * bool(server.config.container)
+    )
+    return Offer(
+        "lend",
+        f"When {name} is idle and a job needs its memory, may hostd {act}, and bring it back afterwards?",
+        _settings(server, lend={"by": by}),
+        f"{name} lends its memory after five idle minutes.{needs}",
+    )
+
+
+def _settings(server: Found, **added: object) -> Settings:
+    entry = server.config.model_dump(exclude_unset=True) if server.is_new else {}
+    return {("services", server.name, key): value for key, value in (entry | added).items()}
