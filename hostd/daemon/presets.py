@@ -39,7 +39,7 @@ class PresetDesk:
         }
         self._scheduler: Scheduler | None = None
         if config.schedules:
-            from hostd.presets import scheduler  # APScheduler is megabytes that most boxes do not need
+            from hostd.presets import scheduler  # most boxes have no need of APScheduler
 
             self._scheduler = scheduler.Scheduler(config.schedules, state.path / "schedules.json", self)
 
