@@ -37,7 +37,7 @@ def objection(
         return f"would become shell text; write {variable} there, with those quotes"
     if parameter.type == "choice" or _is_shown(use):
         return None
-    if parameter.type != "text" and field != "model" and (_is_whole_value(use) or refuses_text(use)):
+    if parameter.type != "text" and (_is_whole_value(use) or refuses_text(use)):
         may_be_negative = parameter.type != "boolean" and (parameter.minimum is None or parameter.minimum < 0)
         is_option = may_be_negative and field == "command" and not use.before
         return "would be an option if it were negative; give the parameter 'minimum: 0'" if is_option else None

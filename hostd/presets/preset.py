@@ -118,14 +118,12 @@ class Preset(Generic[_Request]):
 
     def _validated(self, template: Mapping[str, Any], texts: Mapping[str, str]) -> _Request:
         fields = {"name": self.name} | fill(template, texts) | {"kind": self.config.kind}
-        fields["cwd"] = str(cwd := _within(self.config.folder, fields.get("cwd", ".")))
+        fields["cwd"] = str(_within(self.config.folder, fields.get("cwd", ".")))
         for field, value in fields.items():
             if field in _UNTYPED_FIELDS:
                 fields[field] = with_types(value)
             elif field in _WORD_FIELDS and isinstance(value, list):
                 fields[field] = [_expanded(word) if str(word).startswith("~/") else word for word in value]
-            elif field == "model" and _is_path(cwd, str(value)):
-                fields[field] = str(_within(cwd, value))
         if self.takes_environment and isinstance(added := fields.get("env", {}), dict):
             fields["env"] = {**os.environ, **added, **{variable_for(name): texts[name] for name in self.config.params}}
         try:
@@ -137,11 +135,6 @@ class Preset(Generic[_Request]):
 def _unlisted(key: Key) -> Key:
     """A model may have put a lone value in a list."""
     return tuple(part for part in key if not part.isdecimal())
-
-
-def _is_path(folder: Path, model: str) -> bool:
-    """A model may also be named as on Hugging Face."""
-    return model.startswith(("~", ".")) or os.path.exists(folder / model)  # noqa: PTH110
 
 
 def _expanded(path: object) -> str:

@@ -40,10 +40,9 @@ def test_other_programs_braces_are_left_alone(request_of):
 
 
 def test_paths_start_in_the_configs_folder(request_of, tmp_path):
-    (tmp_path / "work/weights").mkdir(parents=True)
     assert request_of(ECHO).cwd == str(tmp_path)
-    asked = request_of("kind: command, command: [~/bin/x, a~/b], cwd: work, model: weights")
-    assert (asked.cwd, asked.model) == (f"{tmp_path}/work", f"{tmp_path}/work/weights")
+    asked = request_of("kind: command, command: [~/bin/x, a~/b], cwd: work")
+    assert asked.cwd == f"{tmp_path}/work"
     assert asked.command == [f"{Path.home()}/bin/x", "a~/b"]
     assert request_of(f"{ECHO}, cwd: '~'").cwd == str(Path.home())
 

@@ -72,6 +72,14 @@ def test_the_command_line_lists_presets_and_renders_one_from_a_spec_file(box):
     assert (box.folder / "specs/card.mp4").stat().st_size
 
 
+def test_a_preset_loads_a_model_from_beside_the_config(box):
+    (box.folder / "small.bin").write_bytes(bytes(4096))
+    params = {"which": {"choices": ["small"]}}
+    box.start(presets={"warm": {"kind": "load", "model": "{{which}}.bin", "readahead": "off", "params": params}})
+    job = box.client.wait(box.client.run_preset("warm", {"which": "small"})["id"])
+    assert (job["kind"], job["outcome"]) == ("load", "succeeded")
+
+
 def test_the_daemon_does_not_start_on_a_preset_with_a_mistake(box):
     (box.folder / "c.yaml").write_text("presets:\n  a:\n    kind: command\n    command: [ls]\n    memory: 8\n")
     served = box.cli("serve", "--config", "c.yaml")

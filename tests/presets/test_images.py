@@ -1,0 +1,40 @@
+"""A preset's `workflow` and `set`, against a request that has only those fields."""
+
+import json
+from typing import Any
+
+import pytest
+
+from hostd.config import load_config
+from hostd.errors import InvalidRequestError
+from hostd.jobs.kind import JobRequest
+from hostd.presets.preset import Preset
+
+WORKFLOW = {"3": {"inputs": {"model": ["4", 0], "cfg": 7.5, "tiled": False}}}
+
+
+class WorkflowRequest(JobRequest):
+    workflow: dict[str, Any]
+    set: dict[str, Any]
+
+
+def request_of(folder, text, **params):
+    (folder / "w.json").write_text(json.dumps(WORKFLOW))
+    (folder / "c.yaml").write_text(f"presets: {{p: {{kind: image, params: {{words: text, n: integer}}, {text}}}}}")
+    preset = Preset("p", load_config(folder / "c.yaml").presets["p"], WorkflowRequest)
+    return preset.request(preset.values_from({"words": "12", "n": "-1"} | params))
+
+
+@pytest.mark.parametrize("workflow", ["w.json", json.dumps(WORKFLOW)])
+def test_values_keep_their_types(tmp_path, workflow):
+    inputs = "{6.text: '{{words}}', 7.text: 'a {{words}}', 3.seed: '{{n}}', 3.steps: 20, 9.label: '20'}"
+    asked = request_of(tmp_path, f"workflow: {workflow}, set: {inputs}")
+    assert asked.workflow == WORKFLOW
+    assert asked.set == {"6.text": "12", "7.text": "a 12", "3.seed": -1, "3.steps": 20, "9.label": "20"}
+
+
+@pytest.mark.parametrize("name", ["words", "n"])
+@pytest.mark.parametrize("target", ["4.ckpt_name", "9.filename_prefix", "1.image", "2.text_encoder", "5.prompt_file"])
+def test_an_input_that_names_a_file_takes_only_choices(tmp_path, target, name):
+    with pytest.raises(InvalidRequestError, match="could become a path"):
+        request_of(tmp_path, f"workflow: w.json, set: {{{target}: '{{{{{name}}}}}'}}")
