@@ -10,7 +10,7 @@ from hostd.core.units import MIB
 from hostd.daemon.events import Events, Listener
 from hostd.replies import Event, Status
 
-_LOOK_GAP_S = 0.25  # also folds a burst of changes into one status
+_SHORTEST_GAP_S = 0.25  # folds a burst of changes into one status
 _REFRESH_S = 30.0
 _NOTABLE_BYTES = 64 * MIB
 _NOTABLE_SHARE_OF_MEMORY = 1 / 400
@@ -42,12 +42,14 @@ class StatusFeed:
 
     async def run(self) -> None:
         while await self._is_followed.wait():
-            await asyncio.sleep(_LOOK_GAP_S)
+            await self._events.stirred.wait()
+            self._events.stirred.clear()
             status = self._read()
             has_events = self._events.published_count != self._sent_after_count
             is_stale = time.monotonic() - self._sent_at >= _REFRESH_S
             if has_events or is_stale or self._sent is None or is_news(self._sent, status):
                 self._send(status)
+            await asyncio.sleep(_SHORTEST_GAP_S)
 
     def _send(self, status: Status) -> None:
         self._sent, self._sent_at, self._sent_after_count = status, time.monotonic(), self._events.published_count

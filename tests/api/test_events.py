@@ -35,6 +35,8 @@ def test_the_status_comes_at_once_and_after_a_change_even_beside_a_stalled_liste
             box.client.wait(box.submit(["true", *["x" * 100_000] * 5]))
         box.client.acquire("flux", memory="1MiB")
         assert any([lease["name"] for lease in status["leases"]] == ["flux"] for status in pushed)
+        box.request("POST", "/v1/pause")  # which has no event of its own
+        assert any(status["paused"] for status in pushed)
 
 
 @pytest.mark.parametrize(
@@ -64,9 +66,11 @@ def test_an_idle_box_is_quiet_and_a_slow_listener_gets_only_the_newest_status():
         running = asyncio.create_task(feed.run())
         with events.listen() as slow, feed.feeding(slow), events.listen() as quick, feed.feeding(quick):
             await quick.next()
+            events.stirred.set()
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(quick.next(), 0.6)
             status["paused"] = True
+            events.stirred.set()
             assert [(await each.next())["data"]["paused"] for each in (quick, slow)] == [True, True]
         running.cancel()
 

@@ -1,6 +1,7 @@
 import re
 import sys
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.box import free_port, python, until, until_exists
@@ -98,6 +99,29 @@ def test_a_fallback_is_marked_and_explained_and_a_refusal_is_shown(box, open_pag
         [re.compile("h264_nvenc.*failed"), "libx264"]
     )
     expect(card(page, "Job")).to_contain_text(box.client.job("1")["detail"])
+    expect(card(page, "Outputs")).to_contain_text(str(box.folder / "card.mp4"))
+
+
+def test_the_plan_draws_jobs_one_after_another(box, open_page):
+    box.start(slots={"gpu": 1})
+    job = {"kind": "command", "command": ["sleep", "600"], "memory": "16MiB", "slots": {"gpu": 1}}
+    box.request("POST", "/v1/jobs", job | {"name": "first", "estimate": "1h"})
+    box.job_in("running")
+    page = open_page()
+    box.request("POST", "/v1/jobs", job | {"name": "second", "estimate": "2h", "deadline": "2h"})
+    expect(card(page, "Plan").get_by_role("link")).to_have_text(["first", "second"])
+    expect(card(page, "Queue")).to_contain_text("will miss its deadline")
+    first, second = (stretch.bounding_box() for stretch in card(page, "Plan").get_by_role("img").all())
+    assert second["x"] == pytest.approx(first["x"] + first["width"], rel=0.05)
+    assert second["width"] == pytest.approx(2 * first["width"], rel=0.1)
+
+
+def test_a_model_load_shows_its_figures(box, open_page):
+    (box.folder / "model.bin").write_bytes(b"w" * 2**23)
+    box.start().request("POST", "/v1/jobs", {"kind": "load", "model": str(box.folder / "model.bin")})
+    page = open_page()
+    card(page, "Finished").get_by_role("link").click()
+    expect(card(page, "Model load")).to_contain_text("8 MiB of 8 MiB")
 
 
 def test_a_service_is_started_put_to_sleep_woken_and_stopped(box, open_page):

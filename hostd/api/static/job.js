@@ -52,12 +52,13 @@ export function jobView(id) {
       note(job),
       facts(job),
     ),
-    job.outputs?.length > 0 &&
+    job.outputs.length > 0 &&
       card(
         "Outputs",
         {},
         job.outputs.map((output) => h("pre", {}, output)),
       ),
+    job.load && card("Model load", {}, loadFacts(job.load)),
     job.attempts.length > 0 && card("Attempts", {}, h("ol.rows", {}, job.attempts.map(attemptRow))),
     card("Log", {}, logView(job, log, error)),
   ];
@@ -72,6 +73,8 @@ function facts(job) {
     Peak: job.peak_bytes && sizeWithGpu(job.peak_bytes, job.gpu_peak_bytes),
     Queued: moment(job.queued_at),
     "Should start": job.state === "queued" && job.expected_start_at && moment(job.expected_start_at),
+    "Should end": job.state !== "finished" && job.expected_end_at && moment(job.expected_end_at),
+    After: joined(...job.after.map((parent) => `#${parent}`)),
     Deadline: job.deadline_at && moment(job.deadline_at),
     Started: job.started_at && moment(job.started_at),
     Finished: job.finished_at && moment(job.finished_at),
@@ -79,15 +82,26 @@ function facts(job) {
     Encoder: job.encoder,
     Folder: job.cwd,
   };
-  const known = Object.entries(all).filter(([, value]) => value);
-  return [
-    h(
-      "dl.facts",
-      {},
-      known.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))),
-    ),
-    job.command.length > 0 && !job.attempts.length && h("pre", {}, commandLine(job.command)), // each attempt shows its own
-  ];
+  const hasCommand = job.command.length > 0 && !job.attempts.length; // each attempt shows its own
+  return [factList(all), hasCommand && h("pre", {}, commandLine(job.command))];
+}
+
+const loadFacts = (load) => [
+  factList({
+    State: load.state,
+    Loaded: `${size(load.loaded_bytes)} of ${size(load.size_bytes)}`,
+    Time: duration(load.duration_s),
+    Speed: load.bytes_per_s && `${size(load.bytes_per_s)}/s`,
+    Cache: load.cache,
+    Mount: load.mount,
+    Readahead: `${load.window_bytes ? size(load.window_bytes) : "off"} (${load.window_basis})`,
+  }),
+  load.problem && h("p.note", {}, load.problem),
+];
+
+function factList(all) {
+  const fact = ([name, value]) => !!value && h("div", {}, h("dt", {}, name), h("dd", {}, value));
+  return h("dl.facts", {}, Object.entries(all).map(fact));
 }
 
 function attemptRow(attempt) {

@@ -47,6 +47,7 @@ export const badges = (job) => [
   badge(job.outcome ?? (job.state === "queued" ? "waiting" : job.state)),
   job.state !== "finished" && job.on_air !== null && badge(job.on_air ? "on air" : "off air"),
   job.state !== "finished" && job.will_miss_deadline && badge("will miss its deadline"),
+  job.state === "running" && job.load?.state === "stalled" && badge("load stalled"),
   fallbackOf(job) && badge("CPU fallback"),
 ];
 
@@ -76,6 +77,7 @@ function summary(job) {
       usedBytes == null ? `claims ${claim}` : `uses ${size(usedBytes)} of ${claim}`,
       duration(now() - job.started_at),
       job.progress !== null && percent(job.progress),
+      job.load && job.load.state !== "done" && `loaded ${size(job.load.loaded_bytes)} of ${size(job.load.size_bytes)}`,
     ],
     finished: () => [
       moment(job.finished_at),

@@ -8,7 +8,7 @@ const TOAST_MS = 8000;
 const TONES = {
   good: ["ready", "succeeded", "on air"],
   busy: ["running", "starting", "coming up", "being lent", "going to sleep", "stopping"],
-  warn: ["waiting", "stopped", "skipped", "lost", "CPU fallback", "will miss its deadline"],
+  warn: ["waiting", "stopped", "skipped", "lost", "CPU fallback", "will miss its deadline", "load stalled"],
   bad: ["failed", "stuck", "off air"],
 };
 
