@@ -33,6 +33,10 @@ class Task:
     def yields_if_late(self) -> bool:
         return not (self.is_awaited or self.is_starved)
 
+    def is_lost_at(self, place: "Place") -> bool:
+        """Whether it would be late there even if it ran short."""
+        return place.end_at - self.leeway_s > self.due_at
+
 
 class Place(NamedTuple):
     start_at: float
@@ -60,7 +64,7 @@ class Layout:
     def place(self, task: Task, *, even_late: bool = False) -> Place | None:
         """Book `task`, unless it finds no place, or would miss its deadline and so should make way for the rest."""
         found = self.find(task)
-        if found is None or (found.end_at - task.leeway_s > task.due_at and task.yields_if_late and not even_late):
+        if found is None or (task.is_lost_at(found) and task.yields_if_late and not even_late):
             return None
         self.book(task, found)
         return found
@@ -76,16 +80,13 @@ class Layout:
         if ready_at >= self.horizon_at:
             return None
         safe = self._soonest(task, ready_at, task.cautious_s)
-        if task.needs_loan and (safe is None or safe.end_at > task.due_at):
-            # Rather than lose the job, settle for a loan that is long enough for a typical run.
-            tight = self._soonest(task, ready_at, task.expected_s)
-            if (
-                tight
-                and tight.end_at - task.leeway_s <= task.due_at
-                and (safe is None or tight.start_at < safe.start_at)
-            ):
-                return tight
-        return safe
+        if not task.needs_loan or (safe and safe.end_at <= task.due_at):
+            return safe
+        # Rather than lose the job, settle for a loan that is only long enough for a typical run.
+        tight = self._soonest(task, ready_at, task.expected_s)
+        if safe and tight and (tight.start_at == safe.start_at or task.is_lost_at(tight)):
+            return safe
+        return tight
 
     def _soonest(self, task: Task, ready_at: float, allowed_s: float) -> Place | None:
         best = None

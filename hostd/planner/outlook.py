@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
-from hostd.core.claims import HOST, Amounts
+from hostd.core.claims import HOST, Amounts, Claim
 from hostd.core.leases import Lease
 from hostd.core.ledger import total
 from hostd.core.reasons import Reason
@@ -17,9 +17,9 @@ from hostd.planner.lenders import Lender, Window, windows
 from hostd.planner.placement import placements
 from hostd.planner.room import held
 from hostd.planner.snapshot import Snapshot, Waiter
-from hostd.planner.timeline import Packing, Timeline
+from hostd.planner.timeline import Need, Packing, Timeline
 
-_LEEWAY_SHARE = 0.4
+_LEEWAY_SHARE = 0.4  # of a cautious run's excess; about one run in five ends that much early
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Running:
     held: Amounts
     expected_s: float  # left
     cautious_s: float
+    is_open_ended: bool  # a plain lease, which its holder may keep for ever
 
 
 class Outlook:
@@ -43,7 +44,10 @@ class Outlook:
     def windows(self) -> list[Window]:
         """Return every window in which a service might be lent."""
         now, utc_offset_s = self._snapshot.now, self._snapshot.utc_offset_s
-        needed = {each for task in self.queue if task.needs_loan for each in self.lenders_for(task)}
+        open_ended = total(each.held for each in self.running if each.is_open_ended)
+        sure_room = self._packing.room(self._room) - self._packing.pack(open_ended)
+        stuck = (task for task in self.queue if _may_borrow(task.waiter.claim) and not _fits(task.options, sure_room))
+        needed = {name for task in stuck for name in self.lenders_for(task)}
         return [
             window
             for lender in self._snapshot.lenders
@@ -90,10 +94,8 @@ class Outlook:
             if not account.is_lasting:
                 lease, forecast = account.leases[0], self._snapshot.run_of(account).forecast
                 elapsed_s = self._snapshot.now - lease.granted_at if forecast else 0
-                forecast = forecast or UNKNOWN
-                running.append(
-                    Running(lease, held(account), forecast.expected_s(elapsed_s), forecast.cautious_s(elapsed_s))
-                )
+                left_s = (forecast or UNKNOWN).expected_s(elapsed_s), (forecast or UNKNOWN).cautious_s(elapsed_s)
+                running.append(Running(lease, held(account), *left_s, is_open_ended=not (forecast or lease.job_id)))
         return running
 
     def _queue(self) -> list[Task]:
@@ -114,11 +116,9 @@ class Outlook:
         ledger, claim, forecast = self._snapshot.ledger, waiter.claim, waiter.forecast or UNKNOWN
         host = ledger.pools[HOST]
         allowance = {HOST: host.floor_bytes - host.critical_bytes} if claim.may_use_floor else None
-        grants = placements(claim, ledger)
-        options = (
-            [] if isinstance(grants, Reason) else [(self._packing.need(g.amounts, allowance), g.card) for g in grants]
-        )
-        room = self._packing.room(self._room)
+        found = placements(claim, ledger)
+        grants = [] if isinstance(found, Reason) else found
+        options = [(self._packing.need(grant.amounts, allowance), grant.card) for grant in grants]
         return Task(
             waiter,
             options,
@@ -129,8 +129,17 @@ class Outlook:
             due_at=inf if waiter.deadline_at is None or claim.is_lasting else waiter.deadline_at,
             ready_at=self._snapshot.now,
             is_starved=waiter.is_starved(self._snapshot.now),
-            needs_loan=not claim.is_lasting and not claim.may_use_floor and not any(n.fits(room) for n, _ in options),
+            needs_loan=_may_borrow(claim) and not _fits(options, self._packing.room(self._room)),
         )
+
+
+def _may_borrow(claim: Claim) -> bool:
+    """A stream would never give the memory back, and a CPU encode has the floor."""
+    return not claim.is_lasting and not claim.may_use_floor
+
+
+def _fits(options: Sequence[tuple[Need, int | None]], room: int) -> bool:
+    return any(need.fits(room) for need, _ in options)
 
 
 def _last_start_at(task: Task, lent: Sequence[Window]) -> float:

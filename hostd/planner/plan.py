@@ -97,11 +97,9 @@ class _Round:
 
     def _objection(self, waiter: Waiter, option: Grant) -> Reason | None:
         """Return why `option` should not be granted, although there is room for it."""
-        reservation = self._reservation
+        reservation, behind = self._reservation, None
         if reservation and not self._is_planned_to_pass(waiter, reservation.waiter):
             behind = reservation.objection(waiter, option)
-        else:
-            behind = None
         return behind or self._hold(waiter) or self._owed(waiter, option)
 
     def _starts_now(self, waiter: Waiter) -> bool:

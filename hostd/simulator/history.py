@@ -25,7 +25,7 @@ class PastJob:
 def scenario_from_history(
     past: Sequence[PastJob], ledger: Ledger, lenders: Sequence[Lender], requests_at: Mapping[str, Sequence[float]]
 ) -> Scenario:
-    """Replay the 24 hours up to the last job's end, on the box as it is now, as if all of `lenders` could be lent.
+    """Replay the last 24 hours of jobs, from the first of them, on the box as it is now, lending all of `lenders`.
 
     A scenario has one pool. With discrete cards it is the largest card, and the jobs are those that used a card.
     """
@@ -34,13 +34,10 @@ def scenario_from_history(
     if not ran:
         raise NotFoundError("no job has run to its end on this box yet, so there is nothing to replay")
     since = max(each.record.finished_at or 0 for each in ran) - DAY_S
-    ran = sorted(
-        (each for each in ran if (each.record.started_at or 0) >= since), key=lambda each: each.record.rank.queued_at
-    )
-    ran = ran[-MOST_JOBS:]
+    recent = (each for each in ran if (each.record.finished_at or 0) > since)
+    ran = sorted(recent, key=lambda each: each.record.rank.queued_at)[-MOST_JOBS:]
+    origin = max(since, ran[0].record.rank.queued_at)
     lenders = [lender for lender in lenders if lender.frees[pool.name]]
-    # Where one ends exactly at the horizon, the least delay would count as a loss. So the day starts with the first.
-    origin = max(since, ran[0].record.rank.queued_at) if ran else since
     awake = total(lender.frees for lender in lenders if not lender.is_away)
     room_bytes = ledger.headroom_later().get(pool.name, 0) + awake[pool.name]
     ids = {each.record.id for each in ran}

@@ -82,6 +82,23 @@ def test_with_no_history_only_a_job_that_cannot_otherwise_run_gets_a_loan_once_t
     assert world.loans == [["chat", 125, 137]]
 
 
+def test_a_job_does_not_wait_on_a_plain_lease_that_may_never_end():
+    world = beside_chat()
+    world.submit("notebook", 15)
+    world.tick()
+    world.leases["notebook"].job_id = None
+    world.submit("job", 15, 10)
+    world.settle()
+    assert "job" in world.starts
+
+
+def test_a_late_job_that_only_just_fits_the_night_still_runs():
+    world = beside_chat(at=12 * 60, demand=BY_DAY)
+    world.submit("job", 80, 9 * 60, due=13 * 60)
+    world.run()
+    assert world.starts["job"] == 22 * 60 + 15
+
+
 def test_a_short_history_keeps_clear_of_the_hours_in_which_it_saw_any_request():
     now = MIDNIGHT + 9 * HOUR
     world = beside_chat(at=9 * 60, demand=learn_demand([now - DAY + 20 * MINUTE, now - 600], now - DAY, now))

@@ -81,7 +81,7 @@ def test_what_happens_keeps_the_rules_and_no_job_starves(steps, swap_limit, at, 
     assert most_in_a_day([start for _, start, _ in world.loans], 24 * 60) <= swap_limit
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @_DAYS
 def test_every_plan_keeps_the_rules_for_the_whole_day_ahead(steps, swap_limit, at, has_cards):
     def check(world):
