@@ -112,13 +112,13 @@ def guarded():
     world.submit("running", 10, 30, gpu=1)
     world.settle()
     world.submit("first", 10, 10, priority=9, gpu=1)
-    world.submit("due", 90, 10, priority=8, due=120, gpu=1)
+    world.submit("due", 90, 10, priority=8, due=200, gpu=1)
     world.settle()
     return world
 
 
 def test_a_job_that_fits_is_held_only_if_it_would_cost_another_its_deadline(guarded):
-    guarded.submit("long", 20, 180)
+    guarded.submit("long", 20, 240)
     guarded.submit("short", 20, 10)
     assert guarded.tick() == []
     assert isinstance(guarded.reasons["short"], BeingPlanned)
@@ -138,7 +138,7 @@ def test_an_immediate_lease_never_waits_for_a_plan_and_a_job_only_briefly(guarde
 
 
 def test_a_plan_that_nothing_renews_stops_holding_jobs_back(guarded):
-    guarded.submit("long", 20, 180)
+    guarded.submit("long", 20, 240)
     guarded.settle()
     assert isinstance(plan(replace(guarded.snapshot(), now=guarded.now + HOUR))["long"], Grant)
 
