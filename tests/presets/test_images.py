@@ -1,27 +1,21 @@
-"""A preset's `workflow` and `set`, against a request that has only those fields."""
+"""An image preset's `workflow` and `set`."""
 
 import json
-from typing import Any
 
 import pytest
 
-from hostd.config import load_config
+from hostd.daemon.presets import read_config
 from hostd.errors import InvalidRequestError
-from hostd.jobs.kind import JobRequest
+from hostd.jobs.image import ImageRequest
 from hostd.presets.preset import Preset
 
 WORKFLOW = {"3": {"inputs": {"model": ["4", 0], "cfg": 7.5, "tiled": False}}}
 
 
-class WorkflowRequest(JobRequest):
-    workflow: dict[str, Any]
-    set: dict[str, Any]
-
-
 def request_of(folder, text, **params):
     (folder / "w.json").write_text(json.dumps(WORKFLOW))
     (folder / "c.yaml").write_text(f"presets: {{p: {{kind: image, params: {{words: text, n: integer}}, {text}}}}}")
-    preset = Preset("p", load_config(folder / "c.yaml").presets["p"], WorkflowRequest)
+    preset = Preset("p", read_config(folder / "c.yaml").presets["p"], ImageRequest)
     return preset.request(preset.values_from({"words": "12", "n": "-1"} | params))
 
 

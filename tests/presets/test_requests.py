@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from datetime import date
 from pathlib import Path
 
@@ -119,3 +120,9 @@ def test_the_examples_are_valid(load):
     in_the_manual = re.findall(r"```yaml\n(.*?)```", (root / "docs/presets.md").read_text(), re.DOTALL)
     configs = [load(text) for text in [(root / "examples/presets.yaml").read_text(), *in_the_manual]]
     assert {"title-card", "disk-report", "speak"} <= {name for config in configs for name in config.presets}
+
+
+def test_a_deadline_counts_from_each_run(request_of):
+    before = time.time()
+    asked = request_of(f"{ECHO}, deadline: '{{{{hours}}}}h', estimate: 10m, params: {{hours: integer}}", hours=3)
+    assert (before <= asked.deadline - 3 * 3600 <= time.time(), asked.estimate) == (True, 600)
