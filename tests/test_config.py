@@ -25,7 +25,8 @@ def test_the_shipped_config_states_the_defaults():
 
 
 def test_the_shipped_configs_examples_are_valid(load):
-    config = load(re.sub(r"^  # (?= *[a-z_-]+:)", "  ", SAMPLE.read_text(), flags=re.MULTILINE))
+    example = r"^  # (?! *(?:unit|unit_scope|container|api_key_env):)(?= *[a-z_-]+:)"  # those exclude other keys
+    config = load(re.sub(example, "  ", SAMPLE.read_text(), flags=re.MULTILINE))
     assert (config.memory.floor, config.services["chat"].memory) == (8 * GIB, 70 * GIB)
 
 
