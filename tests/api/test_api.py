@@ -23,6 +23,7 @@ def test_a_token_may_not_bring_a_command_process_or_container_even_a_malformed_o
             ("/v1/leases", {key: value})
             for key, value in [("pid", 1), ("pid", "x"), ("container", "c"), ("attached", 1)]
         ],
+        ("/v1/fit", {"model": "/"}),
         *[(f"/v1/jobs/1/{topic}", {}) for topic in ("attempts", "progress")],
     ]
     assert {box.request("POST", *each, over_tcp=True, token=token).status for each in forbidden} == {403}

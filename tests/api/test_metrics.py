@@ -23,7 +23,9 @@ def test_metrics_follow_the_box_and_no_job_adds_a_series(box, nvml):
     box.submit(["true"], gpu=True)
 
     after = scrape(box)
-    assert after.keys() - before.keys() == {("hostd_jobs_waiting", "needs_slot")}
+    about_servers = ("hostd_service_", "hostd_warnings")  # others on this machine may come and go
+    added = {key for key in after.keys() - before.keys() if not key[0].startswith(about_servers)}
+    assert added == {("hostd_jobs_waiting", "needs_slot")}
     assert {
         key: value - before[key]
         for key, value in after.items()

@@ -136,7 +136,7 @@ def test_a_service_is_started_put_to_sleep_woken_and_stopped(box, open_page):
     try:
         for verb, state in [("Start", "ready"), ("Sleep", "asleep"), ("Wake", "ready"), ("Stop", "down")]:
             page.get_by_role("button", name=f"{verb} images").click()
-            expect(card(page, "Services").locator(".badge")).to_have_text([state])
+            expect(page.get_by_role("listitem").filter(has_text="images").locator(".badge")).to_have_text([state])
             assert box.client.status()["services"][0]["state"] == state
     finally:
         box.request("POST", "/v1/services/images/stop")  # it would outlive the daemon

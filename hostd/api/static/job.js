@@ -12,12 +12,13 @@ const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
 
 let shown = null;
 
-/** Follow one job, or with null, none. After an outage this starts again, since the log's stream ended with it. */
+/** Follow one job, or with null, none. After an outage or a retry this starts again, since the log had ended. */
 export function showJob(id) {
-  const wanted = box.link === "live" ? id : null;
+  const wanted = id && box.link === "live" ? `${id} ${box.jobs.get(id)?.started_at}` : null;
   if (wanted === (shown?.following ?? null)) return;
   shown?.connection.abort();
-  if (wanted) load((shown = { id, following: id, connection: new AbortController(), job: null, log: "", error: null }));
+  if (wanted)
+    load((shown = { id, following: wanted, connection: new AbortController(), job: null, log: "", error: null }));
   else if (shown) shown.following = null;
 }
 
