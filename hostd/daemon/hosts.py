@@ -99,7 +99,7 @@ class Hosts:
             if usage and usage.is_whole
             else None
         )
-        left_over = keeper.service.held - keeper.record.least_held - held
+        left_over = keeper.service.held - keeper.record.empty_held - held
         if left_over.total() > whole.total() * _NOTABLE_LEFT_OVER_FRACTION:
             job.raise_peak(
                 Peak(is_whole=False)
@@ -153,7 +153,7 @@ class Hosts:
         pool = card_pool(claim.cards[0]) if claim.cards else HOST
         shared_bytes = sum(size for name, size in hosted.model_bytes.items() if name in kept.model_bytes)
         claimed_bytes = claim.gpu_memory_bytes or claim.memory_bytes
-        held_bytes = min(shared_bytes, (service.held - service.record.least_held)[pool], claimed_bytes * 9 // 10)
+        held_bytes = min(shared_bytes, (service.held - service.record.empty_held)[pool], claimed_bytes * 9 // 10)
         return held_bytes - held_bytes % (
             claimed_bytes // 50 or 1
         )  # or each flicker of the reading would mean a new plan

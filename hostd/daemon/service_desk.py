@@ -97,7 +97,10 @@ class ServiceDesk:
         """Take in a new reading."""
         for keeper in self.keepers.values():
             if keeper.record.is_settled:
+                sized = keeper.record.sized
                 learn_size(keeper.service)
+                if keeper.record.sized != sized:
+                    self._save(keeper.service)
                 if _has_stirred(keeper.service):
                     keeper.want(Goal.UP)
 

@@ -13,6 +13,7 @@ from hostd.services.service import Service
 
 # Until one has been measured with no model loaded.
 _EMPTY_SERVER_BYTES = {Memory.ON_REQUEST: 256 * MIB, Memory.CACHE: GIB}
+_MOST_EMPTY_BYTES = 2 * GIB
 _FREEING_S = 2.0
 # A share of 0.9 is more than a GB10 has above its floor, and owners run it.
 _DIP_FRACTION = 1 / 10
@@ -26,12 +27,17 @@ def learn_size(service: Service) -> None:
     if not (measured and measured.usage.is_whole and service.lifecycle.observation):
         return
     if record.sized != measured.sighting.top.id:
-        record.sized, record.kept_asleep = measured.sighting.top.id, Counter()
-        record.most_held = record.least_held = service.held
+        record.sized = measured.sighting.top.id
+        record.most_held, record.empty_held, record.kept_asleep = Counter(), Counter(), Counter()
         if measured.sighting.launch.model != record.model:
             record.model, record.was_model_found = measured.sighting.launch.model, False
     record.share = service.share
-    record.most_held, record.least_held = record.most_held | service.held, record.least_held & service.held
+    record.most_held |= service.held
+    if service.observation.models == () or service.adapter.MEMORY is Memory.CACHE:
+        # ComfyUI does not say what it has loaded, and may have been full when it was first seen.
+        record.empty_held = service.held & (
+            record.empty_held or Counter(dict.fromkeys(service.held, _MOST_EMPTY_BYTES))
+        )
     if record.rest and time.time() - record.rest.since > _FREEING_S:
         record.kept_asleep = service.held
 
@@ -42,7 +48,7 @@ def awake_size(service: Service, rest: Rest | None, pools: Mapping[str, Pool]) -
     shares = +Counter({pool.name: service.share_bytes(pool) or 0 for pool in service.homes(pools)})
     if memory is Memory.CACHE or (memory is Memory.ON_REQUEST and not (rest and rest.models)):
         is_running = rest.by == "sleep" if rest else service.lifecycle.observation
-        return Counter() if is_running else record.least_held or Counter({HOST: _EMPTY_SERVER_BYTES[memory]})
+        return Counter() if is_running else record.empty_held or Counter({HOST: _EMPTY_SERVER_BYTES[memory]})
     if rest and rest.held and (rest.by == "sleep" or memory is Memory.ON_REQUEST):
         return rest.held
     if memory is Memory.SHARE and shares:
@@ -53,8 +59,7 @@ def awake_size(service: Service, rest: Rest | None, pools: Mapping[str, Pool]) -
 def freed_by(service: Service, by: Method) -> Amounts:
     if by == "stop":
         return service.held
-    starts_empty = service.adapter.MEMORY in _EMPTY_SERVER_BYTES or service.observation.models is not None
-    return service.held - (service.record.kept_asleep or (service.record.least_held if starts_empty else Counter()))
+    return service.held - (service.record.kept_asleep or service.record.empty_held)
 
 
 def least_claim_bytes(size_bytes: int, held_bytes: int, pool: Pool) -> int:

@@ -60,7 +60,7 @@ class Record:
     was_model_found: bool = False
     sized: ProcessId | None = None  # the process that the three below are of
     most_held: Amounts = field(default_factory=Counter)
-    least_held: Amounts = field(default_factory=Counter)
+    empty_held: Amounts = field(default_factory=Counter)  # with no model loaded
     kept_asleep: Amounts = field(default_factory=Counter)  # what its sleep did not free
     last_start: Start | None = None
 

@@ -11,7 +11,7 @@ from hostd.config import Config, load_config
 from hostd.errors import HostdError
 from hostd.setup.templates import config_text
 
-Settings = dict[tuple[str, ...], object]  # values by their path of keys, of which only the last may be new
+Settings = dict[tuple[str, ...], object]  # values by their path of keys
 
 
 @dataclass(frozen=True)
@@ -33,24 +33,40 @@ class Draft:
         except UnicodeDecodeError:
             raise HostdError(f"cannot change {self.path}: it is not UTF-8 text; save it as UTF-8") from None
         for keys, value in settings.items():
-            text = _with_setting(text, keys, json.dumps(value))  # JSON suits both kinds of file
+            text = _with_setting(text, keys, value)
         return text
 
 
-def _with_setting(text: str, keys: tuple[str, ...], value: str) -> str:
-    *parents, key = keys
+def _with_setting(text: str, keys: tuple[str, ...], value: object) -> str:
     newline = "\r\n" if "\r\n" in text else "\n"
     section: Any = yaml.compose(text.replace("\t", " "), yaml.SafeLoader)
-    for parent in parents:
-        section = next(child for name, child in section.value if name.value == parent)
     if not isinstance(section, yaml.MappingNode):  # the file has no key yet
-        return f"{text}{newline}{key}: {value}{newline}"
-    for name, child in section.value:
-        if name.value == key:
-            return f"{text[: name.end_mark.index]}: {value}{text[child.end_mark.index :]}"
+        return text + newline + _as_block(keys, value, 0, newline) + newline
+    while found := next(((name, child) for name, child in section.value if name.value == keys[0]), None):
+        name, child = found
+        if len(keys) == 1 or not isinstance(child, yaml.MappingNode):
+            entry = (
+                _as_flow(keys, value) if section.flow_style else _as_block(keys, value, name.start_mark.column, newline)
+            )
+            return text[: name.start_mark.index] + entry + text[child.end_mark.index :]
+        section, keys = child, keys[1:]
     if section.flow_style:
-        at, entry = text.index("{", section.start_mark.index) + 1, f'"{key}": {value}{", " if section.value else ""}'
+        at, entry = text.index("{", section.start_mark.index) + 1, _as_flow(keys, value) + ", " * bool(section.value)
     else:
         first = section.value[0][0].start_mark
-        at, entry = first.index, f"{key}: {value}{newline}{' ' * first.column}"
+        at, entry = first.index, _as_block(keys, value, first.column, newline) + newline + " " * first.column
     return text[:at] + entry + text[at:]
+
+
+def _as_flow(keys: tuple[str, ...], value: object) -> str:
+    """JSON suits both kinds of file."""
+    inner = f"{{{_as_flow(keys[1:], value)}}}" if keys[1:] else json.dumps(value)
+    return f"{json.dumps(keys[0])}: {inner}"
+
+
+def _as_block(keys: tuple[str, ...], value: object, column: int, newline: str) -> str:
+    deeper = column + 2
+    inner = (
+        newline + " " * deeper + _as_block(keys[1:], value, deeper, newline) if keys[1:] else f" {json.dumps(value)}"
+    )
+    return f"{keys[0]}:{inner}"

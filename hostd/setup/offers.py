@@ -80,4 +80,6 @@ def _lending(server: Found) -> Offer | None:
 
 def _settings(server: Found, **added: object) -> Settings:
     entry = server.config.model_dump(exclude_unset=True) if server.is_new else {}
-    return {("services", server.name, key): value for key, value in (entry | added).items()}
+    return {
+        ("services", server.name, key): value for key, value in reversed((entry | added).items())
+    }  # each goes in at the top

@@ -16,13 +16,14 @@ def ollama(box):
         "kind": "ollama",
         "url": f"http://{address}",
         "command": [str(SERVERS / "ollama/bin/ollama"), "serve"],
-        "env": env | {"HOME": str(box.folder), "OLLAMA_CONTEXT_LENGTH": "8192"},
+        "env": env | {"HOME": str(box.folder), "OLLAMA_CONTEXT_LENGTH": "8192", "OLLAMA_NUM_PARALLEL": "6"},
     }
 
 
 def _llama_server(*options):
     port = free_port()
-    command = [str(SERVERS / "llama/bin/llama-server"), "--port", str(port), "--offline", "-c", "8192", "-t", "1"]
+    command = [str(SERVERS / "llama/bin/llama-server"), "--port", str(port), "--offline", "-t", "1"]
+    command += ["-c", "49152", "-np", "6"]  # a large KV cache, so that a loan stands out from the machine's own drift
     return {"kind": "llamacpp", "url": f"http://127.0.0.1:{port}", "command": [*command, *options]}
 
 

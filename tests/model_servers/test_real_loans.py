@@ -11,7 +11,7 @@ from tests.support.box import python, settle_memory, until
 from tests.support.stand_ins import call, open_url
 
 LENDERS = [("ollama", "sleep"), ("ollama", "stop"), ("llama", "stop"), ("llama_router", "sleep")]
-SPARE_MIB, JOB_MIB = 150, 380  # each server holds over 450 MiB
+SPARE_MIB, JOB_MIB = 350, 1000  # each server holds about 1,400 MiB
 
 
 def chat(url, **options):
@@ -80,7 +80,7 @@ def test_a_service_that_has_not_opted_in_is_never_touched(box, request, server):
 
 def test_a_request_that_would_make_ollama_load_a_model_waits_for_room(box, ollama):
     box.start(
-        grantable_mib=900, services={"chat": ollama | {"autostart": True, "gateway": "127.0.0.1:0", "max_wait": "1s"}}
+        grantable_mib=2500, services={"chat": ollama | {"autostart": True, "gateway": "127.0.0.1:0", "max_wait": "1s"}}
     )
     gateway = box.service_in("chat", "ready", changing=False)["gateway"]
     hold = box.client.hold(box.memory()["grantable_bytes"] - 150 * MIB, "1h")
