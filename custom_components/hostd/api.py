@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Any, cast
 from urllib.parse import quote
 
-from aiohttp import ClientError, ClientResponse, ClientSession, ClientTimeout, hdrs
+from aiohttp import ClientError, ClientPayloadError, ClientResponse, ClientSession, ClientTimeout, hdrs
 from yarl import URL
 
 from .replies import Fit, Job, Lease, Preset, Status
@@ -160,10 +160,11 @@ class HostdClient:
 async def _read_events(response: ClientResponse) -> AsyncIterator[Event]:
     """Split the stream here, because a job's command can be longer than aiohttp lets a line be."""
     unfinished = b""
-    async for chunk in response.content.iter_any():
-        *messages, unfinished = (unfinished + chunk).split(b"\n\n")
-        for message in messages:
-            fields = dict(line.partition(b": ")[::2] for line in message.split(b"\n"))
-            if b"event" in fields:
-                yield fields[b"event"].decode(), json.loads(fields[b"data"])
+    with suppress(ClientPayloadError):  # a daemon that stops does not finish its reply
+        async for chunk in response.content.iter_any():
+            *messages, unfinished = (unfinished + chunk).split(b"\n\n")
+            for message in messages:
+                fields = dict(line.partition(b": ")[::2] for line in message.split(b"\n"))
+                if b"event" in fields:
+                    yield fields[b"event"].decode(), json.loads(fields[b"data"])
     raise HostdConnectionError("the box ended the event stream")
