@@ -66,9 +66,11 @@ def run(box):
     """The whole of a command that waits its turn, runs `true` and exits."""
     box.start()
     box.env["RESLOCK_DIR"] = str(box.folder / "reslock")
+    reslock = RIVALS / "reslock/bin/reslock"
+    quietly(box, reslock, "set", "ram_mb", "1024")
     commands = {
         "hostd": [HOSTD, "run", "--", "true"],
-        "reslock": [RIVALS / "reslock/bin/reslock", "run", "--ram", "16M", "--", "true"],
+        "reslock": [reslock, "run", "--ram", "16M", "--", "true"],
     }
     times_s = {name: [] for name in commands}
     for _ in range(ROUNDS):
