@@ -1,4 +1,4 @@
-# hostd's config. Every key is optional, and so is the file. Restart hostd after a change; running jobs carry on.
+# hostd's config. Every key is optional, and so is the file. After a change, run `hostd reload`; running jobs carry on.
 #
 # A size has a unit: G, Gi and GiB are binary, GB is decimal. A duration is like 90s, 10m or 2h.
 
@@ -11,6 +11,20 @@ memory:
 
   # A CPU encode may use the floor down to here. Default: 1GiB, or the floor if that is less.
   # critical: 1GiB
+
+# When memory falls toward `critical`, the guard steps in, and at last stops the job that is furthest over its claim.
+# With dry_run it only records what it would do. It may also be off.
+guard: "on"
+
+# Past a count, hostd refuses more. Past a size or an age, it drops the oldest.
+limits:
+  queue: 5000          # unfinished jobs
+  leases: 1000         # leases that are open or awaited, besides jobs' own
+  listeners: 2000      # callers that follow events or a log, as each waiting `hostd run` does
+  log: 64MiB           # one job's or service's log. Its first MiB and its end are kept
+  all_logs: 4GiB       # the logs of all finished jobs
+  history: 90d         # how long a finished job's record is kept
+  history_jobs: 50000  # how many are
 
 # How many may run at once.
 slots:

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import fit, gateway, loads, render, replies, stream
+from benchmarks import fit, gateway, guard, loads, planning, queues, render, replies, scale, scenarios, stream
 from tests.support.box import Box
 
 BENCHMARKS = {
@@ -16,6 +16,18 @@ BENCHMARKS = {
     "replies": replies.measure,
     "stream": stream.measure,
     "gateway": gateway.measure,
+    "planning": planning.measure,
+    "planning-growth": planning.measure_growth,
+    "scenarios": scenarios.measure,
+    "start": queues.start,
+    "gap": queues.gap,
+    "run": queues.run,
+    "lease": scale.lease,
+    "idle-memory": scale.idle_memory,
+    "idle-cpu": scale.idle_cpu,
+    "history-listing": scale.listing,
+    "history-start-up": scale.start_up,
+    "guard": guard.measure,
     "load-nas": loads.nas,
     "load-disk": loads.disk,
     "load-warm": loads.warm,

@@ -52,8 +52,17 @@ class StateDir:
     def tunings(self) -> Path:
         return self.path / "tunings.json"
 
+    @property
+    def services(self) -> Path:
+        """Holds a folder, with a log, for each service that hostd runs by its command."""
+        return self.path / "services"
+
+    @property
+    def jobs(self) -> Path:
+        return self.path / "jobs"
+
     def job(self, job_id: str) -> Path:
-        return self.path / "jobs" / job_id
+        return self.jobs / job_id
 
 
 def current_folder() -> str:

@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 from urllib.parse import quote
@@ -12,10 +13,11 @@ from urllib.parse import quote
 from hostd import replies
 from hostd._paths import StateDir, current_folder
 from hostd._transport import Transport
-from hostd.errors import DaemonUnreachableError
+from hostd.errors import DaemonUnreachableError, InvalidRequestError
 from hostd.weights.stores import stores_in
 
 _RECONNECT_S = 0.25
+_RELOAD_PATIENCE_S = 90.0
 
 
 class Client:
@@ -240,6 +242,22 @@ class Client:
 
     def resume(self) -> None:
         self._transport.call("POST", "/v1/resume")
+
+    def guard(self) -> replies.Guard:
+        """Return the guard's latest actions, oldest first."""
+        return cast(replies.Guard, self._transport.call("GET", "/v1/guard"))
+
+    def reload(self) -> None:
+        """Have the daemon take up its changed config, and wait for that. If this raises, the old one stays in force."""
+        earlier = self._transport.call("POST", "/v1/reload")["reloads"]
+        for _ in range(round(_RELOAD_PATIENCE_S / _RECONNECT_S)):
+            time.sleep(_RECONNECT_S)
+            with suppress(DaemonUnreachableError):
+                if (status := self.status())["reloads"] != earlier:
+                    for warning in (each for each in status["warnings"] if each["code"] == "config_not_reloaded"):
+                        raise InvalidRequestError(warning["message"])
+                    return
+        raise DaemonUnreachableError("the daemon has not come back from the reload; see its log")
 
     def plan(self) -> replies.Plan:
         """Return when each job is expected to run over the next 24 hours."""

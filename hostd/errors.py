@@ -60,3 +60,9 @@ class NeverFitsError(InvalidRequestError):
     """The claim is more than this box can ever grant."""
 
     code = "never_fits"
+
+
+class LimitError(HostdError):
+    """There are too many jobs, leases or listeners already."""
+
+    code, status = "limit_reached", 429

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict
 
 ServiceState = Literal["starting", "ready", "asleep", "stuck", "down"]
 ServiceAction = Literal["start", "stop", "sleep", "wake"]
+GuardStep = Literal["hold", "evict", "release", "stop"]
 
 
 class PoolFigures(TypedDict):
@@ -131,6 +132,7 @@ class Admissions(TypedDict):
 class Status(Admissions):
     id: str
     name: str
+    reloads: int  # of the config, by this process
     version: str
     listen: str | None
     memory: Memory
@@ -326,6 +328,25 @@ class MemorySample(TypedDict):
 
 class History(TypedDict):
     samples: list[MemorySample]
+
+
+class GuardAction(TypedDict):
+    at: float
+    step: GuardStep
+    dry_run: bool
+    message: str
+    job_id: str | None
+    available_bytes: int
+    falling_bytes_per_s: float
+
+
+class Guard(TypedDict):
+    mode: Literal["on", "dry_run", "off"]
+    actions: list[GuardAction]
+
+
+class Reload(TypedDict):
+    reloads: int
 
 
 class Event(TypedDict):

@@ -10,6 +10,8 @@ from pydantic import BaseModel, ValidationError
 from hostd._validation import problems
 from hostd.errors import InvalidRequestError
 
+_DEEPEST_NESTING = 32
+
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
@@ -20,7 +22,12 @@ async def json_object(request: web.Request) -> dict[str, Any]:
         raise InvalidRequestError(f"the body is not JSON: {error}") from None
     if not isinstance(body, dict):
         raise InvalidRequestError("the body should be a JSON object")
-    return body
+    level: list[Any] = [body]
+    for _ in range(_DEEPEST_NESTING):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        if not (level := [each for values in inner for each in values if isinstance(each, dict | list)]):
+            return body
+    raise InvalidRequestError(f"the body is nested over {_DEEPEST_NESTING} deep, which no request needs")
 
 
 def validated(model: type[_Model], fields: Mapping[str, Any]) -> _Model:

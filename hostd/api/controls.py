@@ -35,6 +35,8 @@ class ControlRoutes:
             Route(
                 "POST", "/v1/holds", self.hold, Access.TOKEN, "Keep memory", replies.Lease, (HoldRequest,), status=201
             ),
+            Route("GET", "/v1/guard", self.guard, Access.TOKEN, "Show what the guard has done", replies.Guard),
+            Route("POST", "/v1/reload", self.reload, Access.SOCKET, "Reload the config", replies.Reload, status=202),
             *map(self._service_route, get_args(replies.ServiceAction)),
         ]
 
@@ -51,6 +53,14 @@ class ControlRoutes:
             asked.name, claim, HIGHEST_PRIORITY, wait_s=asked.wait, ttl_s=asked.duration, is_hold=True
         )
         return web.json_response(views.lease(await self._coordinator.lease_desk.acquire(application), None), status=201)
+
+    async def guard(self, request: web.Request) -> web.Response:
+        guard = self._coordinator.guard
+        return web.json_response(replies.Guard(mode=guard.mode, actions=guard.actions))
+
+    async def reload(self, request: web.Request) -> web.Response:
+        self._coordinator.reloader.ask()
+        return web.json_response(replies.Reload(reloads=self._coordinator.reloader.count), status=202)
 
     def _service_route(self, action: replies.ServiceAction) -> Route:
         async def command(request: web.Request) -> web.Response:

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from aiohttp import web
@@ -19,6 +18,7 @@ from hostd.daemon import views
 from hostd.daemon.coordinator import Coordinator
 from hostd.errors import InvalidRequestError
 from hostd.jobs.kinds import KINDS
+from hostd.runner import logs
 
 _LOG_CHUNK_BYTES = 256 * 1024
 _LOG_POLL_S = 0.1
@@ -119,13 +119,13 @@ class JobRoutes:
         response = web.StreamResponse(
             headers={"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
         )
-        await response.prepare(request)
-        with suppress(ConnectionError):
+        with self._coordinator.events.counted(), suppress(ConnectionError):
+            await response.prepare(request)
             while True:
                 is_complete = job.state is State.FINISHED or not query.follow
-                if chunk := _read_from(log, offset):
+                chunk, offset = logs.read_from(log, offset, _LOG_CHUNK_BYTES)
+                if chunk:
                     await response.write(chunk)
-                    offset += len(chunk)
                 elif is_complete:
                     break
                 await asyncio.sleep(0 if chunk else _LOG_POLL_S)
@@ -148,10 +148,3 @@ async def _names_only_a_preset(request: web.Request) -> bool:
         body = await json_object(request)
         return "preset" in body and body.keys() <= {"preset", "params"}
     return False
-
-
-def _read_from(log: Path, offset: int) -> bytes:
-    with suppress(FileNotFoundError), log.open("rb") as file:
-        file.seek(offset)
-        return file.read(_LOG_CHUNK_BYTES)
-    return b""

@@ -68,7 +68,7 @@ class LeaseRoutes:
             ttl_s=asked.ttl,
             process=live_process(pid) if asked.pid or asked.attached else None,
             container_name=asked.container,
-            parent_id=self._coordinator.leases.enclosing(pid, of_its_own=asked.within),
+            parent_id=self._coordinator.leases.parent_for(pid, of_its_own=asked.within),
         )
         return self._reply(await self._coordinator.lease_desk.acquire(application), status=201)
 

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import signal
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 
 from aiohttp import web
 
@@ -18,42 +19,63 @@ from hostd.config import Config
 from hostd.core.claims import HOST
 from hostd.core.units import format_size
 from hostd.daemon.coordinator import Coordinator
+from hostd.daemon.reloading import Reloader
 from hostd.daemon.state_dir import owning
 from hostd.daemon.systemd import Notifier
 from hostd.daemon.token_book import TokenBook
+from hostd.errors import HostdError
 from hostd.machine import prctl
 from hostd.runner.folder import write_whole
+from hostd.runner.spawn import allow_many_files
 from hostd.store.database import Store
 
 _log = logging.getLogger(__name__)
+
+_DRAIN_PATIENCE_S = 45.0
+_DRAIN_LOOK_S = 0.05
 
 
 class _StoppedError(Exception):
     """Ends the task group, and with it every task."""
 
 
-def serve(config: Config, state: StateDir) -> None:
+def serve(read_config: Callable[[], Config], state: StateDir) -> None:
     """Run until SIGTERM or SIGINT. Jobs carry on, and the next daemon picks them up."""
+    reloader = Reloader(read_config)
     prctl.set_name("hostd")
+    allow_many_files()
     logging.getLogger("aiohttp.server").addFilter(is_worth_logging)
     with owning(state), closing(Store(state.database)) as store:
-        write_whole(state.ffmpeg_name, config.ffmpeg, survives_power_cut=False)
-        try:
-            asyncio.run(_serve(config, state, store))
-        except ExceptionGroup as ended:
-            for error in ended.exceptions:
-                if not isinstance(error, _StoppedError):
-                    raise error from error.__cause__
+        asyncio.run(_serve_each_config(reloader, state, store))
     _log.info("stopped")
 
 
-async def _serve(config: Config, state: StateDir, store: Store) -> None:
-    notifier, stopping = Notifier(), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+async def _serve_each_config(reloader: Reloader, state: StateDir, store: Store) -> None:
+    def reload() -> None:
+        with suppress(HostdError):  # the log and the status have it
+            reloader.ask()
 
+    notifier, stopping, loop = Notifier(), asyncio.Event(), asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGHUP, reload)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stopping.set)
+    while not stopping.is_set():
+        try:
+            await _serve(reloader, state, store, notifier, stopping)
+        except ExceptionGroup as ended:
+            error = next((each for each in ended.exceptions if not isinstance(each, _StoppedError)), None)
+            if error and not (isinstance(error, HostdError) and reloader.fall_back(error)):
+                raise error from error.__cause__
+    notifier.send("STOPPING=1")
+
+
+async def _serve(
+    reloader: Reloader, state: StateDir, store: Store, notifier: Notifier, stopping: asyncio.Event
+) -> None:
+    with suppress(OSError):  # a full disk is no reason to leave running jobs unguarded
+        write_whole(state.ffmpeg_name, reloader.config.ffmpeg, survives_power_cut=False)
     async with asyncio.TaskGroup() as tasks:
-        coordinator = Coordinator(config, state, store, tasks)
+        coordinator = Coordinator(reloader, state, store, tasks)
         overview = OverviewRoutes(coordinator)  # first, so that it counts the jobs that ended with no daemon
         tokens = TokenBook(state, store)
         tasks.create_task(coordinator.run(), name="coordinator")
@@ -68,17 +90,29 @@ async def _serve(config: Config, state: StateDir, store: Store) -> None:
         await runner.setup()
         try:
             async with gateways(coordinator, tokens):
-                overview.listen = await _listen(runner, config, state)
+                overview.listen = await _listen(runner, reloader.config, state)
+                reloader.note_start()
                 _log_start(coordinator, state, overview.listen)
                 notifier.send("READY=1")
                 tasks.create_task(notifier.feed_watchdog(lambda: coordinator.is_alive), name="watchdog")
                 async with announced(overview.listen, coordinator.box_id):
-                    await stopping.wait()
-                    notifier.send("STOPPING=1")
+                    ends = (tasks.create_task(stopping.wait()), tasks.create_task(_until_reload(coordinator)))
+                    await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         finally:
             state.socket.unlink(missing_ok=True)
             await runner.cleanup()
         raise _StoppedError
+
+
+async def _until_reload(coordinator: Coordinator) -> None:
+    """A reload closes the gateways, so it waits a while for the requests in them."""
+    await coordinator.reloader.until_asked()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_DRAIN_PATIENCE_S):
+            await asyncio.sleep(_DRAIN_LOOK_S)
+            while any(each.gateway and each.activity.in_flight for each in coordinator.watch.services.values()):
+                await asyncio.sleep(_DRAIN_LOOK_S)
+    coordinator.reloader.switch()
 
 
 async def _listen(runner: web.AppRunner, config: Config, state: StateDir) -> str | None:

@@ -71,7 +71,7 @@ def open_page(read_only: bool, no_browser: bool) -> None:
     listen = Client().status()["listen"]
     if listen is None:
         raise HostdError(
-            "the page needs TCP, which is off; set 'listen: 127.0.0.1:7411' in the config and restart hostd"
+            "the page needs TCP, which is off; set 'listen: 127.0.0.1:7411' in the config and run 'hostd reload'"
         )
     invitation = Transport(StateDir.find()).call("POST", "/v1/sign-in/codes", {"read_only": read_only})
     host, _, port = listen.rpartition(":")

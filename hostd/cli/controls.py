@@ -1,9 +1,9 @@
-"""The owner's overrides: `hold`, `release`, `pause` and `resume`."""
+"""The owner's overrides: `hold`, `release`, `pause` and `resume`, and the guard's record."""
 
 import click
 
 from hostd.cli import options
-from hostd.cli.output import print_json
+from hostd.cli.output import clock, print_json, printable
 from hostd.client import Client
 from hostd.core.units import format_duration, format_size
 from hostd.driver.messages import say
@@ -45,4 +45,20 @@ def resume() -> None:
     Client().resume()
 
 
-COMMANDS = (hold, release, pause, resume)
+@click.command()
+@options.as_json
+def guard(as_json: bool) -> None:
+    """Show what the guard has done to keep the box from running out of memory, and why."""
+    record = Client().guard()
+    if as_json:
+        print_json(record)
+        return
+    print(
+        f"The guard is {record['mode'].replace('dry_run', 'in a dry run')}."
+        + ("" if record["actions"] else " It has not had to act.")
+    )
+    for action in record["actions"]:
+        print(clock(action["at"]), printable(action["message"]))
+
+
+COMMANDS = (hold, release, pause, resume, guard)

@@ -1,4 +1,4 @@
-"""`hostd serve`."""
+"""`hostd serve` and `hostd reload`."""
 
 import logging
 import os
@@ -8,6 +8,8 @@ import click
 
 from hostd._paths import StateDir, default_config
 from hostd.cli import options
+from hostd.client import Client
+from hostd.driver.messages import say
 
 
 @click.command()
@@ -19,10 +21,16 @@ def serve(config_path: Path | None) -> None:
     from hostd.daemon.presets import read_config
 
     path = config_path or default_config()
-    config = read_config(path) if config_path or path.exists() else Config()
     has_timestamps = "JOURNAL_STREAM" in os.environ
     logging.basicConfig(level=logging.INFO, format="%(message)s" if has_timestamps else "%(asctime)s %(message)s")
-    serve(config, StateDir.find())
+    serve(lambda: read_config(path) if config_path or path.exists() else Config(), StateDir.find())
 
 
-COMMANDS = (serve,)
+@click.command()
+def reload() -> None:
+    """Take up a changed config. Jobs carry on, and a config with a mistake changes nothing."""
+    Client().reload()
+    say("the new config is in force")
+
+
+COMMANDS = (serve, reload)

@@ -19,7 +19,7 @@ def presets(as_json: bool) -> None:
     if as_json:
         print_json({"presets": listed})
     elif not listed:
-        print("No presets. Add one under 'presets' in the config, and restart hostd.")
+        print("No presets. Add one under 'presets' in the config, and run 'hostd reload'.")
     else:
         for each in listed:
             print(printable(": ".join(filter(None, [f"{each['name']} ({each['kind']})", each["description"]]))))
@@ -44,7 +44,7 @@ def schedules(as_json: bool) -> None:
     if as_json:
         print_json({"schedules": listed})
     elif not listed:
-        print("No schedules. Add one under 'schedules' in the config, and restart hostd.")
+        print("No schedules. Add one under 'schedules' in the config, and run 'hostd reload'.")
     else:
         from hostd.cli.drawing import print_table
 

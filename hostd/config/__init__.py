@@ -2,19 +2,26 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from hostd._validation import Duration, Model, Name, Problem, Size
 from hostd._yaml_file import read_model
 from hostd.config.addresses import Address, Listen
+from hostd.config.limits import LimitsConfig
 from hostd.config.presets import PresetConfig, ScheduleConfig
 from hostd.config.services import ServiceConfig
 from hostd.config.storage import StorageConfig
 from hostd.core.units import GIB
 
+GuardMode = Literal["on", "dry_run", "off"]
 _SlotCount = Annotated[int, Field(ge=0)]
+
+
+def _guard_mode(given: object) -> str:
+    word = str(given).strip().lower().replace("-", "_").replace(" ", "_")
+    return {"true": "on", "yes": "on", "false": "off", "no": "off"}.get(word, word)
 
 
 class MemoryConfig(Model):
@@ -43,6 +50,8 @@ class SlotsConfig(Model):
 class Config(Model):
     listen: Listen = Address("127.0.0.1", 7411)
     memory: MemoryConfig = MemoryConfig()
+    guard: Annotated[GuardMode, BeforeValidator(_guard_mode)] = "on"
+    limits: LimitsConfig = LimitsConfig()
     slots: SlotsConfig = SlotsConfig()
     ffmpeg: str = Field(default="ffmpeg", min_length=1)
     start_timeout: Duration = 20 * 60

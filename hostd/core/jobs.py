@@ -20,6 +20,7 @@ class Outcome(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     CANCELLED = "cancelled"
+    STOPPED = "stopped"  # by the guard
     SKIPPED = "skipped"  # it could neither start nor wait, or a job before it did not succeed
     LOST = "lost"  # it is over, and nothing recorded how
 
@@ -110,6 +111,7 @@ class Job:
     state: State = State.QUEUED
     reason: dict[str, Any] | None = None
     is_cancelling: bool = False
+    stopped_because: str | None = None  # the guard's reason
     outcome: Outcome | None = None
     exit_code: int | None = None
     detail: str | None = None

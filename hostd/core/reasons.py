@@ -129,6 +129,28 @@ class WaitsForService(Reason):
 
 
 @dataclass(frozen=True)
+class MemoryFalling(Reason):
+    code = "memory_falling"
+    available_bytes: int
+    falling_bytes_per_s: int
+
+    def __str__(self) -> str:
+        return (
+            f"the guard admits nothing until memory has steadied: {format_size(self.available_bytes)} was available, "
+            f"and falling by {format_size(self.falling_bytes_per_s)} a second"
+        )
+
+
+@dataclass(frozen=True)
+class CannotStart(Reason):
+    code = "cannot_start"
+    error: str
+
+    def __str__(self) -> str:
+        return f"hostd cannot record or spawn it, and keeps trying: {self.error}"
+
+
+@dataclass(frozen=True)
 class Paused(Reason):
     code = "paused"
 

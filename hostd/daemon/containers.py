@@ -125,7 +125,7 @@ class JobContainer:
         await self.cancelled.wait()
         while True:
             try:
-                await docker.stop(container, self._stop_timeout_s)
+                await docker.stop(container, 0 if self._job.stopped_because else self._stop_timeout_s)
             except CommandError as error:
                 self._report(f"cannot stop container {container.id[:12]}, so it keeps its lease: {error}")
             await asyncio.sleep(_STOP_RETRY_S)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hostd._paths import StateDir
-from hostd.config import Config
+from hostd.core.claims import HOST
 from hostd.core.ledger import Ledger
 from hostd.daemon import views
 from hostd.daemon.agenda import Agenda
@@ -21,7 +21,9 @@ from hostd.daemon.balance import balance
 from hostd.daemon.dependencies import Dependencies
 from hostd.daemon.events import Events
 from hostd.daemon.forecasts import Forecasts
+from hostd.daemon.guard import Guard
 from hostd.daemon.hosts import Hosts
+from hostd.daemon.housekeeping import Housekeeping
 from hostd.daemon.intake import Intake
 from hostd.daemon.job_book import JobBook
 from hostd.daemon.job_desk import JobDesk
@@ -31,10 +33,12 @@ from hostd.daemon.lenders import Lenders
 from hostd.daemon.load_desk import LoadDesk
 from hostd.daemon.pause import Pause
 from hostd.daemon.presets import PresetDesk
+from hostd.daemon.reloading import Reloader
 from hostd.daemon.service_desk import ServiceDesk
 from hostd.daemon.spooled import take_in_spooled
 from hostd.daemon.supervisor import Supervisor
 from hostd.daemon.survey import Reading, Subjects, Surveyor
+from hostd.errors import HostdError
 from hostd.jobs.kind import Context
 from hostd.loads.storage import Storage
 from hostd.machine.gpus import GpuReading
@@ -65,16 +69,17 @@ def _box_id(store: Store) -> str:
 
 
 class Coordinator:
-    def __init__(self, config: Config, state: StateDir, store: Store, tasks: asyncio.TaskGroup) -> None:
+    def __init__(self, reloader: Reloader, state: StateDir, store: Store, tasks: asyncio.TaskGroup) -> None:
         self._woken = asyncio.Event()
-        self.config = config
+        self.reloader = reloader
+        self.config = config = reloader.config
         self.state = state
         self.store = store
         self.tasks = tasks
         self.box_id = _box_id(store)
         self.pause = Pause(store, self.wake)
         self.reading = Reading(replace(read_meminfo(), available_bytes=None), GpuReading())
-        self.events = Events()
+        self.events = Events(config.limits.listeners)
         self.watch = ServiceWatch(config, self.wake)
         self.storage = Storage(config.storage, state, tasks, self.ledger)
         self.leases = LeaseBook(store, self.events, self.wake)
@@ -94,7 +99,19 @@ class Coordinator:
             self.jobs, self.leases, self.supervisor, self.dependencies, self.hosts, self.pause, self._context, self.wake
         )
         self.presets = PresetDesk(config, state, self.jobs, self.intake)
-        self.lease_desk = LeaseDesk(self.leases, self.pause, tasks, self.ledger, self.wake)
+        self.lease_desk = LeaseDesk(self.leases, self.pause, config.limits.leases, tasks, self.ledger, self.wake)
+        self.guard = Guard(
+            config.guard,
+            store,
+            self.events,
+            self.jobs,
+            self.supervisor,
+            self.storage,
+            self.lenders,
+            tasks,
+            self.ledger,
+            self.wake,
+        )
         self.has_started = asyncio.Event()
         self._spool = Spool(state.spool)
         self._surveyor = Surveyor(config.services)
@@ -128,9 +145,15 @@ class Coordinator:
         try:
             await self._catch_up()
             self.has_started.set()
-            self.tasks.create_task(self.services.run(), name="services")
-            self.tasks.create_task(self.agenda.run(), name="agenda")
-            self.tasks.create_task(self.presets.keep_schedules(), name="schedules")
+            duties = {
+                "guard": self.guard.keep_watch(),
+                "services": self.services.run(),
+                "agenda": self.agenda.run(),
+                "schedules": self.presets.keep_schedules(),
+                "housekeeping": Housekeeping(self.config.limits, self.state, self.store, self.jobs).run(),
+            }
+            for name, duty in duties.items():
+                self.tasks.create_task(duty, name=name)
             while True:
                 self._woken.clear()
                 round_done, self._next_round_done = self._next_round_done, asyncio.Event()
@@ -157,16 +180,19 @@ class Coordinator:
         desks = (self.services.starts, self.job_desk, self.lease_desk)
         arrived = {waiter.key for desk in desks for waiter in desk.waiters()}
         await self._read()
-        take_in_spooled(self._spool, self.jobs)
+        self.store.catch_up()
+        with suppress(HostdError):  # they stay in the spool until the store can take them
+            take_in_spooled(self._spool, self.jobs)
         self.services.review()
         self.hosts.review(self.leases.leases)
         self.dependencies.review()
 
         ledger = self.ledger()
         self.jobs.note_use(ledger, is_gpu_hidden=self.reading.gpus.is_hidden_for(_GPU_HIDDEN_AFTER_S))
+        self.guard.review(ledger, ledger.pools[HOST].available_bytes)
         waiting = {waiter.key: (waiter, desk) for desk in desks for waiter in desk.waiters() if waiter.key in arrived}
         snapshot = self.agenda.snapshot(ledger, [waiter for waiter, _ in waiting.values()])
-        for key, decision in self.load_desk.gate(plan(snapshot), snapshot).items():
+        for key, decision in self.load_desk.gate(self.guard.gate(plan(snapshot), snapshot), snapshot).items():
             waiter, desk = waiting[key]
             desk.decide(waiter, decision, self.reading)
         if len(self.leases.leases) == len(ledger.leases):  # else another round follows at once, with the grants in it

@@ -12,6 +12,9 @@ _RESTARTED = Ending(Outcome.LOST, detail="the box restarted before it finished")
 
 def ending_of(job: Job, result: Result | None, container: ContainerEnd | None) -> Ending | None:
     """Return how the job ended, or None if it should be started anew: it never ran, or it is a stream."""
+    if job.stopped_because and not (result and result.exit_code == 0 and not (result.was_cancelled or container)):
+        again = f"; 'hostd retry {job.id}' queues it again, with room for that" if job.request else ""
+        return Ending(Outcome.STOPPED, result.exit_code if result else None, job.stopped_because + again)
     if job.work.claim.is_lasting and not job.is_cancelling and not (result and result.error):
         return None
     if result is None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from hostd.errors import LimitError
 from hostd.replies import Event
 
 _BACKLOG = 4096
@@ -47,7 +48,9 @@ class Listener:
 
 
 class Events:
-    def __init__(self) -> None:
+    def __init__(self, most_listeners: int) -> None:
+        self._most_listeners = most_listeners
+        self._listener_count = 0
         self.published_count = 0
         self.stirred = asyncio.Event()  # set by each event and each new reading, and cleared by the status feed
         self._subscribers: set[Callable[[Event], None]] = set()
@@ -67,8 +70,22 @@ class Events:
     def listen(self, job_id: str | None = None) -> Iterator[Listener]:
         """Yield a listener to all events, or to one job's."""
         listener = Listener(job_id)
-        self.subscribe(listener.tell)
+        with self.counted():
+            self.subscribe(listener.tell)
+            try:
+                yield listener
+            finally:
+                self._subscribers.remove(listener.tell)
+
+    @contextmanager
+    def counted(self) -> Iterator[None]:
+        """Cover a reply that stays open."""
+        if self._listener_count >= self._most_listeners:
+            raise LimitError(
+                f"{self._most_listeners} callers follow events or logs; end some, or raise limits.listeners"
+            )
+        self._listener_count += 1
         try:
-            yield listener
+            yield
         finally:
-            self._subscribers.remove(listener.tell)
+            self._listener_count -= 1

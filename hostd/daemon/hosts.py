@@ -166,7 +166,9 @@ class Hosts:
             return found[name or next(iter(found))]
         if not found:
             example = "images: {kind: comfyui, url: 'http://127.0.0.1:8188'}"
-            raise InvalidRequestError(f"the config names no ComfyUI; add {example} under services, and restart hostd")
+            raise InvalidRequestError(
+                f"the config names no ComfyUI; add {example} under services, and run 'hostd reload'"
+            )
         raise InvalidRequestError(f"service: should be one of {', '.join(found)}")
 
     def _call_for(self, keeper: Keeper) -> None:

@@ -8,18 +8,19 @@ from typing import Any
 from pydantic import ValidationError
 
 from hostd._validation import in_one_line, problems
-from hostd.core.claims import Claim, Rank
+from hostd.core.claims import HOST, Claim, Rank
 from hostd.core.jobs import Job, Outcome, State, Work
 from hostd.core.leases import ProcessId
+from hostd.core.ledger import BoxKind
 from hostd.daemon.forecasts import Forecasts
 from hostd.daemon.job_book import JobBook
 from hostd.daemon.lease_book import LeaseBook
 from hostd.daemon.refusals import refuse_the_impossible
 from hostd.daemon.supervisor import Supervisor
-from hostd.errors import ConflictError, HostdError, InvalidRequestError, NeverFitsError
+from hostd.errors import ConflictError, HostdError, InvalidRequestError, LimitError, NeverFitsError
 from hostd.jobs.kind import Context, JobRequest, tidy_name
 from hostd.jobs.kinds import KINDS
-from hostd.planner.estimates import DEFAULT_CLAIM_BYTES
+from hostd.planner.estimates import DEFAULT_CLAIM_BYTES, claim_for_peak
 
 
 class Intake:
@@ -41,9 +42,10 @@ class Intake:
 
     async def submit(self, request: JobRequest, caller: ProcessId | None = None, *, may_retry: bool = True) -> Job:
         """Queue a job. `caller` is given when that process will run it, and only then can the job be nested."""
+        self._check_room_for(1)
         job = await self._draft(request, has_parents=bool(request.after), keeps_request=may_retry)
         if caller:
-            job.is_attached, job.wrapper, job.parent_lease_id = True, caller, self._leases.enclosing(caller.pid)
+            job.is_attached, job.wrapper, job.parent_lease_id = True, caller, self._leases.parent_for(caller.pid)
         self._jobs.add([job])
         if caller:
             self._supervisor.follow(job)
@@ -52,6 +54,7 @@ class Intake:
 
     async def submit_batch(self, units: Sequence[JobRequest], assembly: JobRequest | None) -> list[Job]:
         """Queue all of them or none. The assembly comes last, and waits for the rest."""
+        self._check_room_for(len(units) + bool(assembly))
         jobs = []
         for number, request in enumerate([*units, *filter(None, [assembly])], start=1):
             is_unit = number <= len(units)
@@ -69,6 +72,7 @@ class Intake:
             raise ConflictError(f"job {job.id} {'succeeded' if job.outcome else f'is {job.state}'}, so needs no retry")
         if failed := [each for each in job.after if self._has_failed(each)]:
             raise ConflictError(f"job {job.id} waits for job {failed[0]}, which did not succeed; retry that one")
+        memory_bytes = memory_bytes or self._needed_bytes(job)
         await self._reopen(job, environment, {"memory": memory_bytes} if memory_bytes else {})
         for child in self._jobs.skipped_after(job):
             if child.request and not any(map(self._has_failed, child.after)):
@@ -89,6 +93,25 @@ class Intake:
             raise ConflictError(f"job {job.id} has been retried already")
         self._jobs.reopen(replace(fresh, id=job.id, after=job.after))
         self._wake()
+
+    def _needed_bytes(self, job: Job) -> int | None:
+        """Return a larger `memory` for a job that the guard stopped past its claim."""
+        ledger, claim = self._context().ledger, job.work.claim
+        if (
+            job.outcome is not Outcome.STOPPED
+            or not job.peak
+            or "memory" not in KINDS[job.kind].request_model.model_fields
+        ):
+            return None
+        host, in_host_bytes = ledger.pools[HOST], claim.gpu_memory_bytes * (ledger.kind is BoxKind.UNIFIED)
+        if job.peak.memory_bytes <= claim.memory_bytes + in_host_bytes:
+            return None
+        return claim_for_peak(job.peak.memory_bytes, host.total_bytes - host.floor_bytes) - in_host_bytes
+
+    def _check_room_for(self, count: int) -> None:
+        limit = self._context().config.limits.queue
+        if len(self._jobs.unfinished) + count > limit:
+            raise LimitError(f"the queue is limited to {limit} unfinished jobs; let some finish, or raise limits.queue")
 
     def _has_failed(self, job_id: str) -> bool:
         return self._jobs.get(job_id).outcome not in (None, Outcome.SUCCEEDED)

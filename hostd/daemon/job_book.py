@@ -3,9 +3,9 @@
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from hostd._paths import StateDir
 from hostd.core.claims import HOST, card_pool
@@ -17,7 +17,7 @@ from hostd.core.reasons import Reason
 from hostd.daemon import views
 from hostd.daemon.events import Events
 from hostd.daemon.lease_book import LeaseBook
-from hostd.errors import HostdError, NotFoundError
+from hostd.errors import NotFoundError
 from hostd.runner.folder import JobFolder, write_whole
 from hostd.store.database import Store
 
@@ -30,7 +30,22 @@ class JobBook:
         self._store = store
         self._leases = leases
         self._events = events
+        self._just_ended: list[Job] = []
         self.unfinished = {job.id: job for job in store.unfinished_jobs()}
+
+    @property
+    def trouble(self) -> str | None:
+        return self._store.trouble
+
+    @property
+    def is_any_running(self) -> bool:
+        return any(lease.job_id for lease in self._leases.leases.values())
+
+    def take_written_logs(self) -> list[Path]:
+        """Return the logs that may have grown since the last call."""
+        ended, self._just_ended = self._just_ended, []
+        running = (self.unfinished.get(lease.job_id or "") for lease in self._leases.leases.values())
+        return [self.folder(job).log for job in (*ended, *running) if job and not job.is_attached]
 
     def get(self, job_id: str) -> Job:
         job = self.unfinished.get(job_id) or self._store.job(job_id)
@@ -60,13 +75,17 @@ class JobBook:
 
     def reopen(self, job: Job) -> None:
         """Put a new job in the place of a finished one. Its log goes on from the old one's."""
-        self._store.save_job(self._with_id(job, job.id))
+        with self._store.transaction(survives_power_cut=True):
+            self._store.save_job(self._with_id(job, job.id))
         self.unfinished[job.id] = job
         self._announce(job)
 
     def replace_work(self, job: Job, work: Work) -> None:
-        job.work = work
-        self.save(self._with_id(job, job.id))
+        with self._store.transaction(survives_power_cut=True):
+            replaced = self._with_id(replace(job, work=work), job.id)
+            self._store.save_job(replaced)
+        job.work = replaced.work
+        self._announce(job)
 
     def _with_id(self, job: Job, job_id: str) -> Job:
         job.id = job_id
@@ -109,11 +128,14 @@ class JobBook:
             self._announce(job)
 
     def start(self, job: Job, lease: Lease) -> None:
-        job.advance(Step.ADMIT)
-        job.lease_id, job.started_at = lease.id, job.started_at or lease.granted_at
+        """Raises, and changes nothing, if the start cannot be recorded."""
+        started = replace(job, lease_id=lease.id, wrapper=lease.process, started_at=job.started_at or lease.granted_at)
+        started.advance(Step.ADMIT)
         with self._store.transaction(survives_power_cut=True):
-            self._leases.save(lease)
-            self._store.save_job(job)
+            self._store.save_lease(lease)
+            self._store.save_job(started)
+        vars(job).update(vars(started))
+        self._leases.note_saved(lease)
         self._announce(job)
         _log.info("job %s (%s) started", job.id, job.name)
 
@@ -129,7 +151,9 @@ class JobBook:
         job.work, job.outputs, job.expected = replace(job.work, environment=None), ending.outputs, None
         self._save_without_lease(job)
         del self.unfinished[job.id]
-        self.folder(job).tidy()
+        self._just_ended.append(job)
+        if not self._store.trouble:  # else its wrapper's result is still the only record on disk
+            self.folder(job).tidy()
         view = views.job(job)
         said = [view["outcome"], view["encoder"], view["detail"]]
         _log.info("job %s (%s) %s", job.id, job.name, "; ".join(filter(None, said)))
@@ -143,12 +167,11 @@ class JobBook:
                 is_unseen = lease.service is not None and lease.id not in ledger.used
                 is_whole = not (is_unseen or (is_gpu_hidden and job.work.claim.uses_gpu))
                 if job.raise_peak(Peak(used[HOST], card_bytes, is_whole)):
-                    with suppress(HostdError):  # a full disk is no reason to stop watching
-                        self._store.save_job(job, survives_power_cut=False)
+                    self._store.save_job(job, survives_power_cut=False)
 
     def _save_without_lease(self, job: Job) -> None:
         lease_id, job.lease_id = job.lease_id, None
-        with self._store.transaction(survives_power_cut=True):
+        with self._store.together(survives_power_cut=True):
             self._leases.close(lease_id or "")
             self._store.save_job(job)
         self._announce(job)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hostd.core.encodes import ATTEMPTS_KEPT, Attempt, Cause
 from hostd.core.jobs import Ending, Job, Outcome, State
 from hostd.core.leases import Baseline, Usage
-from hostd.core.reasons import Paused, Reason, Suspended
+from hostd.core.reasons import CannotStart, Paused, Reason, Suspended
 from hostd.daemon.agenda import forecast_of
 from hostd.daemon.dependencies import Dependencies
 from hostd.daemon.hosts import Hosts
@@ -71,6 +71,8 @@ class JobDesk:
         stat = procfs.stat(job.wrapper.pid) if job.wrapper else None
         if stat and stat.is_suspended:
             return Suspended(stat.id.pid)  # a grant to a process that cannot run would only hold others up
+        if self._jobs.trouble:
+            return CannotStart(self._jobs.trouble)
         is_under_way = job.started_at or self._leases.if_open(job.parent_lease_id)
         if self._pause.is_on and not is_under_way:
             return Paused()

@@ -58,10 +58,12 @@ class Keeper:
         self._ledger = ledger
         self._save = save
         self._goal_changed = asyncio.Event()
+        self._is_urgent = False
         self._retry_s = _FIRST_RETRY_S
 
-    def want(self, goal: Goal | None) -> None:
+    def want(self, goal: Goal | None, *, is_urgent: bool = False) -> None:
         if goal is not self.record.goal:
+            self._is_urgent = is_urgent
             self.record.goal, self.service.detail, self.service.failed_at = goal, None, None
             self._save()
             self._goal_changed.set()
@@ -144,7 +146,8 @@ class Keeper:
 
     def _is_another_starting(self) -> bool:
         """Memory that is freed while vLLM profiles can abort its start."""
-        return any(each.is_starting and each.name != self.service.name for each in self._ledger().services)
+        others = (each for each in self._ledger().services if each.name != self.service.name)
+        return not self._is_urgent and any(each.is_starting for each in others)
 
     async def _release(self, rest: Rest) -> None:
         try:

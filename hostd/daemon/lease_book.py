@@ -7,13 +7,16 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from hostd.core.claims import Grant
-from hostd.core.leases import Baseline, Lease
+from hostd.core.leases import Baseline, Lease, lineage
 from hostd.daemon import views
 from hostd.daemon.events import Events
 from hostd.daemon.survey import Reading
+from hostd.errors import LimitError
 from hostd.machine import procfs
 from hostd.planner.plan import Waiter
 from hostd.store.database import Store
+
+_DEEPEST_NESTING = 16
 
 
 def new_lease(name: str, waiter: Waiter, grant: Grant) -> Lease:
@@ -31,6 +34,9 @@ class LeaseBook:
 
     def save(self, lease: Lease) -> None:
         self._store.save_lease(lease)
+        self.note_saved(lease)
+
+    def note_saved(self, lease: Lease) -> None:
         self.leases[lease.id] = lease
         self._events.publish("lease", views.lease(lease, None))
         self._on_change()
@@ -40,7 +46,7 @@ class LeaseBook:
         ended = self.leases.get(lease_id)
         if ended is None:
             return
-        with self._store.transaction(survives_power_cut=False):
+        with self._store.together(survives_power_cut=False):
             for other in self.leases.values():
                 is_sibling = other is not ended and (other.process, other.parent_id) == (ended.process, ended.parent_id)
                 if is_sibling and other.process:
@@ -56,7 +62,14 @@ class LeaseBook:
     def if_open(self, lease_id: str | None) -> str | None:
         return lease_id if lease_id in self.leases else None
 
-    def enclosing(self, pid: int | None, *, of_its_own: Collection[str] | None = None) -> str | None:
+    def parent_for(self, pid: int | None, *, of_its_own: Collection[str] | None = None) -> str | None:
+        """Return the lease that a claim by `pid` is made inside, unless that would nest too deeply."""
+        parent_id = self._enclosing(pid, of_its_own)
+        if parent_id and len(list(lineage(self.leases[parent_id], self.leases))) >= _DEEPEST_NESTING:
+            raise LimitError(f"claims may be nested {_DEEPEST_NESTING} deep; check that a script does not call itself")
+        return parent_id
+
+    def _enclosing(self, pid: int | None, of_its_own: Collection[str] | None) -> str | None:
         """Return the innermost lease whose process tree or container holds `pid`.
 
         A process with several leases can say which of them, if any, the claim is made in.

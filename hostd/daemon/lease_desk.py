@@ -17,7 +17,7 @@ from hostd.daemon.lease_book import LeaseBook, baseline_in, new_lease
 from hostd.daemon.pause import Pause
 from hostd.daemon.refusals import refusal, refuse_the_impossible
 from hostd.daemon.survey import Reading
-from hostd.errors import ConflictError, NotFoundError
+from hostd.errors import ConflictError, LimitError, NotFoundError
 from hostd.machine import docker, pidfd, procfs
 from hostd.planner.plan import Decision, Waiter
 
@@ -52,12 +52,14 @@ class LeaseDesk:
         self,
         book: LeaseBook,
         pause: Pause,
+        limit: int,
         tasks: asyncio.TaskGroup,
         ledger: Callable[[], Ledger],
         wake: Callable[[], None],
     ) -> None:
         self._book = book
         self._pause = pause
+        self._limit = limit
         self._tasks = tasks
         self._ledger = ledger
         self._wake = wake
@@ -73,6 +75,8 @@ class LeaseDesk:
 
     async def acquire(self, application: Application) -> Lease:
         """Return the lease, or raise NotAdmittedError or NeverFitsError with the reason."""
+        if len(self._followers) + len(self._pending) >= self._limit:
+            raise LimitError(f"{self._limit} leases are open or awaited; release some, or raise limits.leases")
         refuse_the_impossible(application.claim, self._ledger())
         container = await docker.look_up(application.container_name) if application.container_name else None
         if application.id and application.id in self._book.leases:

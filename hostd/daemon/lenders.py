@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from hostd.core.claims import HOST
 from hostd.core.ledger import Ledger
 from hostd.daemon.keeper import Keeper
 from hostd.planner.clock import DAY_S, HOUR_S, MINUTE_S
@@ -39,15 +40,19 @@ class Lenders:
         ]
 
     def carry_out(self, day: DayPlan, offered: Sequence[Lender]) -> None:
-        now = time.time()
         for lender in offered:
             keeper = self._keepers[lender.name]
-            is_idle = lender.state is LenderState.IDLE and now >= lender.idle_since + lender.after_idle_s
-            has_a_swap = (lender.next_swap_at(planned=0) or now + 1) <= now
-            if lender.name in day.lend and is_idle and has_a_swap and keeper.record.goal is None:
+            if lender.name in day.lend and _may_go(lender):
                 keeper.want(Goal.LENT)
             elif lender.name in day.restore and lender.state is LenderState.LENT:
                 keeper.want(Goal.UP)
+
+    def release_idle(self, ledger: Ledger, *, is_real: bool) -> list[str]:
+        """For the guard: lend what is idle now, whatever its forecast says, and even while another service starts."""
+        idle = [each.name for each in self.offered(ledger, is_any_waiting=False) if each.frees[HOST] and _may_go(each)]
+        for name in idle if is_real else ():
+            self._keepers[name].want(Goal.LENT, is_urgent=True)
+        return idle
 
     def _if_lent(self, keeper: Keeper, is_any_waiting: bool = False) -> Lender | None:
         goal, rest = keeper.record.goal, keeper.record.rest
@@ -101,3 +106,9 @@ class Lenders:
             demand = learn_demand(self._requests.of(name), keeper.record.watched_since, now, time.localtime().tm_gmtoff)
             self._demand[name] = now, demand
         return self._demand[name][1]
+
+
+def _may_go(lender: Lender) -> bool:
+    now, swap_at = time.time(), lender.next_swap_at(planned=0)
+    is_idle = lender.state is LenderState.IDLE and now >= lender.idle_since + lender.after_idle_s
+    return is_idle and swap_at is not None and swap_at <= now

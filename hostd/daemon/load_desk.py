@@ -11,7 +11,6 @@ from hostd.core.leases import Lease
 from hostd.core.loads import Evicting, LoadRecord
 from hostd.core.reasons import Reason
 from hostd.daemon.job_book import JobBook
-from hostd.errors import HostdError
 from hostd.loads.room import short_of_free_bytes
 from hostd.loads.storage import Prefetching, Storage
 from hostd.machine import pidfd
@@ -67,7 +66,7 @@ class LoadDesk:
         """After a restart of the daemon. A load that was under way starts a new record."""
         if job.load and job.load.state == "done":
             self._end_if_warmed(job, job.load)
-        elif job.load:
+        else:
             self.begin(job, lease)
 
     async def conclude(self, job: Job) -> None:
@@ -88,8 +87,7 @@ class LoadDesk:
 
     def _note(self, job: Job, record: LoadRecord) -> None:
         if job.state is State.RUNNING:
-            with suppress(HostdError):  # a full disk is no reason to stop following
-                self._jobs.note_load(job, record)
+            self._jobs.note_load(job, record)
             if record.state == "done" and job.id in self._loads:
                 self._end_if_warmed(job, record)
 

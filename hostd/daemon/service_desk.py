@@ -57,7 +57,7 @@ class ServiceDesk:
             service.activity.on_use = partial(self.requests.add_now, name)
             save = partial(self._save, service)
             save()  # so that the time since which it has been watched is kept
-            folder = state.path / "services" / quote(name, safe=" ").replace(".", "%2E")
+            folder = state.services / quote(name, safe=" ").replace(".", "%2E")
             operator = Operator(
                 service, manager_for(settings, config.stop_timeout, folder, service.record, save), watch
             )

@@ -17,6 +17,7 @@ from hostd.services.advice import advice_for
 
 _NOTABLE_UNEXPLAINED_BYTES = 8 * GIB
 _NOTABLE_NVML_SILENCE_S = 2.0
+_GUARD_SHOWN_S = 3600.0
 
 
 def status(coordinator: Coordinator, listen: str | None) -> replies.Status:
@@ -24,10 +25,12 @@ def status(coordinator: Coordinator, listen: str | None) -> replies.Status:
     states = [job.state for job in coordinator.jobs.unfinished.values()]
     now = time.monotonic()
     advice = [notice for each in services for notice in advice_for(each, each.homes(ledger.pools)[0], now)]
+    warnings = [*_own_warnings(coordinator), *box_warnings(ledger, reading)]
     return replies.Status(
         id=coordinator.box_id,
         name=socket.gethostname(),
         paused=coordinator.pause.is_on,
+        reloads=coordinator.reloader.count,
         version=__version__,
         listen=listen,
         memory={
@@ -42,11 +45,24 @@ def status(coordinator: Coordinator, listen: str | None) -> replies.Status:
         services=[views.service(service, ledger) for service in services],
         jobs_running=states.count(State.RUNNING),
         jobs_queued=states.count(State.QUEUED),
-        warnings=advice + [replies.Notice(code=code, message=text) for code, text in _box_warnings(ledger, reading)],
+        warnings=advice + [replies.Notice(code=code, message=text) for code, text in warnings],
     )
 
 
-def _box_warnings(ledger: Ledger, reading: Reading) -> Iterator[tuple[str, str]]:
+def _own_warnings(coordinator: Coordinator) -> Iterator[tuple[str, str]]:
+    if trouble := coordinator.store.trouble:
+        yield "cannot_record", f"no job starts, and running ones carry on, until this can be written: {trouble}"
+    if problem := coordinator.reloader.problem:
+        yield "config_not_reloaded", problem
+    for action in coordinator.guard.actions[-1:]:
+        if time.time() - action["at"] < _GUARD_SHOWN_S:
+            yield (
+                "guard",
+                f"at {time.strftime('%H:%M', time.localtime(action['at']))} {action['message']}; see 'hostd guard'",
+            )
+
+
+def box_warnings(ledger: Ledger, reading: Reading) -> Iterator[tuple[str, str]]:
     host = ledger.pools[HOST]
     for engine, usage in reading.orphans.items():
         held = format_size(max(usage.amounts.values(), default=0))

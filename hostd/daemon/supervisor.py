@@ -3,20 +3,23 @@
 import asyncio
 import signal
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from hostd._paths import StateDir
 from hostd.core.jobs import Ending, Job, Outcome, Peak, State, Work
 from hostd.core.leases import Lease
+from hostd.core.reasons import CannotStart
 from hostd.daemon.containers import ContainerEnd, JobContainer
 from hostd.daemon.endings import ending_of
 from hostd.daemon.hosts import Hosts
 from hostd.daemon.job_book import JobBook
 from hostd.daemon.lease_book import LeaseBook
 from hostd.daemon.load_desk import LoadDesk
+from hostd.errors import HostdError
 from hostd.jobs.kind import Context
 from hostd.jobs.kinds import KINDS
-from hostd.machine import pidfd
+from hostd.machine import pidfd, procfs
 from hostd.runner.folder import Result
 from hostd.runner.signals import CANCEL
 from hostd.runner.spawn import SpawnedWrapper
@@ -60,16 +63,19 @@ class Supervisor:
         launch = KINDS[job.kind].launch(job, lease.grant, folder, self._context())
         if not job.is_attached:  # so that the job's own calls to hostd find this daemon
             launch.added_environment["HOSTD_STATE_DIR"] = str(self._state.path)
+        spawned = None
         try:
             folder.create()
             folder.write_launch(launch)
             spawned = None if job.wrapper else SpawnedWrapper(folder, KINDS[job.kind].wrapper_module)
-        except OSError as error:
-            self._jobs.finish(job, Ending(Outcome.FAILED, detail=f"could not be started: {error}"))
+            lease.process = spawned.id if spawned else job.wrapper
+            self._jobs.start(job, lease)
+        except (OSError, HostdError) as error:  # as on a full disk, which is no fault of the job's
+            if spawned:
+                spawned.call_off()
+            self._jobs.explain_wait(job, CannotStart(str(error)))
             return
-        job.wrapper = lease.process = spawned.id if spawned else job.wrapper
         self._loads.begin(job, lease)
-        self._jobs.start(job, lease)
         self._follow_container(job, lease)
         if spawned:
             spawned.go()
@@ -87,6 +93,17 @@ class Supervisor:
         job.is_cancelling = True
         self._jobs.save(job)
         self._stop(job)
+
+    def kill(self, job: Job, because: str) -> None:
+        """End a running job with no grace period, which a box that is running out cannot afford."""
+        assert job.wrapper
+        job.stopped_because, job.is_cancelling = because, True
+        self._stop(job)  # first, so that the wrapper does not take the death for a failure to retry
+        if not job.work.hosted:  # whose process must live to call its prompt off
+            for process in filter(None, map(procfs.identify, procfs.descendants(job.wrapper.pid))):
+                with suppress(PermissionError):
+                    pidfd.send(process, signal.SIGKILL)
+        self._jobs.save(job)
 
     def _stop(self, job: Job) -> None:
         assert job.wrapper

@@ -75,7 +75,8 @@ class TokenBook:
             del self._users[task]
 
     def _keep(self, named: list[Token]) -> None:
-        self._store.save_note("tokens", named)
+        with self._store.transaction(survives_power_cut=True):
+            self._store.save_note("tokens", named)
         self._named = named
 
     def _new_first(self) -> Token:

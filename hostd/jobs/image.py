@@ -94,7 +94,7 @@ class ImageKind(JobKind[ImageRequest]):
 
     def conclude(self, job: Job, ending: Ending, folder: JobFolder, context: Context) -> Ending | Work:
         report, hosted = read_report(folder.path), job.work.hosted
-        if report is None or hosted is None or ending.outcome is Outcome.CANCELLED:
+        if report is None or hosted is None or job.is_cancelling:
             return ending
         if report.ran_out_of_memory and not hosted.is_last_try:
             basis = "half as much again, after ComfyUI ran out of memory"

@@ -78,7 +78,11 @@ class JobFolder:
         return from_json(Launch, json.loads(self._launch.read_bytes()))
 
     def write_result(self, wrapper: ProcessId, result: Result) -> None:
-        write_whole(self._result(wrapper), as_json(result), survives_power_cut=True)
+        try:
+            write_whole(self._result(wrapper), as_json(result), survives_power_cut=True)
+        except OSError:
+            self._launch.unlink(missing_ok=True)  # on a full disk, this makes just enough room
+            write_whole(self._result(wrapper), as_json(result), survives_power_cut=True)
 
     def read_result(self, wrapper: ProcessId) -> Result | None:
         try:

@@ -1,18 +1,14 @@
 """Jobs and leases as JSON records, beside the few columns that are searched."""
 
 import json
-import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
 from pydantic import TypeAdapter
 
 from hostd.core.jobs import Job, Outcome, State
 from hostd.core.leases import Lease
-from hostd.errors import HostdError
-from hostd.store.migrations import migrate
+from hostd.store.connection import SAVE_NOTE, Connection
 
 _JOB = TypeAdapter(Job)
 _LEASE = TypeAdapter(Lease)
@@ -22,50 +18,37 @@ _JOBS_SEARCHED = 500
 _Record = TypeVar("_Record")
 
 
-class Store:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        path.touch(mode=0o600)
-        try:
-            self._database = sqlite3.connect(path, isolation_level=None)
-            self._database.execute("PRAGMA journal_mode = WAL")
-            self._database.execute("PRAGMA secure_delete = ON")  # a queued job's environment may hold secrets
-            migrate(self._database)
-        except sqlite3.Error as error:
-            fix = "check that the disk has room; if the file is damaged, move it away to start with no history"
-            raise HostdError(f"{path}: {error}; {fix}") from None
-
-    def close(self) -> None:
-        self._database.close()
-
-    @contextmanager
-    def transaction(self, *, survives_power_cut: bool) -> Iterator[None]:
-        """Commit all or nothing. Any commit survives SIGKILL. Inside another transaction, this joins that one."""
-        if self._database.in_transaction:
-            yield
-            return
-        try:
-            self._database.execute(f"PRAGMA synchronous = {'FULL' if survives_power_cut else 'NORMAL'}")
-            with self._database:
-                self._database.execute("BEGIN IMMEDIATE")
-                yield
-        except sqlite3.Error as error:
-            raise HostdError(f"cannot write {self._path}: {error}; check that the disk has room") from error
-
+class Store(Connection):
     def add_job(self, build: Callable[[str], Job]) -> Job:
         """Store the job that `build` makes for the next id."""
         with self.transaction(survives_power_cut=True):
-            job = build(str(self._database.execute("INSERT INTO jobs (state, record) VALUES ('', '')").lastrowid))
+            self.execute("INSERT INTO jobs (state, record) VALUES ('', '')")
+            job = build(str(self.execute("SELECT last_insert_rowid()")[0][0]))
             self.save_job(job)
         return job
 
     def save_job(self, job: Job, *, survives_power_cut: bool = True) -> None:
         teaches = job.state is State.FINISHED and job.peak and job.peak.is_whole
-        with self.transaction(survives_power_cut=survives_power_cut):
-            self._database.execute(
-                "UPDATE jobs SET state = ?, fingerprint = ?, record = ? WHERE id = ?",
-                (job.state, job.work.fingerprint if teaches else None, _encode(job), int(job.id)),
-            )
+        self.put(
+            ("job", int(job.id)),
+            "UPDATE jobs SET record = ?, state = ?, fingerprint = ? WHERE id = ?",
+            *(_encode(job), job.state, job.work.fingerprint if teaches else None, int(job.id)),
+            survives_power_cut=survives_power_cut,
+        )
+
+    def prune_jobs(self, finished_before: float, most: int, spared: Collection[str]) -> list[str]:
+        """Delete some of the finished jobs that are too old or too many, and return their ids."""
+        [[newest_id]] = self.execute("SELECT coalesce(max(id), 0) FROM jobs")
+        oldest = "SELECT id, json_extract(record, '$.finished_at') FROM jobs WHERE state = ? ORDER BY id LIMIT ?"
+        pruned = [
+            str(job_id)
+            for job_id, finished_at in self.execute(oldest, State.FINISHED, _JOBS_SEARCHED + len(spared))
+            if ((finished_at or 0) < finished_before or job_id <= newest_id - most) and str(job_id) not in spared
+        ]
+        if pruned:
+            with self.transaction(survives_power_cut=False):
+                self.execute("DELETE FROM jobs WHERE id IN (SELECT value FROM json_each(?))", json.dumps(pruned))
+        return pruned
 
     def job(self, job_id: str) -> Job | None:
         return next(iter(self._jobs("id = ?", job_id)), None) if job_id.isascii() and job_id.isdecimal() else None
@@ -100,33 +83,32 @@ class Store:
         return self._jobs(condition, int(job_id), Outcome.SKIPPED, job_id)
 
     def save_lease(self, lease: Lease) -> None:
-        with self.transaction(survives_power_cut=False):
-            self._database.execute("INSERT OR REPLACE INTO leases VALUES (?, ?)", (lease.id, _encode(lease)))
+        statement = "INSERT OR REPLACE INTO leases VALUES (?, ?)"
+        self.put(("lease", lease.id), statement, lease.id, _encode(lease), survives_power_cut=False)
 
     def delete_lease(self, lease_id: str) -> None:
-        with self.transaction(survives_power_cut=False):
-            self._database.execute("DELETE FROM leases WHERE id = ?", (lease_id,))
+        self.put(("lease", lease_id), "DELETE FROM leases WHERE id = ?", lease_id, survives_power_cut=False)
 
     def leases(self) -> list[Lease]:
-        rows = self._database.execute("SELECT record FROM leases")
-        return [_LEASE.validate_python(json.loads(record)) for [record] in rows]
-
-    def execute(self, statement: str, *values: object) -> list[Any]:
-        """For the tables that other modules keep. Write inside `transaction`."""
-        return self._database.execute(statement, values).fetchall()
+        return [self._decode(_LEASE, record) for [record] in self.execute("SELECT record FROM leases")]
 
     def note(self, key: str, record_type: type[_Record]) -> _Record | None:
         """Return the small record that was saved under `key`."""
-        row = self._database.execute("SELECT record FROM notes WHERE key = ?", (key,)).fetchone()
-        return TypeAdapter(record_type).validate_python(json.loads(row[0])) if row else None
+        rows = self.execute("SELECT record FROM notes WHERE key = ?", key)
+        return self._decode(TypeAdapter(record_type), rows[0][0]) if rows else None
 
-    def save_note(self, key: str, record: object) -> None:
-        with self.transaction(survives_power_cut=True):
-            self._database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, _encode(record)))
+    def save_note(self, key: str, record: object, *, survives_power_cut: bool = True) -> None:
+        self.put(("note", key), SAVE_NOTE, key, _encode(record), survives_power_cut=survives_power_cut)
 
     def _jobs(self, condition: str, *values: object) -> list[Job]:
-        rows = self._database.execute(f"SELECT record FROM jobs WHERE {condition}", values)
-        return [_JOB.validate_python(json.loads(record)) for [record] in rows]
+        rows = self.execute(f"SELECT id, record FROM jobs WHERE {condition}", *values)
+        return [self._decode(_JOB, (self.unwritten(("job", job_id)) or [record])[0]) for job_id, record in rows]
+
+    def _decode(self, adapter: TypeAdapter[_Record], record: object) -> _Record:
+        try:
+            return adapter.validate_python(json.loads(str(record)))
+        except ValueError:  # its text is left out, since it may hold a job's environment
+            raise self.failure(ValueError("a record cannot be read")) from None
 
 
 def _encode(record: object) -> str:

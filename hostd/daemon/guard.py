@@ -1,0 +1,161 @@
+"""Keeping the box from running out when admission was not enough. `hostd.core.danger` judges; this acts and records."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from hostd import replies
+from hostd.config import GuardMode
+from hostd.core.claims import HOST
+from hostd.core.danger import REMEMBERED_S, Alarm, Danger, Sample, assess, excess_bytes
+from hostd.core.ledger import Account, Ledger
+from hostd.core.reasons import MemoryFalling, Reason
+from hostd.core.units import GIB, MIB, format_size
+from hostd.daemon.events import Events
+from hostd.daemon.job_book import JobBook
+from hostd.daemon.lenders import Lenders
+from hostd.daemon.supervisor import Supervisor
+from hostd.loads.storage import Storage
+from hostd.machine.meminfo import read_meminfo
+from hostd.planner.plan import Decision, Snapshot
+from hostd.store.database import Store
+
+_log = logging.getLogger(__name__)
+
+_FASTEST_FALL_BYTES_PER_S = 16 * GIB  # training has taken 21 GiB in a second and a half
+_SHORTEST_GAP_S, _LONGEST_GAP_S = 0.05, 1.0
+_NOTABLE_FALL_BYTES = 32 * MIB
+_LOOK_AHEAD_S = 4.0
+_STALLED_AFTER_S = 0.5
+_CALM_AFTER_S = 3.0
+_VICTIM_PATIENCE_S = 2.0  # for its memory to come back, before another is chosen
+_ACTIONS_KEPT = 100
+_NOTE = "guard"
+
+
+@dataclass
+class Guard:
+    mode: GuardMode
+    _store: Store
+    _events: Events
+    _jobs: JobBook
+    _supervisor: Supervisor
+    _storage: Storage
+    _lenders: Lenders
+    _tasks: asyncio.TaskGroup
+    _ledger: Callable[[], Ledger]
+    _wake: Callable[[], None]
+    _samples: deque[Sample] = field(default_factory=deque)
+    _danger: Danger = field(default_factory=Danger)  # the latest that was not calm
+    _reached: Alarm = Alarm.CALM  # in this episode
+    _calm_at: float = 0
+    _next_victim_at: float = 0
+    _spared: set[str] = field(default_factory=set)  # the jobs that a dry run would have stopped
+
+    def __post_init__(self) -> None:
+        self.actions = cast(list[replies.GuardAction], self._store.note(_NOTE, list[dict[str, Any]]) or [])
+
+    async def keep_watch(self) -> None:
+        """Read the one cheap figure as often as it could matter, and call for a whole reading when it falls."""
+        host, noted_bytes, noted_at = self._ledger().pools[HOST], 0, 0.0
+        while self.mode != "off":
+            now, available_bytes = time.monotonic(), read_meminfo().available_bytes or 0
+            fall_bytes = noted_bytes - available_bytes
+            if (
+                fall_bytes > _NOTABLE_FALL_BYTES
+                and available_bytes - fall_bytes / (now - noted_at) * _LOOK_AHEAD_S < host.floor_bytes
+            ):
+                self._wake()
+                if (
+                    self._samples
+                    and now - self._samples[-1].at > _STALLED_AFTER_S
+                    and available_bytes < host.floor_bytes
+                ):
+                    self.review(self._ledger(), available_bytes)  # /proc and NVML can hang just when memory runs out
+            if not 0 <= fall_bytes <= _NOTABLE_FALL_BYTES or now - noted_at > _LONGEST_GAP_S:
+                noted_bytes, noted_at = available_bytes, now
+            gap_s = (available_bytes - host.critical_bytes) / _FASTEST_FALL_BYTES_PER_S
+            is_urgent = self._jobs.is_any_running or self._reached
+            await asyncio.sleep(min(max(gap_s, _SHORTEST_GAP_S), _LONGEST_GAP_S) if is_urgent else _LONGEST_GAP_S)
+
+    def review(self, ledger: Ledger, available_bytes: int | None) -> None:
+        if available_bytes is None or self.mode == "off":
+            return
+        now = time.monotonic()
+        self._samples.append(Sample.of(ledger, available_bytes, now))
+        while now - self._samples[0].at > REMEMBERED_S:
+            self._samples.popleft()
+        danger = assess(self._samples, ledger)
+        if danger.alarm:
+            self._danger, self._calm_at = danger, now + _CALM_AFTER_S
+            self._act(danger, ledger)
+        elif now > self._calm_at:
+            self._reached = Alarm.CALM
+
+    def gate(self, decided: Mapping[str, Decision], snapshot: Snapshot) -> Mapping[str, Decision]:
+        """Turn new grants into waits. A nested claim is part of work that is running already."""
+        if not self._reached or self.mode != "on":
+            return decided
+        reason = MemoryFalling(self._danger.available_bytes, round(self._danger.falling_bytes_per_s))
+        nested = {waiter.key for waiter in snapshot.waiters if waiter.parent_id}
+        return {key: each if isinstance(each, Reason) or key in nested else reason for key, each in decided.items()}
+
+    def _act(self, danger: Danger, ledger: Ledger) -> None:
+        is_real, earlier = self.mode == "on", self._reached
+        self._reached = max(earlier, danger.alarm)
+        done: list[tuple[replies.GuardStep, str, str | None]] = []
+        if earlier < Alarm.HOLD:
+            done.append(("hold", "stopped admitting work", None))
+        if earlier < Alarm.EVICT <= danger.alarm:
+            if is_real:
+                self._tasks.create_task(self._storage.relieve(), name="relieve")
+            done.append(("evict", "stopped reading ahead, and evicted cached model files", None))
+        if earlier < Alarm.RELEASE <= danger.alarm:
+            done += [
+                ("release", f"released {name}", None) for name in self._lenders.release_idle(ledger, is_real=is_real)
+            ]
+        if danger.victim and time.monotonic() >= self._next_victim_at:
+            done += self._stop(danger.victim, danger, is_real=is_real)
+        for step, what, job_id in done:  # last, since a write can wait for the disk
+            self._record(step, what, job_id, danger)
+
+    def _stop(self, victim: Account, danger: Danger, *, is_real: bool) -> list[tuple[replies.GuardStep, str, str]]:
+        job = self._jobs.unfinished.get(victim.leases[0].job_id or "")
+        if job is None or job.stopped_because or job.id in self._spared:
+            return []
+        self._next_victim_at = time.monotonic() + _VICTIM_PATIENCE_S
+        used, claimed = format_size(victim.used[HOST]), format_size(victim.granted[HOST])
+        why = f"it used {used} on a claim of {claimed}"
+        if excess_bytes(victim) <= 0:
+            why += ", and something outside hostd's jobs was taking the rest"
+        if is_real:
+            self._supervisor.kill(job, f"{why}, while {_situation(danger)}")
+        else:
+            self._spared.add(job.id)
+        return [("stop", f"stopped job {job.id} ({job.name}): {why}", job.id)]
+
+    def _record(self, step: replies.GuardStep, what: str, job_id: str | None, danger: Danger) -> None:
+        action = replies.GuardAction(
+            at=time.time(),
+            step=step,
+            dry_run=self.mode != "on",
+            message=f"the guard {'' if self.mode == 'on' else 'would have '}{what}; {_situation(danger)}",
+            job_id=job_id,
+            available_bytes=danger.available_bytes,
+            falling_bytes_per_s=danger.falling_bytes_per_s,
+        )
+        self.actions = [*self.actions, action][-_ACTIONS_KEPT:]
+        _log.warning("%s", action["message"])
+        self._events.publish("guard", action)
+        self._store.save_note(_NOTE, self.actions, survives_power_cut=step == "stop")
+
+
+def _situation(danger: Danger) -> str:
+    falling = f" and falling by {format_size(round(danger.falling_bytes_per_s))} a second" * bool(
+        danger.falling_bytes_per_s
+    )
+    return f"available memory was {format_size(danger.available_bytes)}{falling}"

@@ -1,0 +1,37 @@
+"""Bounding a log that its job writes straight to.
+
+The middle of a long log is punched out of the file. That frees the disk at once, needs no help from the writer, and
+leaves every other byte at its offset, so those who follow the log are not disturbed.
+"""
+
+import ctypes
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from hostd.core.units import MIB, format_size
+
+_HEAD_BYTES = MIB
+_KEEP_SIZE_AND_PUNCH_HOLE = 0x01 | 0x02
+
+_libc = ctypes.CDLL(None)
+
+
+def trim(log: Path, limit_bytes: int) -> None:
+    with suppress(OSError):
+        excess_bytes = (log.stat().st_size - limit_bytes) // MIB * MIB
+        if excess_bytes > 0:
+            with log.open("r+b") as file:
+                span = map(ctypes.c_int64, (_HEAD_BYTES, excess_bytes))
+                _libc.fallocate(file.fileno(), _KEEP_SIZE_AND_PUNCH_HOLE, *span)
+
+
+def read_from(log: Path, offset: int, most_bytes: int) -> tuple[bytes, int]:
+    """Return the next piece, or a line in place of what was punched out, and the offset after it."""
+    with suppress(OSError), log.open("rb") as file:  # at its end there is no data to seek
+        start = os.lseek(file.fileno(), offset, os.SEEK_DATA)
+        if start > offset:
+            return f"\n[hostd dropped {format_size(start - offset)} here; see limits.log]\n".encode(), start
+        piece = os.pread(file.fileno(), min(most_bytes, os.lseek(file.fileno(), start, os.SEEK_HOLE) - start), start)
+        return piece, start + len(piece)
+    return b"", offset

@@ -1,0 +1,79 @@
+from collections import Counter
+
+import pytest
+
+from hostd.core.claims import HOST, Grant, Rank
+from hostd.core.danger import Alarm, Sample, assess
+from hostd.core.leases import Lease
+from hostd.core.ledger import BoxKind, Ledger, Pool, ServiceHolding
+from hostd.core.units import GIB
+
+
+def moment(available_gib, services=(), **jobs):
+    """A GB10 on which each job is (claim, use) in GiB. One named `stream` lasts, and one named `lease` is no job."""
+    pool = Pool(HOST, 120 * GIB, int(available_gib * GIB), floor_bytes=8 * GIB, critical_bytes=GIB)
+    leases = {
+        name: Lease(
+            name,
+            name,
+            Grant(Counter({HOST: claim * GIB})),
+            Rank(5, 0),
+            0,
+            "",
+            job_id=name * (name != "lease"),
+            is_lasting=name == "stream",
+        )
+        for name, (claim, _) in jobs.items()
+    }
+    used = {name: Counter({HOST: int(use * GIB)}) for name, (_, use) in jobs.items()}
+    return Ledger(BoxKind.UNIFIED, {HOST: pool}, {}, leases, used, tuple(services))
+
+
+def judge(*moments, gap_s=1):
+    samples = [Sample.of(each, each.pools[HOST].available_bytes, at * gap_s) for at, each in enumerate(moments)]
+    danger = assess(samples, moments[-1])
+    return danger.alarm, danger.victim and danger.victim.name
+
+
+@pytest.mark.parametrize(
+    ("available_gib", "alarm"),
+    [(20, Alarm.CALM), (7.5, Alarm.HOLD), (5, Alarm.EVICT), (3.5, Alarm.RELEASE), (2.5, Alarm.STOP)],
+)
+def test_the_steps_come_in_order_as_a_fall_nears_critical(available_gib, alarm):
+    victim = "hog" if alarm is Alarm.STOP else None
+    assert judge(moment(available_gib + 1, hog=(1, 9)), moment(available_gib, hog=(1, 10))) == (alarm, victim)
+
+
+def test_a_fall_too_fast_to_wait_for_is_stopped_above_the_floor():
+    assert judge(moment(34, hog=(1, 9)), moment(20, hog=(1, 23))) == (Alarm.STOP, "hog")
+
+
+def test_a_slow_leak_is_stopped_before_critical():
+    assert judge(moment(1.21, leak=(1, 2)), moment(1.2, leak=(1, 2.01))) == (Alarm.STOP, "leak")
+
+
+@pytest.mark.parametrize("available_gib", [2, 1.1, 0.5])
+def test_living_below_the_floor_is_no_danger(available_gib):
+    assert judge(*[moment(available_gib, job=(4, 4))] * 3) == (Alarm.CALM, None)
+
+
+def test_work_that_fills_its_claim_quickly_is_no_danger():
+    assert judge(moment(6, encode=(5, 0)), moment(1.1, encode=(5, 4.9))) == (Alarm.CALM, None)
+
+
+def test_memory_that_comes_back_late_after_a_job_is_no_fall():
+    assert judge(moment(2, ended=(30, 30)), moment(2)) == (Alarm.CALM, None)
+
+
+def test_the_victim_is_the_job_furthest_over_its_claim_and_a_stream_only_when_no_other_is_over():
+    jobs = {"big": (50, 50), "over": (1, 3), "further": (10, 15), "stream": (1, 20), "lease": (1, 30)}
+    assert judge(moment(4, **jobs), moment(2, **jobs))[1] == "further"
+    del jobs["over"], jobs["further"]
+    assert judge(moment(4, **jobs), moment(2, **jobs))[1] == "stream"
+
+
+def test_a_job_within_its_claim_goes_only_at_the_last_moment_of_another_programs_fall_as_in_a_services_start():
+    starting = [ServiceHolding("chat", is_starting=True, share=Counter({HOST: 100 * GIB}))]
+    jobs = {"job": (8, 7), "stream": (1, 1), "tiny": (0, 0.01)}
+    assert judge(moment(5, starting, **jobs), moment(3, starting, **jobs)) == (Alarm.STOP, None)
+    assert judge(moment(3.5, starting, **jobs), moment(1.5, starting, **jobs)) == (Alarm.STOP, "job")

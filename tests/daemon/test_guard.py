@@ -1,0 +1,47 @@
+"""Real memory, with `floor` and `critical` raised so that the machine is never short."""
+
+from hostd.core.units import GIB
+from tests.support.box import until
+from tests.support.runaway import growing, run_away, start_neighbour, start_with_room
+from tests.support.stand_ins import StandIn
+
+
+def test_a_runaway_is_stopped_above_critical_beside_a_start_and_can_be_retried_with_what_it_needed(box):
+    starting = StandIn.vllm(box)
+    starting.set("hold start")
+    box.spawn(starting.command, env=box.env | starting.env)
+    critical_bytes = start_with_room(box, services={"chat": starting.watched | {"memory": "1MiB", "start_peak": "0"}})
+    box.service_in("chat", "starting")
+    runaway, neighbour, least_bytes = run_away(box)
+    assert (runaway["outcome"], neighbour["outcome"]) == ("stopped", "succeeded")
+    assert least_bytes > critical_bytes
+    assert "on a claim of 256 MiB" in runaway["detail"]
+
+    box.kill_daemon()
+    box.restart()
+    assert [each["step"] for each in box.client.guard()["actions"]] == ["hold", "evict", "stop"]
+    assert f"stopped job {runaway['id']}" in box.cli("guard").stdout
+    box.client.pause()
+    assert box.client.retry(runaway["id"])["memory_bytes"] > runaway["peak_bytes"] > GIB // 2
+
+
+def test_a_dry_run_only_records(box):
+    start_with_room(box, to_floor_gib=0.7, to_critical_gib=1.5, guard="dry_run")
+    job = box.submit(growing(1.5), memory="16MiB")
+    until(lambda: b"".join(box.client.log(job)))
+    [stop] = [each for each in box.client.guard()["actions"] if each["step"] == "stop"]
+    assert (stop["dry_run"], stop["job_id"], "would have stopped" in stop["message"]) == (True, job, True)
+    assert box.client.job(job)["state"] == "running"
+
+
+def test_a_strangers_fall_stops_admissions_and_releases_an_idle_service_but_stops_nothing_else(box):
+    chat = StandIn.vllm(box)
+    lend = {"by": "stop", "after_idle": "0s", "linger": "1h"}
+    settings = {"autostart": True, "lend": lend, "memory": "1MiB", "start_peak": "0"}
+    start_with_room(box, to_floor_gib=0.7, to_critical_gib=3, services={"chat": chat.managed | settings})
+    box.service_in("chat", "ready", changing=False)
+    neighbour = start_neighbour(box)
+    stranger = box.spawn(growing(1.5))
+    box.service_in("chat", "asleep", lent=True)
+    assert box.request("POST", "/v1/leases", {"name": "x", "memory": 0}).body["reason"]["code"] == "memory_falling"
+    assert (stranger.poll(), box.client.job(neighbour)["state"]) == (None, "running")
