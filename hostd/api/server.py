@@ -92,6 +92,7 @@ async def _serve(
             async with gateways(coordinator, tokens):
                 overview.listen = await _listen(runner, reloader.config, state)
                 reloader.note_start()
+                coordinator.may_act.set()
                 _log_start(coordinator, state, overview.listen)
                 notifier.send("READY=1")
                 tasks.create_task(notifier.feed_watchdog(lambda: coordinator.is_alive), name="watchdog")

@@ -39,6 +39,9 @@ class Agenda:
     def snapshot(self, ledger: Ledger, waiters: Sequence[Waiter]) -> Snapshot:
         running = (job for job in self._jobs.unfinished.values() if job.lease_id)
         runs = {job.lease_id or "": Run(forecast_of(job), job.deadline_at) for job in running}
+        for lease in ledger.leases.values():
+            if lease.expires_at and not (lease.process or lease.container):  # as a hold is
+                runs[lease.id] = Run(Forecast(lease.expires_at - lease.granted_at, spread=0))
         lenders = self._lenders.offered(ledger, is_any_waiting=bool(waiters))
         return Snapshot(ledger, waiters, time.time(), runs, lenders, time.localtime().tm_gmtoff, self._day)
 

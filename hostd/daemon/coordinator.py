@@ -113,6 +113,7 @@ class Coordinator:
             self.wake,
         )
         self.has_started = asyncio.Event()
+        self.may_act = asyncio.Event()  # once every port is open, so that a config that cannot start changes nothing
         self._spool = Spool(state.spool)
         self._surveyor = Surveyor(config.services)
         self._survey: asyncio.Future[Reading] | None = None
@@ -145,6 +146,7 @@ class Coordinator:
         try:
             await self._catch_up()
             self.has_started.set()
+            await self.may_act.wait()
             duties = {
                 "guard": self.guard.keep_watch(),
                 "services": self.services.run(),

@@ -108,7 +108,7 @@ class Keeper:
         self.record.rest = replace(rest, by=by, is_owed=goal is not Goal.STOPPED, is_released=False)
         self._save()
         await self._release(self.record.rest)
-        _log.info("%s is %s", self.service.name, goal)
+        _log.info("%s was released by %s, and is %s", self.service.name, by, goal)
 
     async def _drain(self, goal: Goal, by: Method) -> Rest | None:
         """Return once releasing would cut nothing off. A loan does not wait for that: it is called off."""

@@ -14,7 +14,7 @@ from hostd.core.claims import HOST
 from hostd.daemon import views
 from hostd.daemon.balance import balance
 from hostd.daemon.presets import read_config
-from hostd.daemon.status import _box_warnings
+from hostd.daemon.status import box_warnings
 from hostd.daemon.survey import Reading, Subjects, Surveyor
 from hostd.errors import HostdError
 from hostd.machine.gpus import GpuProbe, GpuReading
@@ -109,5 +109,5 @@ async def _view(config: Config, reading: Reading) -> View:
     return View(
         views.pool_figures(ledger.pools[HOST], ledger),
         [views.service(each, ledger) for each in services],
-        advice + [replies.Notice(code=code, message=text) for code, text in _box_warnings(ledger, reading)],
+        advice + [replies.Notice(code=code, message=text) for code, text in box_warnings(ledger, reading)],
     )

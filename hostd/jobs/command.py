@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, StrictBool, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from hostd._validation import ContainerName, Size, Slots, Text
 from hostd.core.claims import Claim, Grant, Slot
@@ -24,13 +24,14 @@ from hostd.weights.loaders import context_in, uses_direct_io
 from hostd.weights.model import Weights
 
 
-def _variable_name(name: str) -> str:
-    if not name or "=" in name:
-        raise ValueError("is not a variable's name")
-    return name
+def _with_usable_names(environment: object) -> object:
+    """Checked as a whole, because an error about one key would repeat it, and NAME=secret is a likely wrong key."""
+    if isinstance(environment, dict) and any(not name or "=" in str(name) for name in environment):
+        raise ValueError("has a key that is not a variable's name; give each name and its value apart")
+    return environment
 
 
-Environment = dict[Annotated[Text, AfterValidator(_variable_name)], Text]
+Environment = Annotated[dict[Text, Text], BeforeValidator(_with_usable_names)]
 
 
 class CommandRequest(JobRequest, ModelPlace):
