@@ -77,9 +77,10 @@ def test_a_system_unit_runs_as_the_owner_and_odd_paths_stay_whole(tmp_path):
 )
 def test_it_listens_on_the_lan_only_when_the_owner_says_so(box, calls, options, typed, host):
     keyboard, terminal = pty.openpty()
+    only_lan = ("--no-gateways", "--no-lend")  # or any server that runs on this machine adds its own questions
     with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal) as stdin:
         keys.write(typed)
-        assert box.cli("setup", "--no-start", *options, stdin=stdin).returncode == 0
+        assert box.cli("setup", "--no-start", *only_lan, *options, stdin=stdin).returncode == 0
     assert load_config(box.folder / "config/hostd/config.yaml").listen == (host, 7411)
 
 
