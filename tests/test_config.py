@@ -79,3 +79,29 @@ def test_the_default_floor_suits_the_machine():
 def test_an_error_names_the_file_the_key_and_the_fix(load, content, message):
     with pytest.raises(InvalidRequestError, match=rf"c\.yaml.*{re.escape(message)}"):
         load(content)
+
+
+def test_the_manuals_complete_config_is_valid():
+    root = Path(__file__).parent.parent
+    assert (root / "examples/gb10.yaml").read_text() in (root / "docs/lending.md").read_text()
+    services = read_config(root / "examples/gb10.yaml").services
+    assert (services["chat"].lend.hours, services["images"].command[-1]) == (((3600, 6 * 3600),), "8188")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ("lend: {by: stop}", "no way to be started again"),
+        ("autostart: yes", "no way to be started"),
+        ("command: vllm serve x", "a list of words"),
+        ("command: [x], container: c", "keep the one"),
+        ("unit: --now", "not a unit's name"),
+        ("api_key_file: key.txt", "start with / or ~"),
+        ("gateway: '127.0.0.1:8000'", "the server's own port"),
+        ("lend: {by: sleep, hours: 11pm-6am}", "like 23:00-06:30"),
+    ],
+)
+def test_a_service_that_could_not_work_is_refused(tmp_path, settings, cause):
+    (tmp_path / "c.yaml").write_text(f"services:\n  chat: {{kind: vllm, url: 'http://127.0.0.1:8000', {settings}}}")
+    with pytest.raises(HostdError, match=f"c.yaml:2: services.chat.*{cause}"):
+        load_config(tmp_path / "c.yaml")

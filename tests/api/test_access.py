@@ -63,6 +63,7 @@ def test_each_route_lets_in_just_those_that_it_should(box):
     served = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
     assert served == {route for routes in NEEDS.values() for route in routes}
 
+    (box.folder / "config.yaml").write_text("[")  # so that a reload is refused, and the port stays
     first = box.cli("token").stdout.strip()
     tokens = {
         "nothing": [None, "wrong", first[:-1], "é"],
