@@ -30,7 +30,7 @@ limits:
 slots:
   gpu: 2          # jobs started with --gpu
   nvenc: 3        # about three sessions saturate a GB10's one NVENC engine
-  cpu_encode: 2
+  cpu_encode: 2   # encodes on the CPU, fallbacks included
 
 # The program that `hostd ffmpeg` runs.
 ffmpeg: ffmpeg
@@ -45,39 +45,41 @@ stop_timeout: 10s
 presets:
   # title-card:
   #   kind: render                 # or any other kind; the rest is that kind's request
+  #   description: A title card    # shown to whoever runs it
   #   params: {caption: text}      # or integer, number, boolean, or {choices: [a, b]}
   #   spec: {output: "~/card-{{now}}.mp4", scenes: [{color: navy, caption: "{{caption}}"}]}
 
 schedules:
   # weekdays:
-  #   preset: title-card
+  #   preset: title-card           # the one to run
   #   cron: "30 6 * * mon-fri"     # as cron reads it, in this box's time zone
-  #   params: {caption: Good morning}
+  #   params: {caption: Good morning}   # values for its parameters
+  #   timezone: Europe/Berlin      # Default: this box's
   #   catch_up: 1h                 # a run that downtime made this late still starts
 
 # hostd finds vLLM, Ollama, llama-server and ComfyUI by itself. List a server to name it, or to say what cannot be seen.
 services:
   # chat:
   #   kind: vllm                   # or ollama, llamacpp, comfyui
-  #   url: http://127.0.0.1:8000
-  #   container: vllm              # its Docker container, if it has one
+  #   url: http://127.0.0.1:8000   # where it answers
+  #   container: vllm              # its Docker container, by which hostd may also start and stop it
   #   memory: 70GiB                # its share, where its command line does not say
   #   start_peak: 20GiB            # kept on top of the share while it starts. Default for vLLM: a sixth of the pool
-  #   start_timeout: 20m
+  #   start_timeout: 20m           # in place of the one above
   #   model: Qwen/Qwen3-32B        # a path, id or name, if its command line does not say. Read ahead at each start
-  #   api_key_file: ~/.vllm-key    # the server's own key, or else
-  #   api_key_env: VLLM_API_KEY    # the variable that holds it in hostd's environment
+  #   api_key_file: ~/.vllm-key    # a file with the server's own API key
+  #   api_key_env: VLLM_API_KEY    # or the variable in hostd's environment that holds that key
   #
-  #   unit: vllm.service           # hostd may start and stop it by its unit, its container, or else
+  #   unit: vllm.service           # its systemd unit, by which hostd may start and stop it
   #   unit_scope: system           # or user
-  #   command: [vllm, serve, Qwen/Qwen3-32B]
+  #   command: [vllm, serve, Qwen/Qwen3-32B]   # to run it by: a list of words, which no shell reads
   #   cwd: ~/vllm                  # for the command. Default: your home
   #   env: {HF_HOME: /models}      # added to hostd's own, for the command
   #   autostart: false             # start it with hostd, in this file's order
   #
   #   lend:                        # without this, it is never released
   #     by: stop                   # or sleep, which is its own sleep or unload
-  #     after_idle: 5m
+  #     after_idle: 5m             # it is lent only once it has been idle this long
   #     linger: 2m                 # how long a loan outlasts its last job, in case another follows
   #     max_swaps: 12              # loans in any 24 hours
   #     hours: [23:00-06:30]       # it may be lent then, whatever its forecast says

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hostd.client import Client
     from hostd.leasing import Lease, lease
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Client",
     "ConflictError",

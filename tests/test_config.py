@@ -103,5 +103,5 @@ def test_the_manuals_complete_config_is_valid():
 )
 def test_a_service_that_could_not_work_is_refused(tmp_path, settings, cause):
     (tmp_path / "c.yaml").write_text(f"services:\n  chat: {{kind: vllm, url: 'http://127.0.0.1:8000', {settings}}}")
-    with pytest.raises(HostdError, match=f"c.yaml:2: services.chat.*{cause}"):
+    with pytest.raises(InvalidRequestError, match=f"c.yaml:2: services.chat.*{cause}"):
         load_config(tmp_path / "c.yaml")
