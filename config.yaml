@@ -41,6 +41,17 @@ start_timeout: 20m
 # How long a cancelled job has between SIGTERM and SIGKILL.
 stop_timeout: 10s
 
+storage:
+  # Limits on hostd's own reads from a mount, or from a folder in one. Give real paths, not links.
+  # By default there is no cap, and 16 streams on an SSD, 8 on a NAS and 2 on a spinning disk.
+  # mounts: {/mnt/nas: {streams: 8, bandwidth: 80MB/s}}
+
+  # Before GPU work on a GB10, hostd evicts the cache of models that it has been given. Add all those in these folders.
+  # model_folders: [~/.cache/huggingface/hub]
+
+  # Run this if that does not free enough. With no command, hostd never drops all caches.
+  # drop_caches: [sudo, -n, sysctl, vm.drop_caches=3]
+
 # Jobs that a token or a schedule may run: `hostd preset title-card caption=Hello`. Paths start in this file's folder.
 presets:
   # title-card:

@@ -78,7 +78,7 @@ def nas(box):
     """A cold load's time as a multiple of the link's own."""
     originals = write_model(box.folder / "m", 4, 256)
     with slow_mount(box.folder / "m") as mount:
-        times_s = race(rivals(box.start()), mount.files(originals), rounds=2)
+        times_s = race(rivals(box.start()), mount.files(originals), rounds=1)
     link_s = size_of(originals) / LINK_BYTES_PER_S
     shares = {name: 100 * link_s / each for name, each in times_s.items()}
     return times_s["hostd"] / link_s, 1 / 0.93, f"1 GiB; of the link's speed: {listed(shares, '%')}"

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 from pydantic import TypeAdapter
@@ -85,6 +86,7 @@ class Storage:
         self._ledger = ledger
         self._connection = Connection(state, config, tasks)
         self._loads: list[Prefetching] = []
+        self._look_ups: dict[str, asyncio.Future[Any]] = {}
 
     @property
     def readahead_bytes(self) -> int:
@@ -160,7 +162,16 @@ class Storage:
         return 0
 
     async def _look_up(self, query: ModelQuery, verb: str, given: dict[str, Any]) -> Any:
+        """The same question joins the one that is open, so retries on a dead mount leave one stuck thread."""
+        question = repr((verb, given))
+        if question not in self._look_ups:
+            self._look_ups[question] = self._connection.call(verb, given)[1]
+            self._look_ups[question].add_done_callback(partial(self._forget, question))
         try:
-            return await asyncio.wait_for(self._connection.call(verb, given)[1], _LOOK_UP_S)
+            return await asyncio.wait_for(asyncio.shield(self._look_ups[question]), _LOOK_UP_S)
         except TimeoutError:
             raise InvalidRequestError(f"{query.model} does not answer; check the mount that it is on") from None
+
+    def _forget(self, question: str, answer: asyncio.Future[Any]) -> None:
+        del self._look_ups[question]
+        answer.exception()  # all who asked may have given up

@@ -5,34 +5,19 @@ import mmap
 import os
 from functools import cache
 
-from hostd.core.units import MIB
+_CACHESTAT = 451  # on every architecture, from Linux 6.5
 
-_PAST_ANY_FOLIO_BYTES = 1024 * MIB
-_MAP_FAILED = ctypes.c_void_p(-1).value
-
-_libc = ctypes.CDLL(None)
-_libc.mmap.restype = ctypes.c_void_p
-_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64)
-_libc.mincore.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p)
-_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
-
-
-def is_visible(descriptor: int, size_bytes: int) -> bool:
-    """The kernel calls every page of another user's file cached, even one that lies past its end."""
-    return cached_bytes(descriptor, size_bytes + _PAST_ANY_FOLIO_BYTES, 1) == 0
+_syscall = ctypes.CDLL(None).syscall
 
 
 def cached_bytes(descriptor: int, offset: int, length: int) -> int | None:
-    """Count the cached pages of a range. Believe it only of a file that `is_visible`."""
-    start = offset - offset % mmap.PAGESIZE
-    span = offset + length - start
-    address = _libc.mmap(None, span, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, start)
-    if address == _MAP_FAILED:
-        return None
-    pages = ctypes.create_string_buffer(-(-span // mmap.PAGESIZE))
-    failed = _libc.mincore(address, span, pages)
-    _libc.munmap(address, span)
-    return None if failed else min(length, (len(pages) - pages.raw.count(0)) * mmap.PAGESIZE)
+    """Count the cached pages of a range. Return None if the kernel will not say, as of another user's file.
+
+    mincore would call all of such a file cached, and its mmap can wait on a dead NFS server with the whole process.
+    """
+    span, counts = (ctypes.c_uint64 * 2)(offset, length), (ctypes.c_uint64 * 5)()
+    failed = _syscall(ctypes.c_long(_CACHESTAT), ctypes.c_long(descriptor), span, counts, ctypes.c_long(0))
+    return None if failed else min(length, int(counts[0]) * mmap.PAGESIZE)
 
 
 def fetch(descriptor: int, offset: int, length: int) -> None:

@@ -64,16 +64,17 @@ def _open(path: str) -> tuple[int, int]:
 
 def _dropped(descriptor: int, size_bytes: int, free_bytes: int) -> Iterator[int]:
     """Of another user's file the kernel will not say what is cached, so go by what the whole cache loses."""
-    is_visible = page_cache.is_visible(descriptor, size_bytes)
     for offset in reversed(range(0, size_bytes, _STEP_BYTES)):
         meminfo, length = read_meminfo(), min(_STEP_BYTES, size_bytes - offset)
         if meminfo.free_bytes >= free_bytes:
             return
-        before = page_cache.cached_bytes(descriptor, offset, length) if is_visible else meminfo.cached_bytes
+        before_bytes = page_cache.cached_bytes(descriptor, offset, length)
         with suppress(OSError):
             page_cache.drop(descriptor, offset, _STEP_BYTES)
-        after = page_cache.cached_bytes(descriptor, offset, length) if is_visible else read_meminfo().cached_bytes
-        yield min(length, max(0, (before or 0) - (after or 0)))
+        if before_bytes is None:
+            yield min(length, max(0, meminfo.cached_bytes - read_meminfo().cached_bytes))
+        else:
+            yield max(0, before_bytes - (page_cache.cached_bytes(descriptor, offset, length) or 0))
 
 
 def _model_files_in(folder: str) -> list[str]:

@@ -33,7 +33,6 @@ class ModelFile:
         self.link = link
         self.inode = status.st_ino
         self.size_bytes = status.st_size
-        self.is_visible = page_cache.is_visible(descriptor, self.size_bytes)
         self.users: tuple[User, ...] = ()
         self._offsets = range(0, self.size_bytes, PIECE_BYTES)
         self._uncached = set(self._offsets)  # as far as is known
@@ -48,7 +47,7 @@ class ModelFile:
 
     def survey(self) -> float | None:
         """Look at one page of each piece, and return the share of the file that is not cached."""
-        if not self.is_visible:
+        if page_cache.cached_bytes(self.descriptor, 0, 1) is None:
             return None
         self._uncached = {
             offset
@@ -88,7 +87,7 @@ class ModelFile:
 
     def _read(self, offset: int) -> bool:
         length, blocks_before = self.length_at(offset), _blocks_read()
-        is_cached = self.is_visible and page_cache.cached_bytes(self.descriptor, offset, length) == length
+        is_cached = page_cache.cached_bytes(self.descriptor, offset, length) == length
         longest_step_bytes = _STEP_BYTES if self.link.is_slow else length
         for step in range(offset, offset + length, longest_step_bytes):
             if not any(user.is_prefetching for user in self.users):
