@@ -74,14 +74,19 @@ def size_of(files):
     return sum(file.stat().st_size for file in files)
 
 
+def rates(ways, files):
+    """Return each way's bytes a second. Those that read serially are slow and steady, so they get one shard."""
+    given = {name: files[:1] if name in ("plain", "vmtouch") else files for name in ways}
+    return {name: size_of(given[name]) / race({name: load}, given[name], 1)[name] for name, load in ways.items()}
+
+
 def nas(box):
     """A cold load's time as a multiple of the link's own."""
-    originals = write_model(box.folder / "m", 4, 256)
+    originals = write_model(box.folder / "m", 8, 128)
     with slow_mount(box.folder / "m") as mount:
-        times_s = race(rivals(box.start()), mount.files(originals), rounds=1)
-    link_s = size_of(originals) / LINK_BYTES_PER_S
-    shares = {name: 100 * link_s / each for name, each in times_s.items()}
-    return times_s["hostd"] / link_s, 1 / 0.93, f"1 GiB; of the link's speed: {listed(shares, '%')}"
+        measured = rates(rivals(box.start()), mount.files(originals))
+    shares = {name: 100 * each / LINK_BYTES_PER_S for name, each in measured.items()}
+    return 100 / shares["hostd"], 1 / 0.93, f"1 GiB; of the link's speed: {listed(shares, '%')}"
 
 
 def disk(box):
@@ -179,13 +184,13 @@ def one_shard(box):
 
 def cap(box):
     """How far the link's traffic is from its cap, as a share of the cap."""
-    cap_bytes_per_s, originals = 80e6, write_model(box.folder / "m", 4, 192)
+    cap_bytes_per_s, originals = 80e6, write_model(box.folder / "m", 8, 128)
     with slow_mount(box.folder / "m") as mount:
         box.start(storage={"mounts": {str(mount.path): {"bandwidth": int(cap_bytes_per_s)}}})
         ways = rivals(box) | {"hostd load": lambda _: box.cli("load", mount.path).check_returncode()}
-        rates = {name: size_of(originals) / each for name, each in race(ways, mount.files(originals), 1).items()}
-    worst = max(abs(rates[name] / cap_bytes_per_s - 1) for name in ("hostd", "hostd load"))
-    return worst, 0.1, f"capped at 80 MB/s: {listed({name: each / 1e6 for name, each in rates.items()}, ' MB/s')}"
+        measured = rates(ways, mount.files(originals))
+    worst = max(abs(measured[name] / cap_bytes_per_s - 1) for name in ("hostd", "hostd load"))
+    return worst, 0.1, f"capped at 80 MB/s: {listed({name: each / 1e6 for name, each in measured.items()}, ' MB/s')}"
 
 
 def ordinary_user(box):

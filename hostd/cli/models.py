@@ -74,7 +74,7 @@ def _estimate_facts(model: replies.ModelFit) -> list[tuple[str, str]]:
         ),
         ("overhead", format_size(model["overhead_bytes"])),
         ("context", "" if model["largest_context"] is None else contexts),
-        ("vLLM", f"--gpu-memory-utilization {share:.2f}" if share else ""),
+        ("vLLM", f"--gpu-memory-utilization {share:.2f}" if share and model["format"] != "gguf" else ""),
         *(("note", note) for note in model["notes"]),
     ]
 
