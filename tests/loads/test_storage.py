@@ -33,7 +33,7 @@ def test_relief_stops_prefetching_and_only_the_owners_command_goes_beyond_known_
     listed[0].read_bytes()
 
     async def scenario(storage):
-        load = storage.read_ahead([*map(str, shards), "/gone.safetensors"], Readahead(), lambda: [])
+        load = storage.read_ahead([*map(str, shards), "/gone.safetensors"], Readahead(), list)
         while load.record.prefetched_bytes < 128 * MIB:
             await asyncio.sleep(0.02)
         assert await storage.make_free(MIB) == 0
@@ -51,7 +51,7 @@ def test_relief_stops_prefetching_and_only_the_owners_command_goes_beyond_known_
 def test_a_killed_reader_ends_its_loads_with_a_reason_and_is_replaced(box, shards):
     async def scenario(storage):
         query = ModelQuery(str(box.folder / "m"))
-        load = storage.read_ahead((await storage.find(query)).files, Readahead(), lambda: [])
+        load = storage.read_ahead((await storage.find(query)).files, Readahead(), list)
         children = procfs.read("self", f"task/{os.getpid()}/children").split()
         [reader] = [int(pid) for pid in children if str(box.folder) in procfs.command_line(int(pid))]
         os.kill(reader, signal.SIGKILL)
