@@ -186,7 +186,7 @@ def cap(box):
     """How far the link's traffic is from its cap, as a share of the cap."""
     cap_bytes_per_s, originals = 80e6, write_model(box.folder / "m", 8, 128)
     with slow_mount(box.folder / "m") as mount:
-        box.start(storage={"mounts": {str(mount.path): {"bandwidth": int(cap_bytes_per_s)}}})
+        box.start(storage={"mounts": {str(mount.path): {"bandwidth": "80MB/s"}}})
         ways = rivals(box) | {"hostd load": lambda _: box.cli("load", mount.path).check_returncode()}
         measured = rates(ways, mount.files(originals))
     worst = max(abs(measured[name] / cap_bytes_per_s - 1) for name in ("hostd", "hostd load"))
