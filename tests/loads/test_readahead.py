@@ -123,7 +123,7 @@ def test_an_ordinary_user_follows_roots_container_through_the_hub_caches_links(b
     (box.folder / "docker.sock").chmod(0o666)
     box.start(prefix=AS_NOBODY)
     load = loader(links, prefix=[])
-    docker.containers.append(Container("c" * 64, "vllm", load.process, removes_itself=False))
+    docker.containers.append(Container("c" * 64, "vllm", load.process, removes_itself=False, options={}))
     request = {"kind": "command", "command": ["sleep", "600"], "cwd": "/", "memory": "64MiB", "container": "vllm"}
     reading = {"model": "org/m", "stores": {"HF_HUB_CACHE": str(box.folder / "hub")}, "readahead": "28MiB"}
     assert box.request("POST", "/v1/jobs", request | reading).status == 201
