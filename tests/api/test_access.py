@@ -57,8 +57,9 @@ def refusal(box, route, way, token=None):
     return reply.status if reply.status in (401, 403) else None
 
 
-def test_each_route_lets_in_just_those_that_it_should(box):
-    box.start()
+def test_each_route_lets_in_just_those_that_it_should(box, monkeypatch):
+    status = box.start().client.status()
+    monkeypatch.setattr(box.client, "status", lambda: status)  # or each request would wait on it for the address
     paths = box.request("GET", "/openapi.json").body["paths"]
     served = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
     assert served == {route for routes in NEEDS.values() for route in routes}
