@@ -58,12 +58,12 @@ class Evidence:
 
 
 def gather(given_path: Path | None, state: StateDir) -> Evidence:
-    asking = start_daemon_thread(Client(state_dir=state.path).status)
+    asking, asked_at = start_daemon_thread(Client(state_dir=state.path).status), time.monotonic()
     reading_gpus = start_daemon_thread(read_gpus)
     config, config_path, config_error = _config(given_path)
     gpus, status, view = reading_gpus.result(), None, None
     with suppress(HostdError, TimeoutError):
-        status = asking.result(PATIENCE_S)
+        status = asking.result(max(0, asked_at + PATIENCE_S - time.monotonic()))
     if status:
         view = View(status["memory"], status["services"], status["warnings"])
     else:

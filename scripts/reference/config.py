@@ -57,7 +57,11 @@ def page() -> str:
 
 
 def undescribed_keys() -> list[str]:
-    return [".".join(key.path) for key in _keys() if key.takes and not key.entry.comment]
+    """An example that has its keys on one line describes them all."""
+    keys = _keys()
+    on_one_line = tuple(".".join(key.path) + "." for key in keys if key.entry.value and key.entry.comment)
+    bare = (".".join(key.path) for key in keys if key.takes and not key.entry.comment)
+    return [name for name in bare if not name.startswith(on_one_line)]
 
 
 def _keys() -> list[Key]:
