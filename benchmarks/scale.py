@@ -70,11 +70,11 @@ def idle_processes(box):
 
 
 def idle_memory(box):
-    sizes = [process.memory_full_info() for process in idle_processes(box)]
-    resident = " + ".join(f"{each.rss / MIB:.1f}" for each in sizes)
-    private_mib = sum(each.uss for each in sizes) / MIB
-    account = f"MiB resident, the daemon's and its helpers': {resident}; {private_mib:.1f} MiB is theirs alone"
-    return sum(each.rss for each in sizes) / MIB, 80, account
+    """The helpers map the same Python as the daemon, so only their private pages add to its resident ones."""
+    daemon, *helpers = (process.memory_full_info() for process in idle_processes(box))
+    resident = " + ".join(f"{each.rss / MIB:.1f}" for each in (daemon, *helpers))
+    account = f"MiB; the RSS of the daemon and of each helper, with shared pages in every one: {resident}"
+    return (daemon.rss + sum(each.uss for each in helpers)) / MIB, 80, account
 
 
 def idle_cpu(box):
