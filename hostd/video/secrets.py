@@ -7,12 +7,13 @@ from urllib.parse import unquote
 from hostd.video.arguments import parse_arguments
 
 _HIDDEN = "***"
+# Names are bounded, or one long word would take minutes to search.
 _URL = re.compile(
-    r"(?P<scheme>\b(?!file:)[a-z][a-z0-9+]*://)(?:(?P<user>[^/|\s]*)@)?(?P<host>[^/?|\s]*)(?P<rest>[^|\n]*)"
+    r"(?P<scheme>\b(?!file:)[a-z][a-z0-9+]{0,40}://)(?:(?P<user>[^/|\s]*)@)?(?P<host>[^/?|\s]*)(?P<rest>[^|\n]*)"
 )
 _SECRET_NAMES = r"rtmp_(?:playpath|app|conn|tcurl)|streamid|pass(?:phrase|word)|headers|cookies|auth|_key\b"
 _SECRET_OPTION = re.compile(_SECRET_NAMES)
-_SECRET_IN_TEE = re.compile(rf"(?P<name>[\[:]\w*(?:{_SECRET_NAMES})\w*=)(?P<value>(?:\\.|[^:\]])+)")
+_SECRET_IN_TEE = re.compile(rf"(?P<name>[\[:]\w{{0,40}}(?:{_SECRET_NAMES})\w{{0,40}}=)(?P<value>(?:\\.|[^:\]])+)")
 _STREAM_NUMBERING = re.compile(r"\d+:\d+")  # ffmpeg's own -streamid, which is not SRT's
 _SHORTEST_PART = 5  # hiding every "live" or "1" would make a log unreadable
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from hostd.video import filters
 from hostd.video.arguments import Arguments, File, Option
 from hostd.video.encoders import CPU_ENCODERS, NVENC_OPTIONS, settings_for
+from hostd.video.graphs import with_chain_after_input, with_chain_first, with_chain_last
 
 _COMPLEX_GRAPHS = ("filter_complex", "lavfi")
 _GRAPHS = ("filter", *_COMPLEX_GRAPHS)
@@ -81,9 +82,10 @@ def with_cuda_scripts_inlined(arguments: Arguments) -> Arguments:
 
     def inlined(option: Option) -> Option:
         name = option.name.removeprefix("/").removesuffix("_script")
-        if name != option.name and name in (*_GRAPHS, "vf") and Path(option.value or "").is_file():
-            with suppress(OSError):
-                graph = os.fsdecode(Path(option.value or "").read_bytes())
+        script = Path(option.value or "")
+        with suppress(OSError):
+            if name != option.name and name in (*_GRAPHS, "vf") and script.is_file():
+                graph = os.fsdecode(script.read_bytes())
                 return Option.of(name, option.stream, graph) if filters.uses_cuda(graph) else option
         return option
 
@@ -139,9 +141,7 @@ def _with_chain_after_input(arguments: Arguments, index: int, chain: str) -> Arg
         for option in options:
             is_graph = option.name in _COMPLEX_GRAPHS and option.value
             yield (
-                replace(option, value=filters.with_chain_after_input(option.value or "", index, chain))
-                if is_graph
-                else option
+                replace(option, value=with_chain_after_input(option.value or "", index, chain)) if is_graph else option
             )
 
     changed = arguments.with_options(in_complex_graphs)
@@ -154,8 +154,9 @@ def _with_chain_after_input(arguments: Arguments, index: int, chain: str) -> Arg
         if not is_fed or [each.value for each in _video_codecs(file)][-1:] == ["copy"]:
             return file
         own = _video_filters(file)
-        graphs = [replace(each, value=f"{chain},{each.value}") for each in own] or [Option("-vf", chain)]
-        return file.with_options([*(each for each in file.options if each not in own), *graphs])
+        graphs = [replace(each, value=with_chain_first(each.value or "", chain)) for each in own]
+        kept = [each for each in file.options if each not in own]
+        return file.with_options(kept + (graphs or [Option("-vf", chain)]))
 
     return changed.with_outputs(in_own_graph)
 
@@ -217,7 +218,8 @@ def _with_encodable_frames(file: File, stream: str, filters_set_format: bool, ha
     own = _video_filters(file)
     if own:
         return file.with_options(
-            replace(each, value=f"{each.value},{chain}") if each in own else each for each in file.options
+            replace(each, value=with_chain_last(each.value or "", chain)) if each in own else each
+            for each in file.options
         )
     is_filtered_elsewhere = has_complex_graph or any(
         "filter" in each.name or each.name == "/vf" for each in file.options

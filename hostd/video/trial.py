@@ -7,6 +7,7 @@ from hostd.video.encoders import CPU_ENCODERS, NVENC_OPTIONS
 
 _SIZE = re.compile(r"(?:^|\b(?:s|size|video_size)=)(\d{2,5})x(\d{2,5})\b")
 _SCALE = re.compile(r"\bscale\w*=(?:w(?:idth)?=)?(-?\d{1,5}):(?:h(?:eight)?=)?(-?\d{1,5})\b")
+_STREAM_INDEX = re.compile(r"^(?:[vV]:)?(\d{1,2})$")  # other numbers in a specifier are ids or metadata
 _SHAPES_THE_ENCODE = {*NVENC_OPTIONS, "c", "g", "bf", "refs", "r", "s", "qmin", "qmax", "flags"}
 
 
@@ -39,5 +40,5 @@ def _settings(file: File) -> list[Option]:
         and option.stream[:1] not in ("a", "s")
         and option.value not in ("cuda", "copy")
     ]
-    indices = [int(index) for option in kept for index in re.findall(r"\d+$", option.stream)]
+    indices = [int(index) for option in kept for index in _STREAM_INDEX.findall(option.stream)]
     return [Option("-map", "0:v")] * (max(indices, default=0) + 1) + kept

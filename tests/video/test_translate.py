@@ -10,6 +10,7 @@ from hostd.video.failures import classify
 from hostd.video.filters import graph_to_cpu
 from hostd.video.secrets import Redactor
 from hostd.video.translate import to_cpu, uses_nvidia, with_cuda_scripts_inlined
+from hostd.video.trial import trial_of
 from tests.support.media import video_streams, x264_settings
 
 
@@ -36,6 +37,11 @@ SHAPES = [
     ("-i in.mp4 -s 320x180 -c:v av1_nvenc -rc constqp -qp 120 -tile-rows 2", "av1 320 yuv420p", ""),
     ("-c:v h264_cuvid -crop 0x0x280x280 -resize 360x360 -i in.mp4 -vf hflip -c:v h264_nvenc", "h264 360 yuv420p", ""),
     ("-c:v h264_cuvid -deint 2 -crop 0x0x100x180 -i in.mp4 -filter_complex [0:v]hflip[v] -map [v] -c:v libx264", "h264 1000 yuv420p", ""),
+    ("-i in.mp4 -vf [in]scale=321:181[out] -c:v h264_nvenc", "h264 320 yuv420p", ""),
+    ("-c:v h264_cuvid -resize 360x360 -i in.mp4 -vf '[in][mark]overlay_cuda[out];color=s=8x8[mark]' -c:v h264_nvenc", "h264 360 yuv420p", ""),
+    ("-c:v h264_cuvid -resize 360x360 -i in.mp4 -vf 'sws_flags=area;hflip;' -c:v h264_nvenc", "h264 360 yuv420p", ""),
+    ("-c:v h264_cuvid -resize 360x360 -i in.mp4 -lavfi 'sws_flags=area;[0:v]hflip' -c:v h264_nvenc", "h264 360 yuv420p", ""),
+    ("-i in.mp4 -vf \"scale@a-b = 640:360, 'hwupload_cuda', scale_cuda = 320:180\" -c:v h264_nvenc", "h264 320 yuv420p", ""),
     (
         "-init_hw_device cuda=cu:0 -filter_hw_device cu -hwaccel cuda -hwaccel_output_format cuda -noautorotate -i file:in.mp4"
         " -map 0:0 -codec:v:0 h264_nvenc -preset p1 -b:v 800k -maxrate 800k -bufsize 1600k -profile:v:0 high -g:v:0 72"
@@ -72,7 +78,7 @@ def test_jellyfins_tone_mapping_runs_on_the_cpu(clip):
     if b" zscale " not in subprocess.check_output(["ffmpeg", "-v", "error", "-filters"]):
         pytest.skip("this ffmpeg was built without zscale")
     hdr = "setparams=color_primaries=bt2020:color_trc=smpte2084:colorspace=bt2020nc"
-    line = f"-i {clip} -vf {hdr},tonemap_cuda=format=yuv420p:p=bt709:tonemap=bt2390:peak=100 -t 0.1 -f null -"
+    line = f"-i {clip} -vf {hdr},tonemap_cuda@map=format=yuv420p:p=bt709:tonemap=bt2390:new=1 -t 0.1 -f null -"
     assert subprocess.run(["ffmpeg", "-v", "error", *translated(line).arguments.words()]).returncode == 0
 
 
@@ -101,6 +107,17 @@ def test_a_graph_in_a_file_is_translated_too(tmp_path):
             "-filter_complex",
             "[0:v]scale=w=2:h=2",
         ]
+
+
+def test_a_script_that_cannot_be_looked_at_is_left_for_ffmpeg_to_report():
+    line = f"-i a -filter_script {'x' * 300} b"
+    assert translated(line).arguments.words() == line.split()
+
+
+@pytest.mark.parametrize(("stream", "maps"), [("v", 1), ("v:2", 3), ("1", 2), ("i:4096", 1), ("v:99999999999", 1)])
+def test_the_test_encode_has_a_stream_for_each_index_and_none_for_other_numbers(stream, maps):
+    arguments = parse_arguments(["-i", "a", f"-c:{stream}", "h264_nvenc", "b"])
+    assert trial_of(arguments, 64, 64).words().count("-map") == maps
 
 
 _WORDS = (
