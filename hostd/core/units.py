@@ -1,11 +1,11 @@
 """Sizes and durations, as people type them and as they read them."""
 
 import re
-from decimal import Decimal
 
 KIB = 1024
 MIB = 1024 * KIB
 GIB = 1024 * MIB
+LARGEST_NUMBER = 2**62  # of bytes or seconds
 
 _NUMBER = r"([0-9]{1,18}(?:\.[0-9]{1,18})?|\.[0-9]{1,18})"
 _SIZE = re.compile(rf"{_NUMBER}\s*([a-z]*)")
@@ -25,11 +25,15 @@ def parse_size(text: str) -> int:
     if match is None:
         raise ValueError(f"{text[:40]!r} is not a size; write a number and a unit, such as '8GiB' or '1.5GB'")
     number, unit = match.groups()
-    if not unit and Decimal(number):
+    if not unit and float(number):
         raise ValueError(f"{number!r} has no unit; add one, such as '{number}GiB' or '{number}MiB'")
     if unit and unit not in _BYTES_PER_UNIT:
         raise ValueError(f"{text[:40]!r} has an unknown unit; use MiB, GiB, MB or GB")
-    return int(Decimal(number) * _BYTES_PER_UNIT[unit or "b"])
+    whole, _, fraction = number.partition(".")
+    size_bytes: int = int(whole + fraction) * _BYTES_PER_UNIT[unit or "b"] // 10 ** len(fraction)
+    if size_bytes > LARGEST_NUMBER:
+        raise ValueError(f"{text[:40]!r} is too large to be a size; check its unit")
+    return size_bytes
 
 
 def parse_duration(text: str) -> float:
@@ -39,7 +43,10 @@ def parse_duration(text: str) -> float:
         return 0.0
     if not typed or _DURATION_PART.sub("", typed):
         raise ValueError(f"{text[:40]!r} is not a duration; write a number and a unit, such as '90s', '10m' or '2h'")
-    return sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in _DURATION_PART.findall(typed))
+    duration_s = sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in _DURATION_PART.findall(typed))
+    if duration_s > LARGEST_NUMBER:
+        raise ValueError(f"{text[:40]!r} is too long to be a duration; check its unit")
+    return duration_s
 
 
 def format_size(size_bytes: int | None) -> str:

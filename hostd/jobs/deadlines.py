@@ -21,7 +21,7 @@ def parse_deadline(given: object, now: float) -> float:
     if moment is None or not _EARLIEST < moment < _LATEST:
         raise ValueError(f"{str(given)[:40]!r} is not a deadline; {_FORMS}")
     if moment < now and not is_number:  # a program's may pass on its way here, and the job still runs
-        raise ValueError(f"{given!r} has passed; {_FORMS}")
+        raise ValueError(f"{str(given)[:40]!r} has passed; {_FORMS}")
     return moment
 
 

@@ -35,6 +35,12 @@ def test_a_bad_duration_names_the_fix(text):
         parse_duration(text)
 
 
+@pytest.mark.parametrize(("parse", "unit"), [(parse_size, "TB"), (parse_duration, "d")])
+def test_text_has_the_same_limit_as_a_number(parse, unit):
+    with pytest.raises(ValueError, match="check its unit"):
+        parse("9" * 18 + unit)
+
+
 def test_formatting_keeps_unknown_and_tiny_apart_from_zero():
     sizes = [None, 0, 5, 600 * MIB, GIB - 1, 24 * GIB]
     assert list(map(format_size, sizes)) == ["unknown", "0 MiB", "under 1 MiB", "600 MiB", "1.0 GiB", "24.0 GiB"]
