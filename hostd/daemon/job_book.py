@@ -70,7 +70,8 @@ class JobBook:
                     job.after += [each.id for each in jobs[:-1]]
                 self._store.add_job(partial(self._with_id, job))
         for job in jobs:
-            self.unfinished[job.id] = job
+            if job.state is not State.FINISHED:
+                self.unfinished[job.id] = job
             self._announce(job)
 
     def reopen(self, job: Job) -> None:

@@ -3,7 +3,7 @@
 import time
 
 from hostd.core.claims import DEFAULT_PRIORITY, Claim, Rank
-from hostd.core.jobs import Ending, Job, Outcome, Peak, Work
+from hostd.core.jobs import Ending, Job, Outcome, Peak, Step, Work
 from hostd.daemon.endings import ending_of
 from hostd.daemon.job_book import JobBook
 from hostd.jobs.encoding import output_name
@@ -14,8 +14,12 @@ from hostd.runner.spool import Spool
 
 def take_in_spooled(spool: Spool, jobs: JobBook) -> None:
     for launch, result in spool.drain():
-        jobs.add([job := _job(launch, result)])
-        jobs.finish(job, ending_of(job, result, None) or Ending(Outcome.LOST), at=result.ended_at)
+        job = _job(launch, result)
+        ending = ending_of(job, result, None) or Ending(Outcome.LOST)
+        job.advance(Step.END)  # before it is stored: if a crash left it queued, the next daemon would run it again
+        job.outcome, job.exit_code, job.detail = ending.outcome, ending.exit_code, ending.detail
+        job.finished_at = result.ended_at or time.time()
+        jobs.add([job])
 
 
 def _job(launch: Launch, result: Result) -> Job:
