@@ -22,7 +22,7 @@ from hostd.jobs.kinds import KINDS
 from hostd.machine import pidfd, procfs
 from hostd.runner.folder import Result
 from hostd.runner.signals import CANCEL
-from hostd.runner.spawn import SpawnedWrapper
+from hostd.runner.spawn import Spare, SpawnedWrapper
 
 _RESPAWN_GAP_S = 0.5
 
@@ -45,6 +45,7 @@ class Supervisor:
         self._hosts = hosts
         self._tasks = tasks
         self._context = context
+        self._spare = Spare()
         self._containers: dict[str, tuple[JobContainer, asyncio.Task[ContainerEnd | None]]] = {}
 
     def recover(self) -> None:
@@ -67,7 +68,7 @@ class Supervisor:
         try:
             folder.create()
             folder.write_launch(launch)
-            spawned = None if job.wrapper else SpawnedWrapper(folder, KINDS[job.kind].wrapper_module)
+            spawned = None if job.wrapper else SpawnedWrapper(folder, KINDS[job.kind].wrapper_module, self._spare)
             lease.process = spawned.id if spawned else job.wrapper
             self._jobs.start(job, lease)
         except (OSError, HostdError) as error:  # as on a full disk, which is no fault of the job's
@@ -80,6 +81,7 @@ class Supervisor:
         if spawned:
             spawned.go()
             self.follow(job).add_done_callback(lambda _: spawned.reap())
+            self._spare.replenish()
 
     def follow(self, job: Job) -> asyncio.Task[None]:
         return self._tasks.create_task(self._follow_to_end(job), name=f"job {job.id}")

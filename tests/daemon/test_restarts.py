@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 
+import psutil
 import pytest
 
 from hostd.core.units import MIB
@@ -90,3 +91,24 @@ def test_systemd_hears_ready_then_the_watchdog_and_sigterm_stops_no_job(box):
     assert box.daemon.wait() == 0
     (box.folder / "go").touch()
     assert box.restart().client.wait("1")["outcome"] == "succeeded"
+
+
+def test_a_spare_wrapper_takes_the_next_job_may_be_killed_and_ends_with_the_daemon(box):
+    def spares():
+        return [each.pid for each in psutil.Process(box.daemon.pid).children() if each.name() == "hostd-spare"]
+
+    def wrapper_of_a_job():
+        job_id = box.submit(["sh", "-c", "echo $PPID >&2"])
+        assert box.client.wait(job_id)["outcome"] == "succeeded"
+        return int(box.output_of(job_id))
+
+    box.start()
+    wrapper_of_a_job()
+    assert until(spares) == [wrapper_of_a_job()]
+    [killed] = until(spares)
+    os.kill(killed, 9)
+    until(lambda: not is_running(killed))
+    assert wrapper_of_a_job() != killed
+    [last] = until(spares)
+    box.kill_daemon()
+    until(lambda: not is_running(last))
