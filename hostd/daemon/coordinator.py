@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hostd._paths import StateDir
-from hostd.core.claims import HOST
+from hostd.core.claims import HOST, Grant
 from hostd.core.ledger import Ledger
 from hostd.daemon import views
 from hostd.daemon.agenda import Agenda
@@ -35,6 +35,7 @@ from hostd.daemon.pause import Pause
 from hostd.daemon.presets import PresetDesk
 from hostd.daemon.reloading import Reloader
 from hostd.daemon.service_desk import ServiceDesk
+from hostd.daemon.shortcut import Shortcut
 from hostd.daemon.spooled import take_in_spooled
 from hostd.daemon.supervisor import Supervisor
 from hostd.daemon.survey import Reading, Subjects, Surveyor
@@ -44,7 +45,7 @@ from hostd.loads.storage import Storage
 from hostd.machine.gpus import GpuReading
 from hostd.machine.meminfo import read_meminfo
 from hostd.machine.threads import in_daemon_thread
-from hostd.planner.plan import plan
+from hostd.planner.plan import plan, plan_with_line
 from hostd.runner.spool import Spool
 from hostd.services.watch import ServiceWatch
 from hostd.store.database import Store
@@ -80,9 +81,10 @@ class Coordinator:
         self.pause = Pause(store, self.wake)
         self.reading = Reading(replace(read_meminfo(), available_bytes=None), GpuReading())
         self.events = Events(config.limits.listeners)
+        self._shortcut = Shortcut(self.events)
         self.watch = ServiceWatch(config, self.wake)
         self.storage = Storage(config.storage, state, tasks, self.ledger)
-        self.leases = LeaseBook(store, self.events, self.wake)
+        self.leases = LeaseBook(store, self.events, self._woken.set)
         self.jobs = JobBook(state, store, self.leases, self.events)
         self.forecasts = Forecasts(store)
 
@@ -99,7 +101,7 @@ class Coordinator:
             self.jobs, self.leases, self.supervisor, self.dependencies, self.hosts, self.pause, self._context, self.wake
         )
         self.presets = PresetDesk(config, state, self.jobs, self.intake)
-        self.lease_desk = LeaseDesk(self.leases, self.pause, config.limits.leases, tasks, self.ledger, self.wake)
+        self.lease_desk = LeaseDesk(self.leases, self.pause, config.limits.leases, tasks, self.ledger, self._woken.set)
         self.guard = Guard(
             config.guard,
             store,
@@ -126,6 +128,7 @@ class Coordinator:
         return time.monotonic() - self._last_round_at < _DEAD_AFTER_S
 
     def wake(self) -> None:
+        self._shortcut.close()
         self._woken.set()
 
     def ledger(self) -> Ledger:
@@ -158,17 +161,23 @@ class Coordinator:
                 self.tasks.create_task(duty, name=name)
             while True:
                 self._woken.clear()
+                if self._shortcut.open_for_s and await self._short_round():
+                    await self._sleep(self._shortcut.open_for_s)
+                    continue
                 round_done, self._next_round_done = self._next_round_done, asyncio.Event()
                 await self._round()
                 round_done.set()
                 self.events.stirred.set()
                 is_busy = self.leases.leases or self.jobs.unfinished
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_BUSY_READING_GAP_S if is_busy else _IDLE_READING_GAP_S):
-                        await self._woken.wait()
+                await self._sleep(_BUSY_READING_GAP_S if is_busy else _IDLE_READING_GAP_S)
         finally:
             self._surveyor.close()
             await self.watch.close()
+
+    async def _sleep(self, longest_s: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(longest_s):
+                await self._woken.wait()
 
     async def _catch_up(self) -> None:
         """Re-attach to all that outlived the last daemon, and find the servers, before admitting anything."""
@@ -194,7 +203,8 @@ class Coordinator:
         self.guard.review(ledger, ledger.pools[HOST].available_bytes)
         waiting = {waiter.key: (waiter, desk) for desk in desks for waiter in desk.waiters() if waiter.key in arrived}
         snapshot = self.agenda.snapshot(ledger, [waiter for waiter, _ in waiting.values()])
-        for key, decision in self.load_desk.gate(self.guard.gate(plan(snapshot), snapshot), snapshot).items():
+        decisions, first_in_line = plan_with_line(snapshot)
+        for key, decision in self.load_desk.gate(self.guard.gate(decisions, snapshot), snapshot).items():
             waiter, desk = waiting[key]
             desk.decide(waiter, decision, self.reading)
         if len(self.leases.leases) == len(ledger.leases):  # else another round follows at once, with the grants in it
@@ -202,6 +212,22 @@ class Coordinator:
         self.storage.steer()
         self._announce_services(ledger)
         self._last_round_at = time.monotonic()
+        if not self._woken.is_set() and not any(isinstance(each, Grant) for each in decisions.values()):
+            self._shortcut.open(snapshot, first_in_line, _BUSY_READING_GAP_S)
+
+    async def _short_round(self) -> bool:
+        """Return whether it did all that there was to do."""
+        arrived = {waiter.key for waiter in self.lease_desk.waiters()}
+        await self._read()
+        ledger = self.ledger()
+        self.guard.review(ledger, ledger.pools[HOST].available_bytes)
+        applicants = [waiter for waiter in self.lease_desk.waiters() if waiter.key in arrived]
+        snapshot = self.agenda.snapshot(ledger, [*self._shortcut.first_in_line, *applicants])
+        grants = self._shortcut.grants(self.guard.gate(plan(snapshot), snapshot), applicants)
+        for waiter, grant in grants or ():
+            self.lease_desk.decide(waiter, grant, self.reading)
+        await asyncio.sleep(0)  # the replies go out before the next reading competes with them
+        return grants is not None
 
     async def _read(self) -> None:
         """Take a reading. While one is stuck, as /proc can be behind a dead NAS, memory counts as unknown."""

@@ -19,7 +19,7 @@ from hostd.planner.reservation import Release, Reservation, reserve
 from hostd.planner.room import Room
 from hostd.planner.snapshot import Snapshot, Waiter
 
-__all__ = ["Decision", "Snapshot", "Waiter", "plan"]
+__all__ = ["Decision", "Snapshot", "Waiter", "plan", "plan_with_line"]
 
 Decision = Grant | Reason
 
@@ -31,6 +31,12 @@ def plan(snapshot: Snapshot) -> dict[str, Decision]:
     return _Round(snapshot).decide()
 
 
+def plan_with_line(snapshot: Snapshot) -> tuple[dict[str, Decision], Waiter | None]:
+    """Also return the first in line, for whom room is kept."""
+    deciding = _Round(snapshot)
+    return deciding.decide(), deciding.first_in_line
+
+
 class _Round:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -39,6 +45,10 @@ class _Round:
         self._room = Room(snapshot.ledger)
         self._reservation: Reservation | None = None
         self._granted: list[Release] = []
+
+    @property
+    def first_in_line(self) -> Waiter | None:
+        return self._reservation.waiter if self._reservation else None
 
     def decide(self) -> dict[str, Decision]:
         leases, waiters = self._snapshot.ledger.leases, self._snapshot.in_order_of(self._day)
