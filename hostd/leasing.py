@@ -14,6 +14,7 @@ from hostd import replies
 from hostd._paths import StateDir
 from hostd._transport import Transport, error_from, unreachable
 from hostd.client import Client
+from hostd.core.units import parse_duration
 from hostd.errors import DaemonUnreachableError, HostdError, NotFoundError
 
 _FOREVER_S = 10 * 365 * 86400
@@ -32,6 +33,7 @@ class Lease:
         self._client = Client(state_dir=state.path)
         self._granted: replies.Lease | None = None
         self._was_waiting = False
+        self._asked_at = 0.0
 
     @property
     def id(self) -> str:
@@ -59,7 +61,7 @@ class Lease:
                 try:
                     return self._hold(Transport(self._state).call("POST", "/v1/leases", body, may_block=True))
                 except DaemonUnreachableError as error:
-                    self._give_up_unless_restarting(error)
+                    self._give_up_unless_restarting(error, body)
                     time.sleep(_RECONNECT_S)
 
     def __exit__(self, *exception: object) -> None:
@@ -71,7 +73,7 @@ class Lease:
                 try:
                     return self._hold(await self._acquire_async(body))
                 except DaemonUnreachableError as error:
-                    self._give_up_unless_restarting(error)
+                    self._give_up_unless_restarting(error, body)
                     await asyncio.sleep(_RECONNECT_S)
 
     async def __aexit__(self, *exception: object) -> None:
@@ -88,7 +90,7 @@ class Lease:
         """Choose the id here, so that a lease whose reply is never read can still be released."""
         if self._granted:
             raise HostdError("this lease is already held; call hostd.lease again for a second one")
-        lease_id, self._was_waiting = secrets.token_hex(6), False
+        lease_id, self._was_waiting, self._asked_at = secrets.token_hex(6), False, time.monotonic()
         try:
             yield {**self._request, "id": lease_id, "attached": True, "within": _enclosing.get()}
         except BaseException as error:
@@ -106,12 +108,16 @@ class Lease:
         _enclosing.set(tuple(each for each in _enclosing.get() if each != lease_id))
         return lease_id
 
-    def _give_up_unless_restarting(self, error: DaemonUnreachableError) -> None:
-        """A wait with no limit outlasts a restart of the daemon. With no daemon to begin with, fail at once."""
+    def _give_up_unless_restarting(self, error: DaemonUnreachableError, body: dict[str, Any]) -> None:
+        """A wait outlasts a restart of the daemon. With no daemon to begin with, fail at once."""
         self._was_waiting |= not isinstance(
             error.__cause__, FileNotFoundError | ConnectionRefusedError | PermissionError
         )
-        if not (self._was_waiting and self._request["wait"] == _FOREVER_S):
+        if not self._was_waiting:
+            raise error
+        wait = self._request["wait"]
+        body["wait"] = (parse_duration(wait) if isinstance(wait, str) else wait) - (time.monotonic() - self._asked_at)
+        if body["wait"] <= 0:
             raise error
 
     async def _acquire_async(self, body: dict[str, Any]) -> replies.Lease:

@@ -59,7 +59,7 @@ class ControlRoutes:
         return web.json_response(replies.Guard(mode=guard.mode, actions=guard.actions))
 
     async def reload(self, request: web.Request) -> web.Response:
-        self._coordinator.reloader.ask()
+        self._coordinator.reloader.ask(self._coordinator.store)
         return web.json_response(replies.Reload(reloads=self._coordinator.reloader.count), status=202)
 
     def _service_route(self, action: replies.ServiceAction) -> Route:

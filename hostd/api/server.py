@@ -13,7 +13,7 @@ from hostd.api.announce import announced
 from hostd.api.application import application
 from hostd.api.gateway.listening import gateways
 from hostd.api.overview import OverviewRoutes
-from hostd.api.ports import SHUTDOWN_GRACE_S, open_port
+from hostd.api.ports import SHUTDOWN_GRACE_S, OwnSocket, open_port
 from hostd.api.problems import is_worth_logging
 from hostd.config import Config
 from hostd.core.claims import HOST
@@ -45,15 +45,15 @@ def serve(read_config: Callable[[], Config], state: StateDir) -> None:
     prctl.set_name("hostd")
     allow_many_files()
     logging.getLogger("aiohttp.server").addFilter(is_worth_logging)
-    with owning(state), closing(Store(state.database)) as store:
-        asyncio.run(_serve_each_config(reloader, state, store))
+    with owning(state), closing(Store(state.database)) as store, closing(OwnSocket(state.socket)) as own_socket:
+        asyncio.run(_serve_each_config(reloader, state, store, own_socket))
     _log.info("stopped")
 
 
-async def _serve_each_config(reloader: Reloader, state: StateDir, store: Store) -> None:
+async def _serve_each_config(reloader: Reloader, state: StateDir, store: Store, own_socket: OwnSocket) -> None:
     def reload() -> None:
         with suppress(HostdError):  # the log and the status have it
-            reloader.ask()
+            reloader.ask(store)
 
     notifier, stopping, loop = Notifier(), asyncio.Event(), asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGHUP, reload)
@@ -61,16 +61,21 @@ async def _serve_each_config(reloader: Reloader, state: StateDir, store: Store) 
         loop.add_signal_handler(number, stopping.set)
     while not stopping.is_set():
         try:
-            await _serve(reloader, state, store, notifier, stopping)
+            await _serve(reloader, state, store, own_socket, notifier, stopping)
         except ExceptionGroup as ended:
             error = next((each for each in ended.exceptions if not isinstance(each, _StoppedError)), None)
-            if error and not (isinstance(error, HostdError) and reloader.fall_back(error)):
+            if error and not reloader.fall_back(error):
                 raise error from error.__cause__
     notifier.send("STOPPING=1")
 
 
 async def _serve(
-    reloader: Reloader, state: StateDir, store: Store, notifier: Notifier, stopping: asyncio.Event
+    reloader: Reloader,
+    state: StateDir,
+    store: Store,
+    own_socket: OwnSocket,
+    notifier: Notifier,
+    stopping: asyncio.Event,
 ) -> None:
     with suppress(OSError):  # a full disk is no reason to leave running jobs unguarded
         write_whole(state.ffmpeg_name, reloader.config.ffmpeg, survives_power_cut=False)
@@ -90,7 +95,9 @@ async def _serve(
         await runner.setup()
         try:
             async with gateways(coordinator, tokens):
-                overview.listen = await _listen(runner, reloader.config, state)
+                if address := reloader.config.listen:
+                    overview.listen = await open_port(runner, address, "listen")
+                await own_socket.serve(runner)
                 reloader.note_start()
                 coordinator.may_act.set()
                 _log_start(coordinator, state, overview.listen)
@@ -100,7 +107,6 @@ async def _serve(
                     ends = (tasks.create_task(stopping.wait()), tasks.create_task(_until_reload(coordinator)))
                     await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            state.socket.unlink(missing_ok=True)
             await runner.cleanup()
         raise _StoppedError
 
@@ -114,15 +120,6 @@ async def _until_reload(coordinator: Coordinator) -> None:
             while any(each.gateway and each.activity.in_flight for each in coordinator.watch.services.values()):
                 await asyncio.sleep(_DRAIN_LOOK_S)
     coordinator.reloader.switch()
-
-
-async def _listen(runner: web.AppRunner, config: Config, state: StateDir) -> str | None:
-    """Open TCP, if it is on, and then the socket. Return the TCP address."""
-    address = await open_port(runner, config.listen, "listen") if config.listen else None
-    state.socket.unlink(missing_ok=True)
-    await web.UnixSite(runner, state.socket, backlog=1024).start()
-    state.socket.chmod(0o600)
-    return address
 
 
 def _log_start(coordinator: Coordinator, state: StateDir, address: str | None) -> None:

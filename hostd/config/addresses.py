@@ -1,5 +1,6 @@
 """Addresses to listen on, and URLs to call."""
 
+import re
 from typing import Annotated, NamedTuple
 from urllib.parse import urlsplit
 
@@ -15,7 +16,11 @@ def _parse_listen(value: object) -> Address | None:
     if str(value).lower() in ("off", "false", "no"):
         return None
     host, _, port = str(value).rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65535:
+    if (
+        not re.fullmatch(r"\[[0-9A-Za-z:.%]+\]|[0-9a-fA-F:.]*:[0-9a-fA-F:.]*|[\w-]{1,63}(?:\.[\w-]{1,63})*\.?", host)
+        or not port.isdecimal()
+        or int(port) > 65535
+    ):
         raise ValueError(f"{value!r} is not an address; write HOST:PORT, such as 127.0.0.1:7411, or off")
     return Address(host.strip("[]"), int(port))
 

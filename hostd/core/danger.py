@@ -5,7 +5,7 @@ that no lease accounts for, and it is measured as the time that the fall leaves 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -41,11 +41,13 @@ class Sample:
     available_bytes: int
     within_claims_bytes: int  # what leases use, as far as they were granted it
     jobs_bytes: int  # all that jobs use
+    services_bytes: int
 
     @classmethod
     def of(cls, ledger: Ledger, available_bytes: int, at: float) -> "Sample":
         within_claims = total(account.credited for account in ledger.accounts)
-        return cls(at, available_bytes, within_claims[HOST], total(account.used for account in _jobs(ledger))[HOST])
+        in_jobs, in_services = (total(each.used for each in holders) for holders in (_jobs(ledger), ledger.services))
+        return cls(at, available_bytes, within_claims[HOST], in_jobs[HOST], in_services[HOST])
 
 
 @dataclass(frozen=True)
@@ -56,20 +58,22 @@ class Danger:
     victim: Account | None = None
 
 
-def assess(samples: Sequence[Sample], ledger: Ledger) -> Danger:
-    """`samples` come oldest first, and the last is the present."""
+def assess(samples: Sequence[Sample], ledger: Ledger, dealt_with: Collection[str] = ()) -> Danger:
+    """`samples` come oldest first, and the last is the present. No job in `dealt_with` is chosen again."""
     host, now = ledger.pools[HOST], samples[-1]
     recent = next((each for each in reversed(samples) if now.at - each.at >= _RECENT_S), samples[0])
-    falling = max(_unclaimed_fall(recent, now), _unclaimed_fall(samples[0], now))
+    falling = max(_rate(_unclaimed_bytes(earlier, now, ledger), earlier, now) for earlier in (recent, samples[0]))
+    jobs = [account for account in _jobs(ledger) if account.leases[0].job_id not in dealt_with]
     margin_bytes = now.available_bytes - host.critical_bytes - _cushion_bytes(host)
     left_s = max(0, margin_bytes) / falling if falling else math.inf
-    over = [account for account in _jobs(ledger) if excess_bytes(account) > _NOTABLE_EXCESS_BYTES]
+    over = [account for account in jobs if excess_bytes(account) > _NOTABLE_EXCESS_BYTES]
     if over and margin_bytes <= 0:
         left_s = 0
     alarm = next((step for step, within_s in _SECONDS_LEFT.items() if left_s < within_s), Alarm.CALM)
     if now.available_bytes > host.floor_bytes and alarm < Alarm.STOP:
         alarm = Alarm.CALM  # above the floor, only a fall too fast to wait for counts
-    suspects = over or _bystanders(ledger, recent, now)
+    is_last_moment = _is_last_moment(ledger, recent, now)
+    suspects = over or [account for account in jobs if is_last_moment and account.used[HOST] >= _WORTH_STOPPING_BYTES]
     victim = max(suspects, key=lambda each: (not each.is_lasting, excess_bytes(each)), default=None)
     return Danger(alarm, now.available_bytes, falling, victim if alarm is Alarm.STOP else None)
 
@@ -85,17 +89,26 @@ def _jobs(ledger: Ledger) -> list[Account]:
     return [account for account in ledger.accounts if account.leases and account.leases[0].job_id]
 
 
-def _unclaimed_fall(earlier: Sample, now: Sample) -> float:
+def _unclaimed_bytes(earlier: Sample, now: Sample, ledger: Ledger) -> int:
     claimed_bytes = max(0, now.within_claims_bytes - earlier.within_claims_bytes)
-    return _rate(earlier.available_bytes - now.available_bytes - claimed_bytes, earlier, now)
+    return earlier.available_bytes - now.available_bytes - claimed_bytes - _safe_start_bytes(earlier, now, ledger)
 
 
-def _bystanders(ledger: Ledger, earlier: Sample, now: Sample) -> list[Account]:
-    """Jobs within their claims are stopped only at the last moment, when something else is about to freeze the box."""
-    fall_bytes = earlier.available_bytes - now.available_bytes - max(0, now.jobs_bytes - earlier.jobs_bytes)
-    falling = _rate(fall_bytes, earlier, now)
-    is_due = falling and now.available_bytes - falling * _LAST_MOMENT_S < ledger.pools[HOST].critical_bytes
-    return [account for account in _jobs(ledger) if is_due and account.used[HOST] >= _WORTH_STOPPING_BYTES]
+def _safe_start_bytes(earlier: Sample, now: Sample, ledger: Ledger) -> int:
+    """A starting service's growth is accounted for while the box has room for the rest of its share, or its peak."""
+    to_come = total(
+        each.promised(with_peak=False) or each.promised(with_peak=True) for each in ledger.services if each.is_starting
+    )
+    has_room = 0 < to_come[HOST] <= now.available_bytes - ledger.pools[HOST].critical_bytes
+    return max(0, now.services_bytes - earlier.services_bytes) if has_room else 0
+
+
+def _is_last_moment(ledger: Ledger, earlier: Sample, now: Sample) -> bool:
+    """Jobs within their claims are stopped only when something else is about to freeze the box."""
+    host, in_jobs_bytes = ledger.pools[HOST], max(0, now.jobs_bytes - earlier.jobs_bytes)
+    fall_bytes = earlier.available_bytes - now.available_bytes - in_jobs_bytes - _safe_start_bytes(earlier, now, ledger)
+    soon_bytes = now.available_bytes - _rate(fall_bytes, earlier, now) * _LAST_MOMENT_S
+    return soon_bytes < min(host.critical_bytes, now.available_bytes) and now.available_bytes < host.floor_bytes
 
 
 def _rate(fall_bytes: int, earlier: Sample, now: Sample) -> float:

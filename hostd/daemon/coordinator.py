@@ -5,9 +5,6 @@ ledger and acting on the plan. So no memory is granted twice. Claims that arrive
 """
 
 import asyncio
-import copy
-import logging
-import secrets
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +12,6 @@ from dataclasses import replace
 from hostd._paths import StateDir
 from hostd.core.claims import HOST, Grant
 from hostd.core.ledger import Ledger
-from hostd.daemon import views
 from hostd.daemon.agenda import Agenda
 from hostd.daemon.balance import balance
 from hostd.daemon.dependencies import Dependencies
@@ -33,40 +29,28 @@ from hostd.daemon.lenders import Lenders
 from hostd.daemon.load_desk import LoadDesk
 from hostd.daemon.pause import Pause
 from hostd.daemon.presets import PresetDesk
+from hostd.daemon.readings import Readings
 from hostd.daemon.reloading import Reloader
 from hostd.daemon.service_desk import ServiceDesk
+from hostd.daemon.service_news import ServiceNews
 from hostd.daemon.shortcut import Shortcut
 from hostd.daemon.spooled import take_in_spooled
 from hostd.daemon.supervisor import Supervisor
-from hostd.daemon.survey import Reading, Subjects, Surveyor
+from hostd.daemon.survey import Reading
 from hostd.errors import HostdError
 from hostd.jobs.kind import Context
 from hostd.loads.storage import Storage
-from hostd.machine.gpus import GpuReading
-from hostd.machine.meminfo import read_meminfo
-from hostd.machine.threads import in_daemon_thread
 from hostd.planner.plan import plan, plan_with_line
 from hostd.runner.spool import Spool
 from hostd.services.watch import ServiceWatch
 from hostd.store.database import Store
 
-_log = logging.getLogger(__name__)
-
 # Nothing announces that a program outside hostd has allocated or freed, so the box is also read on a timer.
 _IDLE_READING_GAP_S = 1.0
 _BUSY_READING_GAP_S = 0.5
-_READING_TIMEOUT_S = 3.0
 _FRESHNESS_PATIENCE_S = 0.12
 _DEAD_AFTER_S = 30.0
 _GPU_HIDDEN_AFTER_S = 5.0
-
-
-def _box_id(store: Store) -> str:
-    """Return what tells this box from others, whatever its address and name become."""
-    known = store.note("box id", str)
-    if known is None:
-        store.save_note("box id", known := secrets.token_hex(16))
-    return known
 
 
 class Coordinator:
@@ -77,9 +61,8 @@ class Coordinator:
         self.state = state
         self.store = store
         self.tasks = tasks
-        self.box_id = _box_id(store)
+        self.box_id = store.box_id()
         self.pause = Pause(store, self.wake)
-        self.reading = Reading(replace(read_meminfo(), available_bytes=None), GpuReading())
         self.events = Events(config.limits.listeners)
         self._shortcut = Shortcut(self.events)
         self.watch = ServiceWatch(config, self.wake)
@@ -117,15 +100,18 @@ class Coordinator:
         self.has_started = asyncio.Event()
         self.may_act = asyncio.Event()  # once every port is open, so that a config that cannot start changes nothing
         self._spool = Spool(state.spool)
-        self._surveyor = Surveyor(config.services)
-        self._survey: asyncio.Future[Reading] | None = None
+        self._readings = Readings(config, self.leases, self.watch)
         self._next_round_done = asyncio.Event()
         self._last_round_at = time.monotonic()
-        self._service_states: dict[str, tuple[object, ...]] = {}
+        self._news = ServiceNews(self.events)
 
     @property
     def is_alive(self) -> bool:
         return time.monotonic() - self._last_round_at < _DEAD_AFTER_S
+
+    @property
+    def reading(self) -> Reading:
+        return self._readings.latest
 
     def wake(self) -> None:
         self._shortcut.close()
@@ -171,7 +157,7 @@ class Coordinator:
                 is_busy = self.leases.leases or self.jobs.unfinished
                 await self._sleep(_BUSY_READING_GAP_S if is_busy else _IDLE_READING_GAP_S)
         finally:
-            self._surveyor.close()
+            self._readings.close()
             await self.watch.close()
 
     async def _sleep(self, longest_s: float) -> None:
@@ -183,15 +169,15 @@ class Coordinator:
         """Re-attach to all that outlived the last daemon, and find the servers, before admitting anything."""
         self.lease_desk.recover()
         self.supervisor.recover()
-        await self._read()
+        await self._readings.take(self.lease_desk.applicants())
         with suppress(TimeoutError):  # or a server that is long since ready would look as if it were starting
             await asyncio.wait_for(self.watch.refresh(), _BUSY_READING_GAP_S)
 
     async def _round(self) -> None:
         desks = (self.services.starts, self.job_desk, self.lease_desk)
         arrived = {waiter.key for desk in desks for waiter in desk.waiters()}
-        await self._read()
-        self.store.catch_up()
+        await self._readings.take(self.lease_desk.applicants())
+        self.jobs.catch_up()
         with suppress(HostdError):  # they stay in the spool until the store can take them
             take_in_spooled(self._spool, self.jobs)
         self.services.review()
@@ -210,7 +196,7 @@ class Coordinator:
         if len(self.leases.leases) == len(ledger.leases):  # else another round follows at once, with the grants in it
             self.agenda.review(snapshot)
         self.storage.steer()
-        self._announce_services(ledger)
+        self._news.tell(self.watch.services.values(), ledger)
         self._last_round_at = time.monotonic()
         if not self._woken.is_set() and not any(isinstance(each, Grant) for each in decisions.values()):
             self._shortcut.open(snapshot, first_in_line, _BUSY_READING_GAP_S)
@@ -218,7 +204,7 @@ class Coordinator:
     async def _short_round(self) -> bool:
         """Return whether it did all that there was to do."""
         arrived = {waiter.key for waiter in self.lease_desk.waiters()}
-        await self._read()
+        await self._readings.take(self.lease_desk.applicants())
         ledger = self.ledger()
         self.guard.review(ledger, ledger.pools[HOST].available_bytes)
         applicants = [waiter for waiter in self.lease_desk.waiters() if waiter.key in arrived]
@@ -228,32 +214,6 @@ class Coordinator:
             self.lease_desk.decide(waiter, grant, self.reading)
         await asyncio.sleep(0)  # the replies go out before the next reading competes with them
         return grants is not None
-
-    async def _read(self) -> None:
-        """Take a reading. While one is stuck, as /proc can be behind a dead NAS, memory counts as unknown."""
-        if self._survey is None or self._survey.done():
-            leases = {lease_id: copy.copy(lease) for lease_id, lease in self.leases.leases.items()}
-            subjects = Subjects(leases, self.lease_desk.applicants(), dict(self.watch.containers))
-            self._survey = in_daemon_thread(lambda: self._surveyor.read(subjects))
-            await asyncio.wait([self._survey], timeout=_READING_TIMEOUT_S)
-            if self._survey.done() and isinstance(error := self._survey.exception(), OSError):
-                _log.warning("cannot read the box: %s", error)
-            elif self._survey.done():
-                self.reading = self._survey.result()
-                self.leases.set_missing_baselines(self.reading, leases)
-                self.watch.update(self.reading.servers)
-                return
-        self.reading = replace(self.reading, meminfo=replace(self.reading.meminfo, available_bytes=None), usage={})
-
-    def _announce_services(self, ledger: Ledger) -> None:
-        earlier, self._service_states = self._service_states, {}
-        for service in self.watch.services.values():
-            view = views.service(service, ledger)
-            told = self._service_states[service.name] = (view["state"], view["goal"], view["changing"], view["detail"])
-            if told[:1] != earlier.get(service.name, ())[:1]:
-                _log.info("%s is %s", service.name, view["state"])
-            if told != earlier.get(service.name):
-                self.events.publish("service", view)
 
     def _context(self) -> Context:
         return Context(self.config, self.ledger(), self.forecasts, self.storage.find, self.hosts.find)

@@ -1,12 +1,15 @@
 """Jobs that wait for other jobs."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 
 from hostd.core.jobs import Ending, Job, Outcome, State
 from hostd.daemon.intake import Intake
 from hostd.daemon.job_book import JobBook
 from hostd.errors import HostdError
+
+_log = logging.getLogger(__name__)
 
 
 class Dependencies:
@@ -26,12 +29,8 @@ class Dependencies:
         waiting = [job for job in self._jobs.unfinished.values() if job.after and job.state is State.QUEUED]
         still_awaited = {}
         for job in waiting:
-            ended = [self._jobs.get(each) for each in self.awaited_by(job) if each not in self._jobs.unfinished]
-            if failed := next((each for each in ended if each.outcome is not Outcome.SUCCEEDED), None):
-                why = f"it was to follow job {failed.id} ({failed.name}), which did not succeed"
-                self._jobs.finish(
-                    job, Ending(Outcome.SKIPPED, detail=f"{why}; 'hostd retry {failed.id}' queues both again")
-                )
+            if why := self._why_to_skip(job):
+                self._jobs.finish(job, Ending(Outcome.SKIPPED, detail=why))
                 continue
             still_awaited[job.id] = tuple(each for each in self.awaited_by(job) if each in self._jobs.unfinished)
             if job.work.is_provisional and not still_awaited[job.id] and job.id not in self._preparing:
@@ -39,10 +38,21 @@ class Dependencies:
                 self._tasks.create_task(self._prepare(job), name=f"prepare {job.id}")
         self._awaited = still_awaited
 
+    def _why_to_skip(self, job: Job) -> str | None:
+        for parent in self.awaited_by(job):
+            try:
+                if self._jobs.outcome_of(parent) not in (None, Outcome.SUCCEEDED):
+                    return f"it was to follow job {parent}, which did not succeed; 'hostd retry {parent}' queues both again"
+            except HostdError as error:
+                return f"it was to follow job {parent}, of which nothing is known: {error}"
+        return None
+
     async def _prepare(self, job: Job) -> None:
         try:
             await self._intake.prepare_again(job)
-        except HostdError as error:
+        except Exception as error:  # even a bug fails only this job, or each restart would meet it again
+            if not isinstance(error, HostdError):
+                _log.exception("cannot prepare job %s", job.id)
             if job.state is State.QUEUED:
                 self._jobs.finish(job, Ending(Outcome.FAILED, detail=str(error)))
         self._preparing.remove(job.id)

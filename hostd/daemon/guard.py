@@ -5,7 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from hostd import replies
@@ -54,7 +54,7 @@ class Guard:
     _reached: Alarm = Alarm.CALM  # in this episode
     _calm_at: float = 0
     _next_victim_at: float = 0
-    _spared: set[str] = field(default_factory=set)  # the jobs that a dry run would have stopped
+    _dealt_with: set[str] = field(default_factory=set)  # the jobs that it has stopped, or in a dry run would have
 
     def __post_init__(self) -> None:
         self.actions = cast(list[replies.GuardAction], self._store.note(_NOTE, list[dict[str, Any]]) or [])
@@ -86,10 +86,15 @@ class Guard:
         if available_bytes is None or self.mode == "off":
             return
         now = time.monotonic()
+        # A job that has gone out of sight, as when /proc or NVML hangs, is no smaller for that.
+        ledger = replace(
+            ledger, used={key: seen | ledger.used.get(key, seen) for key, seen in ledger.last_seen.items()}
+        )
+        self._dealt_with &= self._jobs.unfinished.keys()
         self._samples.append(Sample.of(ledger, available_bytes, now))
         while now - self._samples[0].at > REMEMBERED_S:
             self._samples.popleft()
-        danger = assess(self._samples, ledger)
+        danger = assess(self._samples, ledger, self._dealt_with)
         if danger.alarm:
             self._danger, self._calm_at = danger, now + _CALM_AFTER_S
             self._act(danger, ledger)
@@ -125,8 +130,9 @@ class Guard:
 
     def _stop(self, victim: Account, danger: Danger, *, is_real: bool) -> list[tuple[replies.GuardStep, str, str]]:
         job = self._jobs.unfinished.get(victim.leases[0].job_id or "")
-        if job is None or job.stopped_because or job.id in self._spared:
+        if job is None:
             return []
+        self._dealt_with.add(job.id)
         self._next_victim_at = time.monotonic() + _VICTIM_PATIENCE_S
         used, claimed = format_size(victim.used[HOST]), format_size(victim.granted[HOST])
         why = f"it used {used} on a claim of {claimed}"
@@ -134,8 +140,6 @@ class Guard:
             why += ", and something outside hostd's jobs was taking the rest"
         if is_real:
             self._supervisor.kill(job, f"{why}, while {_situation(danger)}")
-        else:
-            self._spared.add(job.id)
         return [("stop", f"stopped job {job.id} ({job.name}): {why}", job.id)]
 
     def _record(self, step: replies.GuardStep, what: str, job_id: str | None, danger: Danger) -> None:

@@ -46,6 +46,8 @@ class Intake:
         job = await self._draft(request, has_parents=bool(request.after), keeps_request=may_retry)
         if caller:
             job.is_attached, job.wrapper, job.parent_lease_id = True, caller, self._leases.parent_for(caller.pid)
+        if job.parent_lease_id and any(self._jobs.outcome_of(each) is not Outcome.SUCCEEDED for each in job.after):
+            raise ConflictError("work inside another job cannot wait for one; use 'hostd submit --after' for that")
         self._jobs.add([job])
         if caller:
             self._supervisor.follow(job)
@@ -74,9 +76,12 @@ class Intake:
             raise ConflictError(f"job {job.id} waits for job {failed[0]}, which did not succeed; retry that one")
         memory_bytes = memory_bytes or self._needed_bytes(job)
         await self._reopen(job, environment, {"memory": memory_bytes} if memory_bytes else {})
-        for child in self._jobs.skipped_after(job):
-            if child.request and not any(map(self._has_failed, child.after)):
-                await self.retry(child, environment, None)
+        reopened = [job]
+        for parent in reopened:
+            for child in self._jobs.skipped_after(parent):
+                if child.request and not any(map(self._has_failed, child.after)):
+                    await self._reopen(child, environment, {})
+                    reopened.append(child)
 
     async def prepare_again(self, job: Job) -> None:
         """Work a job out anew, now that those before it have made its inputs."""
@@ -114,7 +119,7 @@ class Intake:
             raise LimitError(f"the queue is limited to {limit} unfinished jobs; let some finish, or raise limits.queue")
 
     def _has_failed(self, job_id: str) -> bool:
-        return self._jobs.get(job_id).outcome not in (None, Outcome.SUCCEEDED)
+        return self._jobs.outcome_of(job_id) not in (None, Outcome.SUCCEEDED)
 
     async def _draft(self, request: JobRequest, *, has_parents: bool, keeps_request: bool = True) -> Job:
         kind = KINDS[request.kind]

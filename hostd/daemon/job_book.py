@@ -3,13 +3,14 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from hostd._paths import StateDir
 from hostd.core.claims import HOST, card_pool
-from hostd.core.jobs import Ending, Expected, Job, Peak, State, Step, Work
+from hostd.core.jobs import Ending, Expected, Job, Outcome, Peak, State, Step, Work
 from hostd.core.leases import Lease
 from hostd.core.ledger import Ledger
 from hostd.core.loads import LoadRecord
@@ -31,6 +32,11 @@ class JobBook:
         self._leases = leases
         self._events = events
         self._just_ended: list[Job] = []
+        self._untidied: list[Job] = []
+        if not store.has_numbered_jobs:
+            store.number_jobs_after(
+                max((int(each.name) for each in state.jobs.glob("*") if each.name.isdecimal()), default=0)
+            )
         self.unfinished = {job.id: job for job in store.unfinished_jobs()}
 
     @property
@@ -40,6 +46,21 @@ class JobBook:
     @property
     def is_any_running(self) -> bool:
         return any(lease.job_id for lease in self._leases.leases.values())
+
+    def catch_up(self) -> None:
+        """Write what the disk has refused. Until then, a wrapper's result is the only record there of a job's end."""
+        self._store.catch_up()
+        while self._untidied and not self._store.trouble:
+            if (job := self._untidied.pop()).id not in self.unfinished:
+                with suppress(OSError):
+                    self.folder(job).tidy()
+
+    def outcome_of(self, job_id: str) -> Outcome | None:
+        """A job that was there to be followed, and has been pruned, is long done."""
+        try:
+            return self.get(job_id).outcome
+        except NotFoundError:
+            return Outcome.SUCCEEDED
 
     def take_written_logs(self) -> list[Path]:
         """Return the logs that may have grown since the last call."""
@@ -153,8 +174,8 @@ class JobBook:
         self._save_without_lease(job)
         del self.unfinished[job.id]
         self._just_ended.append(job)
-        if not self._store.trouble:  # else its wrapper's result is still the only record on disk
-            self.folder(job).tidy()
+        self._untidied.append(job)
+        self.catch_up()
         view = views.job(job)
         said = [view["outcome"], view["encoder"], view["detail"]]
         _log.info("job %s (%s) %s", job.id, job.name, "; ".join(filter(None, said)))

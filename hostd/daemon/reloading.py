@@ -5,7 +5,8 @@ import logging
 from collections.abc import Callable
 
 from hostd.config import Config
-from hostd.errors import HostdError
+from hostd.errors import ConflictError, HostdError
+from hostd.store.database import Store
 
 _log = logging.getLogger(__name__)
 
@@ -19,10 +20,14 @@ class Reloader:
         self._working: Config | None = None  # while a new one has yet to prove that it starts
         self._wanted: Config | None = None
         self._is_wanted = asyncio.Event()
+        self._is_under_way = False
 
-    def ask(self) -> None:
+    def ask(self, store: Store) -> None:
         """Raises, and changes nothing, if the file has a mistake."""
         try:
+            store.catch_up()
+            if store.trouble:  # the new coordinator would start from records that are out of date
+                raise ConflictError(f"first this must be written: {store.trouble}")
             self._wanted = self._read()
         except HostdError as error:
             self._refuse(error)
@@ -34,22 +39,22 @@ class Reloader:
 
     def switch(self) -> None:
         assert self._wanted
-        self._working, self.config, self.problem = self.config, self._wanted, None
-        self._is_wanted = asyncio.Event()
+        self._working, self.config, self._wanted, self.problem = self.config, self._wanted, None, None
+        self._is_wanted.clear()
+        self._is_under_way = True
 
     def note_start(self) -> None:
-        self.count += self._wanted is not None
-        self._working = self._wanted = None
+        self.count += self._is_under_way
+        self._working, self._is_under_way = None, False
 
-    def fall_back(self, error: HostdError) -> bool:
+    def fall_back(self, error: Exception) -> bool:
         """Return to the config that worked, if it was a new one that failed to start."""
         if self._working is None:
             return False
         self.config, self._working = self._working, None
-        self._is_wanted = asyncio.Event()
         self._refuse(error)
         return True
 
-    def _refuse(self, error: HostdError) -> None:
+    def _refuse(self, error: Exception) -> None:
         self.problem = f"the config was not reloaded, and the old one stays in force: {error}"
         _log.warning("%s", self.problem)

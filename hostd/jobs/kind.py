@@ -17,6 +17,7 @@ from hostd.core.encodes import Attempt
 from hostd.core.jobs import Ending, Job, Peak, Work
 from hostd.core.ledger import Ledger
 from hostd.jobs.deadlines import Deadline
+from hostd.planner.durations import SHORTEST_S
 from hostd.planner.estimates import claim_for_peak
 from hostd.runner.folder import JobFolder, Launch
 from hostd.weights.model import ModelQuery, Weights
@@ -41,7 +42,7 @@ class JobRequest(Model):
     cwd: AbsolutePath = Field(default_factory=lambda: str(Path.home()))
     deadline: Deadline | None = None
     after: Annotated[list[_JobId], Field(max_length=_MOST_PARENTS)] = Field(default_factory=list)
-    estimate: Annotated[Duration, Field(gt=0, le=_LONGEST_ESTIMATE_S)] | None = None
+    estimate: Annotated[Duration, Field(ge=SHORTEST_S, le=_LONGEST_ESTIMATE_S)] | None = None
     attached: StrictBool = False  # the calling process will be the job's wrapper
 
 

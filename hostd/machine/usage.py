@@ -9,10 +9,13 @@ from functools import lru_cache
 
 from hostd.core.claims import HOST
 from hostd.core.leases import Usage
+from hostd.core.units import MIB
 from hostd.machine import procfs
 from hostd.machine.gpus import GpuReading
 
 _PSS_REST_RATIO = 100  # PSS costs 10 ms a GiB, so rest this many times as long as it took to read
+_GROWING_REST_RATIO = 3
+_NOTABLE_GROWTH_BYTES = 128 * MIB
 _PSS_KEPT_FAMILIES = 256
 _WEIGHTS_FILE = re.compile(rb"\.(safetensors|gguf|bin|pth?|ckpt)$|/blobs/")
 
@@ -23,7 +26,13 @@ class _Sharing:
 
     rss_bytes: int
     pss_bytes: int
-    read_again_at: float
+    read_at: float
+    cost_s: float
+
+    def is_due(self, rss_bytes: int) -> bool:
+        """Workers that grow together hide behind an old reading, and the guard must see them."""
+        rest_ratio = _GROWING_REST_RATIO if rss_bytes > self.rss_bytes + _NOTABLE_GROWTH_BYTES else _PSS_REST_RATIO
+        return time.monotonic() >= self.read_at + self.cost_s * rest_ratio
 
 
 class UsageMeter:
@@ -58,7 +67,7 @@ class UsageMeter:
             return sum(rss_bytes.values())
         members, summed_bytes = frozenset(rss_bytes), sum(rss_bytes.values())
         known = self._sharing.get(members)
-        if known is None or time.monotonic() >= known.read_again_at:
+        if known is None or known.is_due(summed_bytes):
             if len(self._sharing) > _PSS_KEPT_FAMILIES:
                 self._sharing.clear()
             known = self._sharing[members] = _read_sharing(members, summed_bytes)
@@ -71,7 +80,7 @@ def _read_sharing(pids: Collection[int], rss_bytes: int) -> _Sharing:
     started = time.monotonic()
     pss_bytes = sum(procfs.sizes_in(procfs.read(pid, "smaps_rollup")).get("Pss_Anon", 0) for pid in pids)
     now = time.monotonic()
-    return _Sharing(rss_bytes, pss_bytes, now + (now - started) * _PSS_REST_RATIO)
+    return _Sharing(rss_bytes, pss_bytes, now, now - started)
 
 
 def mapped_weights_bytes(pids: Collection[int]) -> int:

@@ -96,7 +96,7 @@ class Connection:
     def failure(self, error: Exception) -> HostdError:
         is_damaged = not isinstance(error, sqlite3.OperationalError | OSError)
         fix = (
-            "it is damaged: stop hostd, and move it away to start with no history"
+            "it is damaged: stop hostd, and move it away, with its -wal and -shm files, to start with no history"
             if is_damaged
             else "check that the disk has room"
         )

@@ -1,6 +1,7 @@
 """Jobs and leases as JSON records, beside the few columns that are searched."""
 
 import json
+import secrets
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
@@ -26,6 +27,14 @@ class Store(Connection):
             job = build(str(self.execute("SELECT last_insert_rowid()")[0][0]))
             self.save_job(job)
         return job
+
+    def number_jobs_after(self, job_id: int) -> None:
+        """For a new database beside an old one's logs."""
+        self.put("numbering", "INSERT INTO sqlite_sequence VALUES ('jobs', ?)", job_id, survives_power_cut=True)
+
+    @property
+    def has_numbered_jobs(self) -> bool:
+        return bool(self.execute("SELECT 1 FROM sqlite_sequence WHERE name = 'jobs'"))
 
     def save_job(self, job: Job, *, survives_power_cut: bool = True) -> None:
         teaches = job.state is State.FINISHED and job.peak and job.peak.is_whole
@@ -91,6 +100,13 @@ class Store(Connection):
 
     def leases(self) -> list[Lease]:
         return [self._decode(_LEASE, record) for [record] in self.execute("SELECT record FROM leases")]
+
+    def box_id(self) -> str:
+        """Return what tells this box from others, whatever its address and name become."""
+        known = self.note("box id", str)
+        if known is None:
+            self.save_note("box id", known := secrets.token_hex(16))
+        return known
 
     def note(self, key: str, record_type: type[_Record]) -> _Record | None:
         """Return the small record that was saved under `key`."""

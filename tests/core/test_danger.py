@@ -29,9 +29,9 @@ def moment(available_gib, services=(), **jobs):
     return Ledger(BoxKind.UNIFIED, {HOST: pool}, {}, leases, used, tuple(services))
 
 
-def judge(*moments, gap_s=1):
+def judge(*moments, gap_s=1, dealt_with=()):
     samples = [Sample.of(each, each.pools[HOST].available_bytes, at * gap_s) for at, each in enumerate(moments)]
-    danger = assess(samples, moments[-1])
+    danger = assess(samples, moments[-1], dealt_with)
     return danger.alarm, danger.victim and danger.victim.name
 
 
@@ -77,3 +77,17 @@ def test_a_job_within_its_claim_goes_only_at_the_last_moment_of_another_programs
     jobs = {"job": (8, 7), "stream": (1, 1), "tiny": (0, 0.01)}
     assert judge(moment(5, starting, **jobs), moment(3, starting, **jobs)) == (Alarm.STOP, None)
     assert judge(moment(3.5, starting, **jobs), moment(1.5, starting, **jobs)) == (Alarm.STOP, "job")
+
+
+def test_a_victim_that_keeps_its_memory_does_not_shield_the_next():
+    before, after = (moment(gib, stuck=(1, 30), next=(1, 9 - gib)) for gib in (4, 2))
+    assert judge(before, after, dealt_with={"stuck"}) == (Alarm.STOP, "next")
+
+
+@pytest.mark.parametrize(("share_gib", "alarm"), [(70, Alarm.CALM), (100, Alarm.STOP)])
+def test_a_fast_start_is_no_danger_while_the_rest_of_its_share_has_room(share_gib, alarm):
+    def starting(available_gib, used_gib):
+        used, share = Counter({HOST: used_gib * GIB}), Counter({HOST: share_gib * GIB})
+        return moment(available_gib, [ServiceHolding("chat", used, True, share)], slightly_over=(8, 8.1))
+
+    assert judge(starting(36, 44), starting(20, 60))[0] is alarm

@@ -12,7 +12,7 @@ import yaml
 
 from hostd import HostdError, InvalidRequestError, LimitError
 from hostd.core.units import MIB
-from tests.support.box import HOSTD, until, until_exists
+from tests.support.box import HOSTD, python, until, until_exists
 
 
 def test_past_each_limit_more_is_refused_with_its_name(box):
@@ -88,9 +88,11 @@ def test_a_full_disk_refuses_new_jobs_stops_no_running_one_and_loses_nothing(box
 
         (box.folder / "go").touch()
         assert box.client.wait(running)["exit_code"] == 7
+        assert "must be written" in box.cli("reload").stderr
         until(lambda: box.client.job(queued)["reason"]["code"] == "cannot_start")
         (box.state / "filler").unlink()
         assert box.client.wait(queued)["outcome"] == "succeeded"
+        assert not list(box.state.glob("jobs/*/*.json"))
         box.kill_daemon()
         assert [job["exit_code"] for job in box.restart().jobs()] == [0, 7]
     finally:
@@ -109,6 +111,9 @@ def test_a_damaged_database_is_named_and_stops_no_running_job(box):
     assert "Traceback" not in refused.stderr
     (box.folder / "go").touch()
     until((box.folder / "ended").exists)
+    for file in box.state.glob("hostd.db*"):
+        file.unlink()
+    assert box.restart().submit(["true"]) == "2"  # and not 1, whose log is still there
 
 
 def test_a_reload_takes_up_a_good_config_and_keeps_the_old_one_over_a_bad_one(box):
@@ -116,10 +121,13 @@ def test_a_reload_takes_up_a_good_config_and_keeps_the_old_one_over_a_bad_one(bo
     box.job_in("running", box.submit(until_exists(box.folder / "go", then="exit 3"), gpu=True))
     caller = box.spawn([HOSTD, "run", "--gpu", "--memory", "16MiB", "--", "true"])
     box.job_in("queued", "2")
+    waiter = box.spawn(python("import hostd\nwith hostd.lease('x', memory=1, slots={'gpu': 1}, wait='1m'): pass"))
     config = box.folder / "config.yaml"
 
     config.write_text("slots:\n  gpus: 2\n")
     assert "config.yaml:2: slots.gpus: unknown key" in box.cli("reload").stderr
+    config.write_text("listen: 127.0..1:7411")
+    assert "is not an address" in box.cli("reload").stderr
     with socket.create_server(("127.0.0.1", 0)) as taken:
         config.write_text(yaml.safe_dump({"listen": f"127.0.0.1:{taken.getsockname()[1]}", "slots": {"gpu": 2}}))
         with pytest.raises(InvalidRequestError, match="old one stays in force: cannot listen"):
@@ -127,9 +135,9 @@ def test_a_reload_takes_up_a_good_config_and_keeps_the_old_one_over_a_bad_one(bo
     assert box.client.job("2")["state"] == "queued"
 
     config.write_text("listen: off\nslots: {gpu: 2}\n")
-    box.daemon.send_signal(signal.SIGHUP)
-    assert caller.wait() == 0
-    assert box.client.status()["warnings"] == []
+    until(lambda: box.daemon.send_signal(signal.SIGHUP) or box.daemon_log().count("ready on") > 4)  # they overlap
+    assert (caller.wait(), waiter.wait()) == (0, 0)
+    assert until(box._answers)["warnings"] == []
     (box.folder / "go").touch()
     assert box.client.wait("1")["exit_code"] == 3
 

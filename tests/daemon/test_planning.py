@@ -126,3 +126,16 @@ def test_deadlines_are_read_on_the_local_clock(given, now, meant, monkeypatch, r
         else:
             with pytest.raises(ValueError, match="such as 07:00"):
                 parse_deadline(given, now)
+
+
+def test_a_retry_reaches_every_job_of_a_diamond_and_a_nested_job_cannot_wait(box):
+    box.start()
+    top = box.submit(["test", "-e", "fixed"])
+    left = box.submit(["true"], after=[top])
+    jobs = [left, box.submit(["true"], after=[top, left]), box.submit(["true"], after=[top])]
+    assert [box.client.wait(job)["outcome"] for job in jobs] == ["skipped"] * 3
+    nested = box.cli("run", "--", "hostd", "run", "--after", top, "--", "true")
+    assert (nested.returncode, "hostd submit --after" in nested.stderr) == (125, True)
+    (box.folder / "fixed").touch()
+    box.client.retry(top)
+    assert [box.client.wait(job)["outcome"] for job in jobs] == ["succeeded"] * 3
