@@ -77,7 +77,9 @@ class Coordinator:
         self.agenda = Agenda(self.jobs, self.lenders, self.wake)
 
         self.load_desk = LoadDesk(self.storage, self.jobs, lambda: self.watch.services, tasks, self.wake)
-        self.supervisor = Supervisor(state, self.jobs, self.leases, self.load_desk, self.hosts, tasks, self._context)
+        self.supervisor = Supervisor(
+            state, self.jobs, self.leases, self.load_desk, self.hosts.leftovers, tasks, self._context
+        )
         self.intake = Intake(self.jobs, self.leases, self.supervisor, self.forecasts, self._context, self.wake)
         self.dependencies = Dependencies(self.jobs, self.intake, tasks, self.wake)
         self.job_desk = JobDesk(
@@ -181,7 +183,7 @@ class Coordinator:
         with suppress(HostdError):  # they stay in the spool until the store can take them
             take_in_spooled(self._spool, self.jobs)
         self.services.review()
-        self.hosts.review(self.leases.leases)
+        self.hosts.review(self.jobs.unfinished.values())
         self.dependencies.review()
 
         ledger = self.ledger()

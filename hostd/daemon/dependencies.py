@@ -42,9 +42,9 @@ class Dependencies:
         for parent in self.awaited_by(job):
             try:
                 if self._jobs.outcome_of(parent) not in (None, Outcome.SUCCEEDED):
-                    return f"it was to follow job {parent}, which did not succeed; 'hostd retry {parent}' queues both again"
+                    return f"it follows job {parent}, which did not succeed; 'hostd retry {parent}' queues both again"
             except HostdError as error:
-                return f"it was to follow job {parent}, of which nothing is known: {error}"
+                return f"it follows job {parent}, of which nothing is known: {error}"
         return None
 
     async def _prepare(self, job: Job) -> None:

@@ -1,18 +1,19 @@
-"""Services that do a job's work, as ComfyUI does an image's, and keep its models afterwards."""
+"""Services that do a job's work, as ComfyUI does an image's."""
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
 
-from hostd.core.claims import HOST, Amounts, Claim, Grant, card_pool
-from hostd.core.jobs import Hosted, Job, Outcome, Peak, Work
-from hostd.core.leases import Baseline, Lease, Usage
+from hostd.core.claims import Claim, Grant
+from hostd.core.jobs import Hosted, Job, Peak, State
+from hostd.core.leases import Lease, Usage
 from hostd.core.ledger import Ledger
-from hostd.core.reasons import NeedsMemory, Reason, WaitsForService
+from hostd.core.reasons import Reason, WaitsForService
 from hostd.daemon.keeper import Keeper
+from hostd.daemon.leftovers import NOTABLE_FRACTION, Leftovers
 from hostd.errors import ConflictError, InvalidRequestError
 from hostd.jobs.kind import Host
 from hostd.services.comfyui_models import find_models
@@ -21,27 +22,15 @@ from hostd.services.record import Goal
 from hostd.services.server import ServiceError, expecting_json
 
 _START_PATIENCE_S = 45.0  # within the time that a client waits for a reply
-_FREEING_PATIENCE_S = 10.0
 _LOOK_GAP_S = 0.1
-_NOTABLE_LEFT_OVER_FRACTION = 0.2
-
-
-@dataclass(frozen=True)
-class _Kept:
-    """The models of a service's latest job."""
-
-    model_bytes: Mapping[str, int]
-    since: float  # by `time.monotonic`
 
 
 class Hosts:
     def __init__(self, keepers: Mapping[str, Keeper], tasks: asyncio.TaskGroup, ledger: Callable[[], Ledger]) -> None:
         self._keepers = keepers
-        self._tasks = tasks
         self._ledger = ledger
-        self._kept: dict[str, _Kept] = {}
+        self.leftovers = Leftovers(keepers, tasks)
         self._working: dict[str, ExitStack] = {}
-        self._freeing: set[str] = set()
 
     async def find(self, name: str | None, inputs_by_model: Mapping[str, str]) -> Host:
         keeper = self._comfyui(name)
@@ -69,94 +58,37 @@ class Hosts:
         if state != "ready" or keeper.record.goal:
             self._call_for(keeper)
             return WaitsForService(hosted.service, f"is {state}")
-        if keeper.record.has_borrowed and (owed := self._owed()):
-            return WaitsForService(hosted.service, f"must first give {owed.service.name} its memory back")
+        if self.leftovers.is_due_to_free(hosted.service):
+            return WaitsForService(hosted.service, "must first unload the models of its earlier jobs")
         return None
-
-    def less_what_is_held(self, work: Work) -> Claim:
-        claim = work.claim
-        if work.hosted is None:
-            return claim
-        if work.hosted.service not in self._keepers:
-            return replace(claim, slots={})
-        held_bytes = self._held_bytes(claim, work.hosted)
-        if claim.gpu_memory_bytes:
-            return replace(claim, gpu_memory_bytes=claim.gpu_memory_bytes - held_bytes)
-        return replace(claim, memory_bytes=claim.memory_bytes - held_bytes)
 
     def take_in(self, job: Job, asked: Claim, lease: Lease) -> None:
         """Give the lease its whole claim, and credit it with what the service holds for it already."""
         assert job.work.hosted
         assert lease.baseline
-        keeper, whole = self._keepers[job.work.hosted.service], job.work.claim.on(lease.grant.card)
-        held: Amounts = whole - asked.on(lease.grant.card)
-        usage = keeper.service.measured.usage if keeper.service.measured else None
-        before = Counter(usage.private if usage else ())
-        before.subtract(held)  # below zero if they are mapped files, which are not counted as use
-        lease.grant, lease.service = Grant(whole, lease.grant.card), keeper.service.name
-        lease.baseline = (
-            Baseline(Usage(before, usage.shared_bytes), lease.baseline.box_shared_bytes)
-            if usage and usage.is_whole
-            else None
-        )
-        left_over = keeper.service.held - keeper.record.empty_held - held
-        if left_over.total() > whole.total() * _NOTABLE_LEFT_OVER_FRACTION:
-            job.raise_peak(
-                Peak(is_whole=False)
-            )  # it may reuse or drop other work's models, so its growth teaches nothing
-        self._kept.pop(keeper.service.name, None)
-        if any(each.record.goal is Goal.LENT for each in self._keepers.values()):
-            keeper.note_borrowing(has_borrowed=True)
+        service, whole = self._keepers[job.work.hosted.service].service, job.work.claim.on(lease.grant.card)
+        lease.grant, lease.service = Grant(whole, lease.grant.card), service.name
+        if service.measured and service.measured.usage.is_whole:
+            before = Counter(service.measured.usage.private)
+            before.subtract(whole - asked.on(lease.grant.card))  # below zero for mapped files, which are not use
+            lease.baseline = replace(lease.baseline, usage=Usage(before, service.measured.usage.shared_bytes))
+        else:
+            lease.baseline = None
+        if self.leftovers.others_bytes(job.work) > whole.total() * NOTABLE_FRACTION:
+            job.raise_peak(Peak(is_whole=False))  # it may reuse or drop those, so its growth teaches nothing
+        self.leftovers.note_start(service.name)
 
-    def note_end(self, job: Job) -> None:
-        if job.work.hosted and job.outcome is Outcome.SUCCEEDED:
-            self._kept[job.work.hosted.service] = _Kept(job.work.hosted.model_bytes, time.monotonic())
-
-    def review(self, leases: Mapping[str, Lease]) -> None:
-        at_work = {lease.service for lease in leases.values()}
+    def review(self, unfinished: Collection[Job]) -> None:
+        hosted = [(job.work.hosted.service, job) for job in unfinished if job.work.hosted]
         for name, keeper in self._keepers.items():
-            if name in at_work and name not in self._working:
+            jobs = [job for service, job in hosted if service == name]
+            keeper.service.has_jobs = bool(jobs)
+            if not any(job.state is State.RUNNING for job in jobs):
+                self._working.pop(name, ExitStack()).close()
+                self.leftovers.review(keeper, jobs)
+            elif name not in self._working:
                 self._working[name] = ExitStack()
                 self._working[name].enter_context(keeper.service.activity.working(is_use=True))
-            elif name not in at_work and name in self._working:
-                self._working.pop(name).close()
-            if keeper.record.has_borrowed and name not in at_work and name not in self._freeing:
-                self._free_if_owed(keeper)
-
-    def _free_if_owed(self, keeper: Keeper) -> None:
-        owed = self._owed()
-        if owed and isinstance(owed.service.reason, NeedsMemory):
-            self._freeing.add(keeper.service.name)
-            self._tasks.create_task(self._free(keeper, owed), name=f"free {keeper.service.name}")
-        elif not any(each.record.rest and each.record.rest.is_owed for each in self._keepers.values()):
-            keeper.note_borrowing(has_borrowed=False)
-
-    async def _free(self, keeper: Keeper, owed: Keeper) -> None:
-        """What hostd's own jobs loaded into lent memory is hostd's to unload, whether or not the host lends."""
-        self._kept.pop(keeper.service.name, None)
-        with suppress(ServiceError, TimeoutError):
-            async with asyncio.timeout(_FREEING_PATIENCE_S):
-                await keeper.operator.release("sleep")
-                while owed.service.reason:
-                    await asyncio.sleep(_LOOK_GAP_S)
-        self._freeing.remove(keeper.service.name)
-
-    def _owed(self) -> Keeper | None:
-        """Return a lent service that is wanted back."""
-        return next((each for each in self._keepers.values() if each.record.goal is Goal.UP and each.record.rest), None)
-
-    def _held_bytes(self, claim: Claim, hosted: Hosted) -> int:
-        """No more than the shared models weigh, nor than it is seen to hold. A prompt by others may replace them."""
-        service, kept = self._keepers[hosted.service].service, self._kept.get(hosted.service)
-        if kept is None or service.activity.bypassed_at > kept.since:
-            return 0
-        pool = card_pool(claim.cards[0]) if claim.cards else HOST
-        shared_bytes = sum(size for name, size in hosted.model_bytes.items() if name in kept.model_bytes)
-        claimed_bytes = claim.gpu_memory_bytes or claim.memory_bytes
-        held_bytes = min(shared_bytes, (service.held - service.record.empty_held)[pool], claimed_bytes * 9 // 10)
-        return held_bytes - held_bytes % (
-            claimed_bytes // 50 or 1
-        )  # or each flicker of the reading would mean a new plan
 
     def _comfyui(self, name: str | None) -> Keeper:
         found = {

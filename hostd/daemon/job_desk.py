@@ -48,7 +48,7 @@ class JobDesk:
             Waiter(
                 key=job.id,
                 label=f"job {job.id} ({job.name})",
-                claim=self._hosts.less_what_is_held(job.work),
+                claim=self._hosts.leftovers.still_to_claim(job.work),
                 rank=job.rank,
                 may_wait=job.work.may_wait or job.work.is_provisional,
                 parent_id=self._leases.if_open(job.parent_lease_id),
@@ -76,7 +76,7 @@ class JobDesk:
         is_under_way = job.started_at or self._leases.if_open(job.parent_lease_id)
         if self._pause.is_on and not is_under_way:
             return Paused()
-        return self._hosts.hindrance(job.work.hosted) if job.work.hosted and not job.work.is_provisional else None
+        return self._hosts.hindrance(job.work.hosted) if job.work.hosted else None
 
     def decide(self, waiter: Waiter, decision: Decision, reading: Reading) -> None:
         job = self._jobs.unfinished[waiter.key]

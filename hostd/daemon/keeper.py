@@ -63,6 +63,8 @@ class Keeper:
 
     def want(self, goal: Goal | None, *, is_urgent: bool = False) -> None:
         if goal is not self.record.goal:
+            if self.record.rest and self.record.goal is Goal.UP:
+                self.record.rest.is_released = False  # it may be half way back
             self._is_urgent = is_urgent
             self.record.goal, self.service.detail, self.service.failed_at = goal, None, None
             self._save()
@@ -73,13 +75,15 @@ class Keeper:
         is_untouched = self.record.goal in (Goal.LENT, Goal.ASLEEP) and self.record.rest is None
         self.want(None if is_untouched else Goal.UP)
 
-    def note_borrowing(self, *, has_borrowed: bool) -> None:
-        self.record.has_borrowed = has_borrowed
-        self._save()
+    def note_leftovers(self, *, has_some: bool) -> None:
+        if has_some != self.record.has_leftovers:
+            self.record.has_leftovers = has_some
+            self._save()
 
-    def try_again_now(self) -> None:
-        if self.service.failed_at:
-            self.service.failed_at, self._retry_s = None, _FIRST_RETRY_S
+    def try_again(self, *, after_s: float = 0) -> None:
+        """Forget a failure that is this old, and cut short the wait that follows it."""
+        if self.service.failed_at and time.monotonic() - self.service.failed_at >= after_s:
+            self.service.failed_at, self.service.detail, self._retry_s = None, None, _FIRST_RETRY_S
             self._goal_changed.set()
 
     async def run(self) -> None:
@@ -99,7 +103,9 @@ class Keeper:
 
     async def _go_to_rest(self, goal: Goal) -> None:
         by = self.config.lend.by if self.config.lend and goal is not Goal.STOPPED else "stop"
-        rest = self.record.rest or await self._unless_goal_changes(self._drain(goal, by))
+        rest = self.record.rest
+        if rest is None or goal is Goal.STOPPED:
+            rest = await self._unless_goal_changes(self._drain(goal, by))
         if rest is None:
             self.want(None)
             return
@@ -114,7 +120,7 @@ class Keeper:
         """Return once releasing would cut nothing off. A loan does not wait for that: it is called off."""
         if goal is Goal.STOPPED:
             await self._until_stopping_is_safe()
-            return Rest(by, time.time())
+            return self.record.rest or Rest(by, time.time())
         if goal is Goal.LENT and await self._is_in_use():
             return None
         rest = await self.operator.prepare_rest(by)
@@ -208,7 +214,15 @@ class Keeper:
         _log.warning("%s: %s", self.service.name, self.service.detail)
         if goal is self.record.goal is Goal.UP:
             wait_s, self._retry_s = self._retry_s, min(4 * self._retry_s, _LONGEST_RETRY_S)
-            await self._unless_goal_changes(asyncio.sleep(wait_s))
+            await self._unless_goal_changes(self._until_worth_retrying(wait_s))
+
+    async def _until_worth_retrying(self, longest_s: float) -> None:
+        """That is at once if somebody starts it by hand."""
+        lifecycle, failed = self.service.lifecycle, self.service.lifecycle.process
+        with suppress(TimeoutError):
+            async with asyncio.timeout(longest_s):
+                while not (lifecycle.observation and lifecycle.process != failed):
+                    await asyncio.sleep(_FIRST_RETRY_S / 2)
 
     async def _unless_goal_changes(self, step: Awaitable[_Result]) -> _Result:
         doing, changing = asyncio.ensure_future(step), asyncio.ensure_future(self._goal_changed.wait())

@@ -75,7 +75,7 @@ class Lenders:
         if not (is_up and service.measured and service.measured.usage.is_whole and not service.measured.lease_id):
             return None
         frees = freed_by(service, by)
-        if not frees or not would_fit_again(service, by, ledger):
+        if service.has_jobs or not frees or not would_fit_again(service, by, ledger):
             return None
         is_busy = service.activity.in_flight and keeper.record.goal is None
         return self._lender(keeper, frees, LenderState.BUSY if is_busy else LenderState.IDLE)

@@ -51,6 +51,14 @@ class ServiceDesk:
         self.starts = StartDesk(watch.services, ledger, wake)
         self.requests = RequestTimes(store)
         self.keepers: dict[str, Keeper] = {}
+        self.left_asleep = [
+            name
+            for name, record in store.notes("service ", Record).items()
+            if name not in config.services
+            and record.rest
+            and record.rest.is_owed
+            and record.boot_id == procfs.boot_id()
+        ]
         for name, settings in config.services.items():
             service = watch.services[name]
             service.record = _after_any_reboot(store.note(f"service {name}", Record) or Record())
@@ -66,8 +74,7 @@ class ServiceDesk:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for name, keeper in self.keepers.items():
-                if keeper.record.goal is Goal.LENT and keeper.config.lend is None:
-                    keeper.want_back()  # the owner has opted out meanwhile
+                _drop_goal_if_forbidden(keeper)
                 tasks.create_task(keeper.run(), name=f"keeper {name}")
             for keeper in self.keepers.values():
                 if keeper.config.autostart:
@@ -80,6 +87,7 @@ class ServiceDesk:
         if action not in service.actions:
             raise ConflictError(f"hostd may not {action} {name}; {_FIXES[action]}")
         keeper, state = self.keepers[name], service.state(time.monotonic())
+        keeper.try_again()
         if action == "stop":
             keeper.want(Goal.STOPPED)
         elif action == "sleep" and state in ("ready", "asleep"):
@@ -90,7 +98,6 @@ class ServiceDesk:
             raise ConflictError(f"{name} is down; start it yourself, or {_FIXES['start']}")
         elif state != "ready" or keeper.record.goal:
             keeper.want_back()
-            keeper.try_again_now()
         return service
 
     def review(self) -> None:
@@ -120,6 +127,16 @@ def _after_any_reboot(record: Record) -> Record:
         if record.rest:
             record.rest.is_released = True
     return record
+
+
+def _drop_goal_if_forbidden(keeper: Keeper) -> None:
+    """The config may have changed since the goal was set."""
+    record = keeper.record
+    if record.goal in (Goal.LENT, Goal.ASLEEP) and keeper.config.lend is None:
+        keeper.want_back()
+    elif record.goal is Goal.STOPPED and not keeper.config.is_managed:
+        record.rest = None
+        keeper.want(None)
 
 
 async def _autostart(keeper: Keeper) -> None:

@@ -54,6 +54,11 @@ def _own_warnings(coordinator: Coordinator) -> Iterator[tuple[str, str]]:
         yield "cannot_record", f"no job starts, and running ones carry on, until this can be written: {trouble}"
     if problem := coordinator.reloader.problem:
         yield "config_not_reloaded", problem
+    for name in coordinator.services.left_asleep:
+        yield (
+            "service",
+            f"{name} left the config while hostd had it released; put it back there, so that hostd can wake it",
+        )
     for action in coordinator.guard.actions[-1:]:
         if time.time() - action["at"] < _GUARD_SHOWN_S:
             yield (

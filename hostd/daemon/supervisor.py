@@ -12,9 +12,9 @@ from hostd.core.leases import Lease
 from hostd.core.reasons import CannotStart
 from hostd.daemon.containers import ContainerEnd, JobContainer
 from hostd.daemon.endings import ending_of
-from hostd.daemon.hosts import Hosts
 from hostd.daemon.job_book import JobBook
 from hostd.daemon.lease_book import LeaseBook
+from hostd.daemon.leftovers import Leftovers
 from hostd.daemon.load_desk import LoadDesk
 from hostd.errors import HostdError
 from hostd.jobs.kind import Context
@@ -34,7 +34,7 @@ class Supervisor:
         jobs: JobBook,
         leases: LeaseBook,
         loads: LoadDesk,
-        hosts: Hosts,
+        leftovers: Leftovers,
         tasks: asyncio.TaskGroup,
         context: Callable[[], Context],
     ) -> None:
@@ -42,7 +42,7 @@ class Supervisor:
         self._jobs = jobs
         self._leases = leases
         self._loads = loads
-        self._hosts = hosts
+        self._leftovers = leftovers
         self._tasks = tasks
         self._context = context
         self._spare = Spare()
@@ -148,7 +148,7 @@ class Supervisor:
             self._jobs.requeue(job)
             return
         self._jobs.finish(job, concluded, at=result.ended_at if result and not container_end else None)
-        self._hosts.note_end(job)
+        self._leftovers.note_end(job)
 
     def _take_figures(self, job: Job, result: Result) -> None:
         lease = self._leases.leases.get(job.lease_id or "")

@@ -33,7 +33,7 @@ def recognise(process: Process) -> Launch | None:
 async def observe(server: Server) -> Observation:
     await server.text("/api/version")
     with suppress(ServiceError):
-        running = await _running(server)
+        running = await running_models(server)
         marks = frozenset(f"{each['name']} {each['expires_at']}" for each in running)  # each request moves the expiry
         return Observation(models=tuple(map(_as_loaded, running)), work_marks=marks)
     return Observation()
@@ -44,12 +44,12 @@ async def is_busy(server: Server) -> bool:
 
 
 async def check_can_sleep(server: Server) -> None:
-    await _running(server)
+    await running_models(server)
 
 
 async def release(server: Server) -> None:
     async def is_empty() -> bool:
-        running = await _running(server)
+        running = await running_models(server)
         for model in running:  # again each time, since a request that ends resets the expiry
             await server.post("/api/generate", {"model": model["name"], "keep_alive": 0})
         return not running
@@ -80,18 +80,11 @@ def classify(method: str, path: str) -> Traffic:
     return Traffic.WATCH if path in ("/", "/api/version", "/api/ps") else Traffic.READ
 
 
-async def loaded_models(server: Server) -> list[LoadedModel]:
-    return list(map(_as_loaded, await _running(server)))
+def full_name(name: str) -> str:
+    return name.lower() if ":" in name.rpartition("/")[2] else f"{name.lower()}:latest"
 
 
-def is_same_model(name: str, other: str) -> bool:
-    def in_full(short: str) -> str:
-        return short.lower() if ":" in short.rpartition("/")[2] else f"{short.lower()}:latest"
-
-    return in_full(name) == in_full(other)
-
-
-async def _running(server: Server) -> list[dict[str, Any]]:
+async def running_models(server: Server) -> list[dict[str, Any]]:
     return list((await server.get("/api/ps"))["models"] or ())
 
 

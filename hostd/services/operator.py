@@ -28,6 +28,12 @@ class Operator:
         self._manager = manager
         self._watch = watch
 
+    @property
+    def _means(self) -> Manager:
+        if self._manager is None:
+            raise ServiceError("the config gives no way to start or stop it; add container, unit or command")
+        return self._manager
+
     async def is_down(self) -> bool:
         await self._watch.ask(self._service)
         return self._service.lifecycle.state(time.monotonic()) == "down"
@@ -40,9 +46,8 @@ class Operator:
 
     async def check_start(self) -> None:
         """Raise unless it could be started. Its command line may give its share, before it has ever been seen."""
-        assert self._manager
         with expecting_json():
-            command = await self._manager.start_command()
+            command = await self._means.start_command()
         record, self._service.command = self._service.record, command
         launch = self._adapter.recognise(Process(ProcessId("", 0, 0), 0, command))
         if launch and (launch.share or launch.model):
@@ -51,9 +56,8 @@ class Operator:
             record.share, record.model = launch.share or record.share, launch.model
 
     async def check_stop(self) -> None:
-        assert self._manager
         await self.check_start()
-        if await self._manager.failure():
+        if await self._means.failure():
             raise ServiceError("something other than its unit, container or command runs it; stop that one yourself")
 
     async def prepare_rest(self, by: Method) -> Rest:
@@ -80,7 +84,7 @@ class Operator:
         async with self._step("starting it"):
             was_down = await self.is_down()
             if was_down:
-                await self._start()
+                await self._means.start()
             await self._until_it_answers()
         try:
             return await self._wake(rest, began, may_differ=was_down)
@@ -89,9 +93,9 @@ class Operator:
                 raise
             async with self._step("restarting it"):
                 await self.check_stop()
-                await self._manager.stop()
+                await self._means.stop()
                 await poll_until(self.is_down)
-                await self._start()
+                await self._means.start()
                 await self._until_it_answers()
             self._service.detail = f"its wake failed, so hostd restarted it: {error}"
             return await self._wake(rest, began, may_differ=True)
@@ -115,17 +119,11 @@ class Operator:
             )
         return start
 
-    async def _start(self) -> None:
-        if self._manager is None:
-            raise ServiceError("it is down, and the config gives no way to start it")
-        await self._manager.start()
-
     async def _stop(self) -> None:
-        assert self._manager
         if self._service.observation.models:
             with suppress(ServiceError):  # this waits for the requests that such a server does not report
                 await self._adapter.release(self.server)
-        await self._manager.stop()
+        await self._means.stop()
         await poll_until(self.is_down)
 
     async def _until_it_answers(self) -> None:

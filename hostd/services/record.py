@@ -54,7 +54,8 @@ class Record:
     rest: Rest | None = None
     wrapper: ProcessId | None = None  # of a service that hostd runs by its command
     swaps: list[float] = field(default_factory=list)  # when each recent loan began
-    has_borrowed: bool = False  # it has loaded a job's models into another service's memory
+    has_leftovers: bool = False  # it may still hold models that it loaded for a job
+    model_bytes: dict[str, int] = field(default_factory=dict)  # what each load that it was asked for came to
     share: float | None = None
     model: str | None = None  # as its command line names it
     was_model_found: bool = False

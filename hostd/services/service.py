@@ -44,6 +44,7 @@ class Service:
     reason: Reason | None = None  # why such a one waits
     detail: str | None = None  # what hostd is waiting for, or what last went wrong
     failed_at: float | None = None  # when hostd last failed to reach the present goal, by `time.monotonic`
+    has_jobs: bool = False  # some job is queued for it, or running in it
     command: tuple[str, ...] = ()  # that its manager starts it by, once that has been asked
     gateway: str | None = None  # its URL, once it listens
 

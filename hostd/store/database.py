@@ -113,6 +113,11 @@ class Store(Connection):
         rows = self.execute("SELECT record FROM notes WHERE key = ?", key)
         return self._decode(TypeAdapter(record_type), rows[0][0]) if rows else None
 
+    def notes(self, prefix: str, record_type: type[_Record]) -> dict[str, _Record]:
+        """Return those whose keys begin with `prefix`, by the rest of the key."""
+        rows = self.execute("SELECT key, record FROM notes WHERE instr(key, ?) = 1", prefix)
+        return {key.removeprefix(prefix): self._decode(TypeAdapter(record_type), record) for key, record in rows}
+
     def save_note(self, key: str, record: object, *, survives_power_cut: bool = True) -> None:
         self.put(("note", key), SAVE_NOTE, key, _encode(record), survives_power_cut=survives_power_cut)
 

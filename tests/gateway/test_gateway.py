@@ -115,3 +115,14 @@ def test_a_port_that_is_taken_is_named(box):
         service = f"{{kind: vllm, url: 'http://127.0.0.1:1', gateway: '127.0.0.1:{taken.getsockname()[1]}'}}"
         (box.folder / "config.yaml").write_text(f"listen: off\nservices: {{chat: {service}}}")
         assert "set 'services.chat.gateway'" in box.cli("serve", "--config", "config.yaml").stderr
+
+
+def test_a_reload_waits_for_the_requests_in_a_gateway(box, chat):
+    gateway = start(box, chat)
+    chat.set("hold stream")
+    with open_url(gateway + "/v1/completions", {"stream": True}) as stream:
+        assert box.request("POST", "/v1/reload").status == 202
+        box.service_in("chat", "ready", requests_running=1)
+        chat.unset("hold stream")
+        assert stream.read().endswith(b"[DONE]\n\n")
+    until(lambda: box.daemon_log().count("ready on") == 2)

@@ -27,9 +27,9 @@ def images(box, card):
     return images
 
 
-def start(box, images, **others):
+def start(box, images, lend=None, **others):
     images.start_by_hand()
-    box.start(services={"images": images.watched | {"gateway": "127.0.0.1:0"}, **others})
+    box.start(services={"images": images.watched | {"gateway": "127.0.0.1:0", "lend": lend}, **others})
     box.service_in("images", "ready")
 
 
@@ -119,3 +119,16 @@ def test_prompts_from_its_own_page_are_admitted_as_jobs(box, images):
     assert call(f"{gateway}/api/jobs/{held[1]}/cancel", {}).body == {"cancelled": True}
     box.client.resume()
     assert [box.client.wait(job)["outcome"] for job in "345"] == ["cancelled", "cancelled", "succeeded"]
+
+
+@pytest.mark.parametrize("lend", [None, {"by": "sleep", "after_idle": "0s"}])
+def test_an_earlier_jobs_model_is_freed_for_another_model_and_for_a_start(box, images, lend):
+    with (images.folder / "checkpoints/other.ckpt").open("wb") as model:
+        model.truncate(12 * GIB)
+    chat = StandIn.vllm(box)
+    start(box, images, lend, chat=chat.managed)
+    for name in ("big.ckpt", "other.ckpt"):
+        job = box.client.image(WITH_MODEL, {"3.ckpt_name": name}, cwd=box.folder)
+        assert box.client.wait(job["id"])["outcome"] == "succeeded"
+    assert box.cli("service", "start", "chat").returncode == 0
+    assert images.journal() == ["draw", "free", "draw", "free"]

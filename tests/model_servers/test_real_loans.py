@@ -91,6 +91,10 @@ def test_a_request_that_would_make_ollama_load_a_model_waits_for_room(box, ollam
     assert call(gateway + "/api/generate", {"model": "no-such-model"}).status == 404
 
     box.client.release(hold["id"])
+    assert call(gateway + "/api/generate", {"model": "smol", "options": {"num_ctx": 256}}).status == 200
+    hold = box.client.hold(box.memory()["grantable_bytes"] - 400 * MIB, "1h")
+    assert chat(gateway).status == 503  # at its default context it would load again, a gibibyte larger
+    box.client.release(hold["id"])
     assert chat(gateway).status == 200
     assert not any(each["code"] == "gateway_bypassed" for each in box.client.status()["warnings"])
 

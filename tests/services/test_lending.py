@@ -175,3 +175,25 @@ def test_a_service_that_has_not_opted_in_is_never_touched(box, chat):
     assert "stopping chat" in until(lambda: box.client.job(job)["reason"])["message"]
     assert box.client.plan()["loans"] == []
     assert chat.journal() == ["start", "started", "prove"]
+
+
+def test_a_config_that_changes_under_a_release_is_obeyed_or_warned_of(box, chat):
+    chat.start_by_hand()
+    box.start(services={"chat": chat.watched | {"lend": {"by": "sleep"}}})
+    box.service_in("chat", "ready")
+    assert box.cli("service", "sleep", "chat").returncode == 0
+    box.kill_daemon()
+    assert "chat left the config" in box.start().cli("status").stdout
+    box.kill_daemon()
+    box.start(services={"chat": chat.watched})
+    box.service_in("chat", "ready", goal=None)
+
+
+def test_a_restore_that_keeps_failing_is_over_once_the_owner_starts_the_server(box, chat):
+    start(box, chat, by="stop")
+    box.cli("service", "sleep", "chat")
+    chat.set("cannot start")
+    assert "exited with code 3" in box.cli("service", "wake", "chat").stderr
+    chat.unset("cannot start")
+    chat.start_by_hand()
+    box.service_in("chat", "ready", goal=None, failed=False)

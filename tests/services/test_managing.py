@@ -143,3 +143,21 @@ def test_what_cannot_be_done_is_refused_with_the_cause_and_the_fix(box, card, do
         assert (ran.returncode, cause in ran.stderr) == (1, True), ran.stderr
     assert process.poll() is None
     assert box.memory()["promised_bytes"] == 0
+
+
+def test_a_stop_holds_during_a_start_and_spares_a_sleeping_container_that_it_would_remove(box, card, docker):
+    chat, fleeting = StandIn.vllm(box, share=0.2), StandIn.vllm(box, "fleeting", 0.2)
+    container = docker.start(fleeting.command, "c", removes_itself=True, env=box.env | fleeting.env)
+    box.start(
+        services={"chat": chat.managed, "fleeting": fleeting.watched | {"container": "c", "lend": {"by": "sleep"}}}
+    )
+    box.service_in("fleeting", "ready")
+    assert [box.cli("service", action, "fleeting").returncode for action in ("sleep", "stop", "start")] == [0, 1, 0]
+    assert container.process.poll() is None
+
+    box.cli("service", "stop", "chat")
+    chat.set("hold start")
+    box.client.control("chat", "start")
+    chat.reach("start")
+    assert box.cli("service", "stop", "chat").returncode == 0
+    assert (box.service("chat")["pid"], box.service("chat")["goal"]) == (None, "stopped")

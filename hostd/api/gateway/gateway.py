@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -38,8 +37,8 @@ class Call:
     has_token: bool
     give_up_at: float  # on waiting for memory, by `time.monotonic`
 
-    async def forward(self, on_reply: Callable[[], None] = lambda: None) -> web.StreamResponse:
-        return await self.relay.forward(self.request, on_reply, has_token=self.has_token)
+    async def forward(self) -> web.StreamResponse:
+        return await self.relay.forward(self.request, has_token=self.has_token)
 
 
 class Gateway:
@@ -106,6 +105,7 @@ class Gateway:
                 raise self._unavailable()
             if record.goal or service.state(time.monotonic()) == "asleep":
                 self._keeper.want_back()
+                self._keeper.try_again(after_s=_RETRY_AFTER_S)
             if time.monotonic() >= call.give_up_at and (service.reason or service.detail) and record.goal:
                 service.activity.note_use()
                 raise self._unavailable()

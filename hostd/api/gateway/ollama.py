@@ -11,75 +11,77 @@ from aiohttp import web
 from hostd.api.gateway.gateway import LOOK_GAP_S, Call, Gateway
 from hostd.core.claims import Amounts
 from hostd.core.reasons import MemoryHeld
+from hostd.daemon.coordinator import Coordinator
+from hostd.daemon.token_book import TokenBook
 from hostd.errors import HostdError
 from hostd.services import ollama
 from hostd.services.needs import freed_by
-from hostd.services.ollama_loads import LoadSize, is_loaded, size_of
-from hostd.services.protocol import LoadedModel
-from hostd.services.server import expecting_json
+from hostd.services.ollama_loads import Growth, OllamaLoads, Wanted
+from hostd.services.server import ServiceError, expecting_json
 
 
 class OllamaGateway(Gateway):
+    def __init__(self, name: str, coordinator: Coordinator, tokens: TokenBook) -> None:
+        super().__init__(name, coordinator, tokens)
+        self._loads = OllamaLoads(self._service, self._server)
+        self._one_load = asyncio.Lock()
+
     async def _work(self, call: Call) -> web.StreamResponse:
-        body = await call.request.read()
+        wanted = _wanted_by(await call.request.read())
+        if wanted and await self._growth(wanted):
+            loading = asyncio.create_task(self._load(wanted))
+            try:
+                while not (await asyncio.wait([loading], timeout=LOOK_GAP_S))[0]:
+                    if self._service.reason and time.monotonic() >= call.give_up_at:
+                        raise self._unavailable()
+                loading.result()
+            finally:
+                loading.cancel()
+        return await call.forward()
+
+    async def _growth(self, wanted: Wanted) -> Growth | None:
         with expecting_json():
-            wanted = _model_asked_for(body)
-            is_a_load = wanted and not await is_loaded(self._server, wanted)
-            size = await size_of(self._server, wanted, self._coordinator.ledger()) if wanted and is_a_load else None
-        if wanted is None or size is None:
-            return await call.forward()
+            return await self._loads.growth(wanted, self._coordinator.ledger())
 
-        # It lists a model from the moment that it begins to load, so only its reply shows that the load is over.
-        admitted, answered = asyncio.Event(), asyncio.Event()
-        keeping = asyncio.create_task(self._keep_room(wanted, size, admitted, answered))
-        try:
-            while not admitted.is_set():
-                await asyncio.wait([keeping], timeout=LOOK_GAP_S)
-                await (keeping if keeping.done() else self._make_room_or_give_up(call))
-            return await call.forward(answered.set)
-        finally:
-            if not answered.is_set():
-                keeping.cancel()
-
-    async def _keep_room(
-        self, wanted: LoadedModel, size: LoadSize, admitted: asyncio.Event, answered: asyncio.Event
-    ) -> None:
+    async def _load(self, wanted: Wanted) -> None:
         def grown() -> Amounts:
+            assert growth
             ledger = self._coordinator.ledger()
             pool = self._service.homes(ledger.pools)[0].name
-            models = self._service.observation.models or ()
-            if any(ollama.is_same_model(each.name, wanted.name) for each in models) and not wanted.context:
-                return self._service.held  # the request before this one has loaded it
-            return self._service.held + Counter({pool: size.within(ledger.headroom_later().get(pool, 0))})
+            return self._service.held + Counter({pool: growth.within(ledger.headroom_later().get(pool, 0))})
 
-        async with self._coordinator.services.starts.admitted(self._service, grown):
-            admitted.set()
-            await answered.wait()
-            await self._look_again()  # so that the ledger sees the model before the promise goes
+        async with self._one_load:
+            if (growth := await self._growth(wanted)) is None:
+                return  # the request before this one has loaded it
+            making_room = asyncio.create_task(self._unload_what_is_in_the_way())
+            try:
+                async with self._coordinator.services.starts.admitted(self._service, grown):
+                    making_room.cancel()
+                    with expecting_json():
+                        await self._loads.load(wanted)
+                    await self._coordinator.freshen()  # so that the ledger sees the model before the promise goes
+            finally:
+                making_room.cancel()
 
-    async def _make_room_or_give_up(self, call: Call) -> None:
-        reason = self._service.reason
-        if isinstance(reason, MemoryHeld) and freed_by(self._service, "sleep")[reason.pool] >= reason.short_bytes:
-            with suppress(TimeoutError), expecting_json():  # as Ollama itself would, if it knew of the ledger
-                await asyncio.wait_for(ollama.release(self._server), max(call.give_up_at - time.monotonic(), 1))
-                await self._look_again()
-        elif reason and time.monotonic() >= call.give_up_at:
-            raise self._unavailable()
-
-    async def _look_again(self) -> None:
-        await self._coordinator.watch.ask(self._service)
-        await self._coordinator.freshen()
+    async def _unload_what_is_in_the_way(self) -> None:
+        """As Ollama itself would, if it knew of the ledger."""
+        while self._keeper.config.lend:
+            await asyncio.sleep(LOOK_GAP_S)
+            reason = self._service.reason
+            if isinstance(reason, MemoryHeld) and freed_by(self._service, "sleep")[reason.pool] >= reason.short_bytes:
+                with suppress(ServiceError), expecting_json():
+                    await ollama.release(self._server)
+                return
 
     def _as_own_error(self, error: HostdError) -> object:
         return str(error)
 
 
-def _model_asked_for(body: bytes) -> LoadedModel | None:
+def _wanted_by(body: bytes) -> Wanted | None:
     """Ollama answers for itself when a request names no model, makes no sense, or only unloads."""
-    with suppress(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         asked = json.loads(body)
         if asked.get("keep_alive") in (0, "0", "0s", "0m") and not any(map(asked.get, ("prompt", "messages", "input"))):
             return None
-        context = (asked.get("options") or {}).get("num_ctx")
-        return LoadedModel(asked["model"].strip(), max(1, int(context)) if context else None)
+        return Wanted(asked["model"].strip(), dict(asked.get("options") or {}))
     return None

@@ -1,7 +1,7 @@
 """Passing one request to a server, and its reply back, each piece as it comes."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import aiohttp
 from aiohttp import web
@@ -36,9 +36,7 @@ class Relay:
     async def close(self) -> None:
         await self._session.close()
 
-    async def forward(
-        self, request: web.Request, on_reply: Callable[[], None], *, has_token: bool
-    ) -> web.StreamResponse:
+    async def forward(self, request: web.Request, *, has_token: bool) -> web.StreamResponse:
         url, headers = URL(self._server.url + request.raw_path, encoded=True), self._headers_for(request, has_token)
         try:
             if request.headers.get("Upgrade", "").lower() == "websocket":
@@ -50,7 +48,6 @@ class Relay:
             return web.Response(status=refusal.status)
         except (aiohttp.ClientError, TimeoutError):
             raise ServiceError(f"{self._server.url} does not answer") from None
-        on_reply()
         async with reply:
             return await self._pass_back(request, reply)
 
