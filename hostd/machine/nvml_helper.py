@@ -5,6 +5,7 @@ that holds up neither the daemon's replies nor its exit.
 """
 
 import json
+import signal
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -64,6 +65,7 @@ def _answer(**reply: Any) -> None:
 
 def main() -> None:
     prctl.set_name("hostd-nvml")
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if the daemon dies, end with no traceback in its log
     try:
         pynvml.nvmlInit()
         count = pynvml.nvmlDeviceGetCount()

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from hostd.config import Config
@@ -50,3 +54,12 @@ def test_a_container_includes_what_was_execed_into_it():
     rows = [(10, 5, CONTAINER_ID), (11, 10, CONTAINER_ID), (20, 5, CONTAINER_ID), (30, 5, None)]
     table = ProcessTable(Process(ProcessId("", pid, 0), parent, (), container) for pid, parent, container in rows)
     assert table.in_container(CONTAINER_ID, init_pid=10) == {10, 11, 20}
+
+
+def test_the_nvml_helper_ends_quietly_when_its_daemon_has_died():
+    unread, output = os.pipe()
+    os.close(unread)
+    command = [sys.executable, "-m", "hostd.machine.nvml_helper"]
+    ended = subprocess.run(command, input=b"\n", stdout=output, stderr=subprocess.PIPE)
+    os.close(output)
+    assert ended.stderr == b""
