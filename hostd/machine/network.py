@@ -1,15 +1,21 @@
 """Who listens on a port, and where a process in a container can be reached."""
 
 import ipaddress
+import math
 import re
+import time
 from functools import lru_cache
 
 import psutil
 
+from hostd.core.leases import ProcessId
 from hostd.machine import procfs
 
 _LISTEN_STATE = b"0A"
+_LISTENER_KEPT_S = 5.0
 _OWN_ADDRESS = re.compile(rb"-- ([\d.]+)\n\s+/32 host LOCAL")
+
+_listeners: dict[int, tuple[ProcessId | None, float]] = {}  # by port, with when it was looked up
 
 
 def listening_sockets(port: int, seen_by: int | str = "self") -> frozenset[bytes]:
@@ -21,9 +27,17 @@ def listening_sockets(port: int, seen_by: int | str = "self") -> frozenset[bytes
 
 
 def listener_pid(port: int) -> int | None:
-    """Return the process that listens on `port`. An ordinary user learns this only of their own."""
-    sockets = listening_sockets(port)
-    return _owner(port, sockets) if sockets else None
+    """Return the process that listens on `port`. An ordinary user learns this only of their own.
+
+    Each look walks the kernel's whole table of sockets, which costs more than all the rest of a reading.
+    """
+    listener, looked_at = _listeners.get(port, (None, -math.inf))
+    if time.monotonic() - looked_at > _LISTENER_KEPT_S or (listener and not procfs.is_alive(listener)):
+        sockets = listening_sockets(port)
+        pid = _owner(port, sockets) if sockets else None
+        listener = procfs.identify(pid) if pid else None
+        _listeners[port] = listener, time.monotonic()
+    return listener.pid if listener else None
 
 
 @lru_cache(maxsize=64)
