@@ -15,9 +15,9 @@ MOST_UNITS = 1000
 def _as_its_kind(given: object) -> JobRequest:
     if not isinstance(given, dict):
         raise ValueError("should hold a job's keys, such as 'command: [python, part.py]'")
-    kind = str(given.get("kind", "command"))
+    kind = str(given.get("kind", "command")).strip().lower()
     if kind not in KINDS or kind == "stream" or given.get("attached"):
-        raise ValueError("should be a job that the daemon runs to an end: a command, render, image or load")
+        raise ValueError("should be a job that the daemon runs to an end, whose kind is command, render, image or load")
     model: type[JobRequest] = KINDS[kind].request_model
     return model.model_validate(given | {"kind": kind}, strict=False)  # YAML's numbers are text
 
@@ -42,7 +42,7 @@ class Batch(Model):
             if not isinstance(step, dict):
                 return step
             step = (shared if isinstance(shared, dict) else {}) | step
-            inherited = ("cwd", "env") if step.get("kind", "command") == "command" else ("cwd",)
+            inherited = ("cwd", "env") if str(step.get("kind", "command")).strip().lower() == "command" else ("cwd",)
             return {key: given[key] for key in inherited if given.get(key)} | step
 
         if len(given["units"]) > MOST_UNITS:
