@@ -18,10 +18,9 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from hostd.core.claims import Slot
-from hostd.core.units import parse_duration, parse_size
+from hostd.core.units import LARGEST_NUMBER, parse_duration, parse_size
 
 LONGEST_NAME = 200
-_LARGEST_NUMBER = 2**62
 
 Key = tuple[str, ...]  # the path to a value, from the top of its file or request
 Problem = tuple[Key, str]
@@ -31,7 +30,7 @@ def _number_or_text(parse: Callable[[str], float]) -> BeforeValidator:
     def read(value: object) -> float:
         if isinstance(value, bool) or not isinstance(value, int | float):
             return parse(str(value))
-        if not 0 <= value <= _LARGEST_NUMBER:
+        if not 0 <= value <= LARGEST_NUMBER:
             raise ValueError("is out of range; give zero or a positive number")
         return value
 

@@ -46,7 +46,8 @@ from hostd.services.watch import ServiceWatch
 from hostd.store.database import Store
 
 # Nothing announces that a program outside hostd has allocated or freed, so the box is also read on a timer.
-_IDLE_READING_GAP_S = 1.0
+_IDLE_READING_GAP_S = 2.0
+_FOLLOWED_READING_GAP_S = 1.0
 _BUSY_READING_GAP_S = 0.5
 _FRESHNESS_PATIENCE_S = 0.12
 _DEAD_AFTER_S = 30.0
@@ -156,8 +157,9 @@ class Coordinator:
                 await self._round()
                 round_done.set()
                 self.events.stirred.set()
+                idle_gap_s = _FOLLOWED_READING_GAP_S if self.events.is_followed else _IDLE_READING_GAP_S
                 is_busy = self.leases.leases or self.jobs.unfinished
-                await self._sleep(_BUSY_READING_GAP_S if is_busy else _IDLE_READING_GAP_S)
+                await self._sleep(_BUSY_READING_GAP_S if is_busy else idle_gap_s)
         finally:
             self._readings.close()
             await self.watch.close()

@@ -55,6 +55,10 @@ class Events:
         self.stirred = asyncio.Event()  # set by each event and each new reading, and cleared by the status feed
         self._subscribers: set[Callable[[Event], None]] = set()
 
+    @property
+    def is_followed(self) -> bool:
+        return self._listener_count > 0
+
     def publish(self, event_type: str, data: Mapping[str, Any]) -> None:
         self.published_count += 1
         self.stirred.set()

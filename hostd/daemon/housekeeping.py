@@ -14,6 +14,7 @@ from hostd.daemon.job_book import JobBook
 from hostd.errors import HostdError
 from hostd.machine.threads import in_daemon_thread
 from hostd.runner import logs
+from hostd.runner.folder import LAUNCH_FILE, JobFolder
 from hostd.store.database import Store
 
 _TRIM_GAP_S = 1.0
@@ -42,6 +43,10 @@ class Housekeeping:
         before = time.time() - self._limits.history
         while pruned := self._store.prune_jobs(before, self._limits.history_jobs, spared=self._awaited()):
             await in_daemon_thread(partial(_remove, list(map(self._state.job, pruned))))
+        for launched in await in_daemon_thread(lambda: list(self._state.jobs.glob(f"*/{LAUNCH_FILE}"))):
+            if launched.parent.name not in self._jobs.unfinished and not self._store.trouble:
+                with suppress(OSError):  # a daemon died between recording that job's end and tidying it
+                    JobFolder(launched.parent).tidy()
         in_use = set(self._jobs.unfinished)
         await in_daemon_thread(lambda: self._bound_logs(in_use))
 

@@ -16,6 +16,7 @@ from hostd.core.leases import ProcessId
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
+LAUNCH_FILE = "launch.json"
 ARGUMENTS_FILE = "arguments.json"  # a stream's real arguments, keys and all, which its record does not hold
 
 
@@ -65,7 +66,7 @@ class JobFolder:
 
     @property
     def _launch(self) -> Path:
-        return self.path / "launch.json"
+        return self.path / LAUNCH_FILE
 
     def create(self) -> None:
         for folder in (self.path.parent, self.path):

@@ -60,7 +60,9 @@ def test_old_history_and_logs_are_pruned_but_not_what_a_waiting_job_needs(box):
     box.client.pause()
     waiting = box.submit(["true"], after=["1"])
     box.kill_daemon()
+    (box.state / "jobs/5/launch.json").write_text("an environment that a crash left behind")
     box.start(limits={"history_jobs": 3, "all_logs": "5KiB"})
+    until(lambda: not (box.state / "jobs/5/launch.json").exists())
     until(lambda: sorted(each.parent.name for each in box.state.glob("jobs/*/log")) == ["5"])
     assert [job["id"] for job in box.jobs()] == ["6", "5", "4", "1"]
     box.client.resume()
