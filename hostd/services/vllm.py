@@ -148,7 +148,7 @@ def parse_metrics(text: str) -> Observation:
         kv_cache_usage=max((sample.value for sample in cache_usage), default=None),
         requests_running=summed("num_requests_running"),
         requests_waiting=summed("num_requests_waiting"),
-        work_marks=frozenset({str(summed("prompt_tokens_total"))}),
+        work_marks=frozenset(str(sample.value) for sample in samples.get("prompt_tokens_total", [])),
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.box import python, until
 
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can set this up")
+pytestmark = [pytest.mark.long, pytest.mark.skipif(os.geteuid() != 0, reason="only root can set this up")]
 
 BROWSE = """
 import json, signal, zeroconf

@@ -16,6 +16,8 @@ from hostd.daemon.token_book import TokenBook
 from hostd.store.database import Store
 from tests.support.box import until
 
+pytestmark = pytest.mark.long
+
 
 def remote(box, token):
     return Client(box.client.status()["listen"], token)

@@ -11,7 +11,9 @@ def test_a_submitted_job_from_start_to_end(box):
     script = 'pwd; echo "$GREETING" >&2; exit 3'
     submitted = box.cli("submit", "--gpu", "--memory", "8MiB", "sh", "-c", script, env=box.env | {"GREETING": "hi"})
     assert submitted.stdout == "2\n"
-    assert box.cli("why", "2").stdout == "job 2 is queued: needs 1 of the gpu slots, and 0 of 1 are free\n"
+    reason, outlook = box.cli("why", "2").stdout.splitlines()
+    assert reason == "job 2 is queued: needs 1 of the gpu slots, and 0 of 1 are free"
+    assert outlook.startswith("It should start about ")
     assert json.loads(box.cli("why", "2", "--json").stdout)["reason"]["code"] == "needs_slot"
     _, second, first = box.cli("jobs").stdout.splitlines()
     assert (second.split()[:3], first.split()[:3]) == (["2", "sh", "queued"], ["1", "[bold]first", "running"])

@@ -5,6 +5,8 @@ import pytest
 from hostd.core.units import MIB
 from tests.support.box import python, until, until_exists
 
+pytestmark = pytest.mark.long
+
 HOLD = python("import time; data = b'x' * (150 << 20); time.sleep(600)")
 STUBBORN = python(
     "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); open('deaf', 'w'); time.sleep(600)"

@@ -9,6 +9,8 @@ from hostd.core.units import GIB, MIB
 from tests.support.box import until
 from tests.support.servers import StandInVllm
 
+pytestmark = pytest.mark.long
+
 
 def test_a_gb10_has_one_pool_and_vllm_gets_its_nvml_memory(box, nvml):
     server = StandInVllm(box, "--gpu-memory-utilization", "0.5")

@@ -1,9 +1,13 @@
 """Real memory, with `floor` and `critical` raised so that the machine is never short."""
 
+import pytest
+
 from hostd.core.units import GIB
 from tests.support.box import until
 from tests.support.runaway import growing, run_away, start_neighbour, start_with_room
 from tests.support.stand_ins import StandIn
+
+pytestmark = pytest.mark.long
 
 
 def test_a_runaway_is_stopped_above_critical_beside_a_start_and_can_be_retried_with_what_it_needed(box):

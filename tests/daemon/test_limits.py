@@ -14,6 +14,8 @@ from hostd import HostdError, InvalidRequestError, LimitError
 from hostd.core.units import MIB
 from tests.support.box import HOSTD, python, until, until_exists
 
+pytestmark = pytest.mark.long
+
 
 def test_past_each_limit_more_is_refused_with_its_name(box):
     box.start(limits={"queue": 2, "leases": 2, "listeners": 2})

@@ -15,6 +15,8 @@ from hostd.driver.messages import EXIT_NOT_RUN
 from tests.support.box import HOSTD, until
 from tests.support.storm import Callers
 
+pytestmark = pytest.mark.long
+
 KILLS = int(os.environ.get("STORM_KILLS", "4"))
 SEED = int(os.environ.get("STORM_SEED", "0"))
 

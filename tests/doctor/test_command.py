@@ -10,6 +10,8 @@ import pytest
 from tests.support.box import is_running, until
 from tests.support.servers import StandInVllm
 
+pytestmark = pytest.mark.long
+
 # It gives no answer until the server is killed, as on a NAS that has gone away.
 _DEAD_MOUNT = """
 import sys, time, mfusepy

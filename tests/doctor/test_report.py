@@ -19,6 +19,8 @@ from hostd.doctor.finding import NotTestedError
 from hostd.doctor.report import cleaned
 from tests.support.box import free_port
 
+pytestmark = pytest.mark.long
+
 _BOX = Memory(free_bytes=10 * GIB, available_bytes=50 * GIB, per_cpu_bytes=0)
 
 

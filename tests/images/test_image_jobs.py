@@ -10,6 +10,8 @@ from hostd.core.units import GIB
 from tests.support.box import HOSTD, until
 from tests.support.stand_ins import StandIn, call
 
+pytestmark = pytest.mark.long
+
 WORKFLOW = {
     "1": {"class_type": "EmptyImage", "inputs": {"width": 64, "height": 64, "batch_size": 1, "color": 0}},
     "2": {"class_type": "SaveImage", "inputs": {"images": ["1", 0], "filename_prefix": "t"}},

@@ -11,6 +11,8 @@ from tests.support.box import python, until
 from tests.support.docker import Container
 from tests.support.models import AS_NOBODY, cached_mib, chill, move_to_hub_cache, safetensors_loader
 
+pytestmark = pytest.mark.long
+
 
 def until_cached(shards, *expected_mib):
     """The kernel reads a little ahead of each read, by an amount that differs between disks."""

@@ -8,7 +8,10 @@ from hostd.machine import procfs
 from tests.support.box import until
 from tests.support.models import cached_mib, chill, safetensors_loader, slow_mount, write_model
 
-pytestmark = pytest.mark.skipif(not os.access("/dev/fuse", os.W_OK), reason="the emulated NAS needs FUSE")
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(not os.access("/dev/fuse", os.W_OK), reason="the emulated NAS needs FUSE"),
+]
 
 
 def test_loads_share_reads_and_a_dead_nas_stalls_only_its_own(box, shards):

@@ -9,6 +9,8 @@ import pytest
 from tests.support.box import is_running, until, until_exists
 from tests.support.stand_ins import StandIn, call
 
+pytestmark = pytest.mark.long
+
 SLEEP = "sleep level=2&mode=wait"
 WAKE = ["wake weights", "reload", "wake all", "prove"]
 

@@ -11,6 +11,8 @@ from tests.support.box import is_running, until, until_exists
 from tests.support.models import write_model
 from tests.support.stand_ins import StandIn, call
 
+pytestmark = pytest.mark.long
+
 SYSTEMCTL = """#!/bin/sh
 cd "$(dirname "$0")/.."
 echo "$*" >> systemctl.log

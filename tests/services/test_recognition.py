@@ -60,10 +60,10 @@ def test_an_engine_is_an_orphan_only_without_its_server():
 @pytest.mark.parametrize(
     ("command", "launch"),
     [
-        ("vllm serve m --gpu-memory-utilization 0.6 --port 81", Launch(81, share=0.6)),
+        ("vllm serve m --gpu-memory-utilization 0.6 --port 81", Launch(81, share=0.6, model="m")),
         ("python3 -u -m vllm.entrypoints.openai.api_server --gpu_memory_utilization=.5", Launch(share=0.5)),
-        ("vllm serve m", Launch(lacks_share=True)),
-        ("vllm serve m --kv-cache-memory-bytes 20g", Launch()),
+        ("vllm serve m", Launch(lacks_share=True, model="m")),
+        ("vllm serve m --kv-cache-memory-bytes 20g", Launch(model="m")),
         ("vllm serve --config /no/such/file.yaml", Launch()),
     ],
 )
@@ -78,7 +78,7 @@ def test_vllms_config_file_counts_and_its_command_line_wins(tmp_path):
 
 def test_vllms_real_metrics():
     busy, asleep = (vllm.parse_metrics((DATA / f"vllm/metrics-{name}.txt").read_text()) for name in ("busy", "asleep"))
-    assert busy == Observation(False, 0.92, False, 0.011049723756906049, 2, 1, work_marks=frozenset({"45"}))
+    assert busy == Observation(False, 0.92, False, 0.011049723756906049, 2, 1, work_marks=frozenset({"45.0"}))
     assert asleep.is_asleep
     assert vllm.parse_metrics("") == Observation()
 

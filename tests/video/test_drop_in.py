@@ -10,6 +10,8 @@ import pytest
 from tests.support.box import BIN, HOSTD, until
 from tests.support.media import decodes_cleanly, frame_count
 
+pytestmark = pytest.mark.long
+
 NVENC = ["-c:v", "h264_nvenc", "-preset", "p5", "-cq", "23"]
 SMALL = ["-i", "in.mp4", "-s", "320x180", *NVENC]
 ENDLESS = ["-re", "-f", "lavfi", "-i", "testsrc=s=320x180", *NVENC, "-tune", "zerolatency", "-progress", "pipe:1"]

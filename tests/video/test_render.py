@@ -11,6 +11,8 @@ import yaml
 
 from tests.support.media import SUBTITLES, frame_count, grey_frames, loudness_lufs, video_streams
 
+pytestmark = pytest.mark.long
+
 WIDTH, HEIGHT = 320, 180
 ODD = """it's "a": b, [c]; d=e 100%d \\ Ωμέγα 日本"""
 EXAMPLE = Path(__file__).parents[2] / "examples/tour.yaml"

@@ -4,9 +4,13 @@ import os
 import shlex
 import signal
 
+import pytest
+
 from tests.support.box import free_port, until
 from tests.support.media import x264_settings
 from tests.support.receiver import Receiver
+
+pytestmark = pytest.mark.long
 
 KEY = "sk-9f3a77c1e2"
 LIVE = shlex.split("-re -f lavfi -i testsrc=s=320x180 -c:v h264_nvenc -preset p5 -b:v 300k -g 10 -tune zerolatency")
