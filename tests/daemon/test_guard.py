@@ -22,7 +22,7 @@ def test_a_runaway_is_stopped_above_critical_beside_a_start_and_can_be_retried_w
     assert "on a claim of 256 MiB" in runaway["detail"]
 
     box.kill_daemon()
-    box.restart()
+    box.start()  # with the usual floor, under which what it needed can be granted
     assert [each["step"] for each in box.client.guard()["actions"]] == ["hold", "evict", "stop"]
     assert f"stopped job {runaway['id']}" in box.cli("guard").stdout
     box.client.pause()

@@ -100,12 +100,12 @@ def test_what_is_read_ahead_follows_the_request_and_the_record_tells_of_it(box, 
 
 def test_gpu_work_that_memfree_does_not_cover_starts_after_an_eviction(box, nvml, shards):
     unknown = box.folder / "video.bin"
-    unknown.write_bytes(bytes(8 * MIB))
+    unknown.write_bytes(bytes(600 * MIB))
     box.start(memory={"floor": "0B"}).cli("load", "m").check_returncode()
     assert box.client.wait(box.submit(["true"], gpu=True))["evicted_bytes"] == 0
     assert cached_mib(shards) == [32, 32, 32, 32]
 
-    # The claim is never allocated. Whatever else is cached on this machine makes it grantable, and hostd leaves that.
+    # The claim is never allocated. The unknown file's pages make it grantable, and hostd leaves that.
     meminfo = read_meminfo()
     if meminfo.available_bytes - meminfo.free_bytes < 512 * MIB:
         pytest.skip("too little is cached for a grantable claim to exceed MemFree")
@@ -113,7 +113,7 @@ def test_gpu_work_that_memfree_does_not_cover_starts_after_an_eviction(box, nvml
     job_id = box.submit(command, gpu=True, memory=(meminfo.available_bytes + meminfo.free_bytes) // 2)
     assert box.output_of(job_id).split() == ["0"] * 4
     assert round(box.client.job(job_id)["evicted_bytes"] / MIB) == 128
-    assert cached_mib([unknown]) == [8]
+    assert cached_mib([unknown]) == [600]
     assert "evicted  128 MiB" in box.cli("show", job_id).stdout
 
 

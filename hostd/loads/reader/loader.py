@@ -46,6 +46,7 @@ class _Process:
     faults_before: int = 0
     faults: int = 0
     held: frozenset[int] | None = frozenset()  # None if that is hidden
+    was_loading: bool = False  # at the last look
     counted: _Counts = field(default_factory=_Counts)  # what is not the model's, or has been reported already
 
 
@@ -77,7 +78,7 @@ class Loader:
         """`roots` are the tops of the loader's process trees."""
         # Counts are read before the files for a process that holds none, and after them for one that does.
         # Then no open or close in between can put bytes down to the wrong file.
-        earlier = {pid: _counts_of(pid) for pid in self._processes}
+        earlier = {pid: _without_model(_counts_of(pid), process) for pid, process in self._processes.items()}
         changes = list(self._watch.changes())
         for position, is_opened in changes:
             self._open_counts[position] = max(0, self._open_counts[position] + (1 if is_opened else -1))
@@ -91,7 +92,8 @@ class Loader:
         for pid, process in self._processes.items():
             if stat := procfs.stat(pid):
                 process.faults = stat.major_faults - process.faults_before
-            if process.held or (process.held is None and by_anyone):
+            process.was_loading = bool(process.held or (process.held is None and by_anyone))
+            if process.was_loading:
                 held.update(process.held or ())
                 # Workers that load side by side read the same bytes, so the furthest stands for all.
                 progress = _Counts(*map(max, progress, _progress_of(pid, process)))
@@ -134,6 +136,12 @@ class Loader:
                     self._is_direct |= bool(int(info[1], 8) & os.O_DIRECT)
         found.update((int(inode), os.fsdecode(name)) for inode, name in _MAPPING.findall(procfs.read(pid, "maps")))
         return frozenset(self._positions[key] for key in found & self._positions.keys())
+
+
+def _without_model(counts: _Counts, process: _Process) -> _Counts:
+    """A file that it held at the last look may still be resident, even if it proves to be closed a moment later."""
+    least_bytes = min(counts.files_bytes, process.counted.files_bytes)
+    return counts._replace(files_bytes=least_bytes) if process.was_loading else counts
 
 
 def _progress_of(pid: int, process: _Process) -> _Counts:
