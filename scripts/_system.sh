@@ -1,4 +1,5 @@
 # Shared by the scripts here, which run from the repository's root.
+: "${PYTHON:=python3}"
 
 # need NAME:PACKAGE... installs the Debian or Ubuntu package of each program or file that is missing, and Python's venv.
 need() {
@@ -6,7 +7,7 @@ need() {
     for pair in "$@"; do
         [[ -e ${pair%%:*} ]] || command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
     done
-    "${PYTHON:=python3}" -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+    "$PYTHON" -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
     if ((${#missing[@]})); then
         echo "Installing ${missing[*]} with apt-get."
         ((EUID == 0)) || sudo=(sudo)
