@@ -12,7 +12,7 @@ from hostd.machine.usage import UsageMeter, mapped_weights_bytes
 from hostd.services.discovery import find_orphaned_engines, find_servers
 from hostd.services.service import Measured
 
-_FIRST_NVML_PATIENCE_S = 3.0  # enough for a healthy driver on a busy box, so that the first status is complete
+_FIRST_NVML_PATIENCE_S = 1.0  # enough for a healthy driver, so that the first status is complete
 
 
 @dataclass(frozen=True)
