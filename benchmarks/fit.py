@@ -7,8 +7,8 @@ import time
 import urllib.request
 from pathlib import Path
 
+from hostd.cli.tune_probes import gives_a_token
 from hostd.core.units import GIB, MIB
-from hostd.driver.probes import gives_a_token
 from hostd.machine import procfs
 from hostd.machine.meminfo import read_meminfo
 from tests.support.box import free_port, settle_memory, until

@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from hostd.core.units import MIB
-from hostd.weights.page_cache import cached_bytes
+from hostd.models.page_cache import cached_bytes
 from tests.support.box import HOSTD, Box
 from tests.support.models import AS_NOBODY, chill, move_to_hub_cache, safetensors_loader, slow_mount, write_model
 from tests.support.nvml import FakeNvml, build_library

@@ -4,7 +4,7 @@ import time
 from random import Random
 from statistics import median
 
-from hostd.planner.day import plan_day
+from hostd.planner.day.plan import plan_day
 from tests.support.days import KINDS
 from tests.support.timed_world import TimedWorld, habit
 

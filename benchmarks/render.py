@@ -6,9 +6,9 @@ from pathlib import Path
 from statistics import median
 
 from hostd._yaml_file import read_model
-from hostd.spec.captions import CAPTIONS_FILE, captions_text
-from hostd.spec.model import Spec
-from hostd.spec.timeline import lay_out
+from hostd.video.spec.captions import CAPTIONS_FILE, captions_text
+from hostd.video.spec.model import Spec
+from hostd.video.spec.timeline import lay_out
 
 EXAMPLE = Path(__file__).parent.parent / "examples/tour.yaml"
 ROUNDS = 7

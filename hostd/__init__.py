@@ -21,7 +21,7 @@ from hostd.errors import (
 
 if TYPE_CHECKING:
     from hostd.client import Client
-    from hostd.leasing import Lease, lease
+    from hostd.client.leasing import Lease, lease
 
 __version__ = "0.2.0"
 __all__ = [
@@ -41,7 +41,7 @@ __all__ = [
 ]
 
 # Imported on first use, because every job's wrapper imports this package and needs none of them.
-_LAZY = {"Client": "hostd.client", "Lease": "hostd.leasing", "lease": "hostd.leasing"}
+_LAZY = {"Client": "hostd.client", "Lease": "hostd.client.leasing", "lease": "hostd.client.leasing"}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,7 @@ import pytest
 
 from hostd.config import Config, MemoryConfig, load_config
 from hostd.core.units import GIB
-from hostd.daemon.presets import read_config
+from hostd.daemon.jobs.presets import read_config
 from hostd.errors import InvalidRequestError
 
 SAMPLE = Path(__file__).parent.parent / "config.yaml"

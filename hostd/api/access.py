@@ -8,8 +8,8 @@ from enum import Enum, auto
 
 from aiohttp import web
 
+from hostd.api.token_table import Token, TokenBook
 from hostd.core.leases import ProcessId
-from hostd.daemon.token_book import Token, TokenBook
 from hostd.errors import ForbiddenError, InvalidRequestError, UnauthorizedError
 from hostd.machine import procfs
 

@@ -16,10 +16,10 @@ from hostd.api.presets import PresetRoutes
 from hostd.api.problems import as_problems
 from hostd.api.route import Route
 from hostd.api.sign_in import SignInRoutes
+from hostd.api.token_table import TokenBook
 from hostd.api.tokens import TokenRoutes
 from hostd.core.units import MIB
-from hostd.daemon.coordinator import Coordinator
-from hostd.daemon.token_book import TokenBook
+from hostd.daemon.admission.scheduler import Coordinator
 
 _LARGEST_BODY_BYTES = 4 * MIB  # above the kernel's own limit on a command line and its environment
 

@@ -7,13 +7,13 @@ from pydantic import Field
 
 from hostd import replies
 from hostd._validation import Duration, Model, Name, Size
+from hostd.api import views
 from hostd.api.access import Access
 from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
 from hostd.core.claims import HIGHEST_PRIORITY, Claim
-from hostd.daemon import views
-from hostd.daemon.coordinator import Coordinator
-from hostd.daemon.lease_desk import Application
+from hostd.daemon.admission.scheduler import Coordinator
+from hostd.daemon.leases.controller import Application
 
 
 class HoldRequest(Model):

@@ -9,13 +9,13 @@ from pydantic import Field
 
 from hostd import replies
 from hostd._validation import Model, Name
+from hostd.api import views
 from hostd.api.access import Access, caller_pid, is_on_socket, live_process, require_socket
 from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
 from hostd.core.encodes import Attempt
 from hostd.core.jobs import Job, State
-from hostd.daemon import views
-from hostd.daemon.coordinator import Coordinator
+from hostd.daemon.admission.scheduler import Coordinator
 from hostd.errors import InvalidRequestError
 from hostd.jobs.kinds import KINDS
 from hostd.runner import logs

@@ -8,14 +8,14 @@ from pydantic import Field, StrictBool
 
 from hostd import replies
 from hostd._validation import ContainerName, Duration, Model, Name, Priority, Size, Slots
+from hostd.api import views
 from hostd.api.access import Access, caller_pid, live_process, require_socket
 from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
 from hostd.core.claims import DEFAULT_PRIORITY, Claim, Slot
 from hostd.core.leases import Lease
-from hostd.daemon import views
-from hostd.daemon.coordinator import Coordinator
-from hostd.daemon.lease_desk import Application
+from hostd.daemon.admission.scheduler import Coordinator
+from hostd.daemon.leases.controller import Application
 
 _Ttl = Annotated[Duration, Field(gt=0)]
 

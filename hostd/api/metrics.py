@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from hostd import replies
-from hostd.daemon.tally import Tally
+from hostd.api.counters import Tally
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -11,13 +11,13 @@ from hostd.api.access import Access, require_socket
 from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
 from hostd.core.claims import Claim
-from hostd.daemon.coordinator import Coordinator
+from hostd.daemon.admission.fit import judge
+from hostd.daemon.admission.model_fit import judge_model
+from hostd.daemon.admission.scheduler import Coordinator
 from hostd.jobs.kind import AbsolutePath
 from hostd.jobs.model_fields import ContextLength, ModelName, ModelPlace
-from hostd.loads.fit import judge_model
-from hostd.loads.verdict import judge
-from hostd.loads.windows import Tunings
-from hostd.planner.plan import Waiter
+from hostd.models.readahead.windows import Tunings
+from hostd.planner.admit.plan import Waiter
 
 
 class SizeQuestion(Model):

@@ -8,16 +8,16 @@ from aiohttp import web
 
 from hostd import replies
 from hostd._validation import Model
+from hostd.api import views
 from hostd.api.access import Access
 from hostd.api.bodies import validated
+from hostd.api.counters import Tally
+from hostd.api.history import MemoryHistory
 from hostd.api.route import Route
-from hostd.daemon import views
-from hostd.daemon.coordinator import Coordinator
+from hostd.api.status import status
+from hostd.api.status_feed import StatusFeed
+from hostd.daemon.admission.scheduler import Coordinator
 from hostd.daemon.events import Listener
-from hostd.daemon.history import MemoryHistory
-from hostd.daemon.status import status
-from hostd.daemon.status_feed import StatusFeed
-from hostd.daemon.tally import Tally
 from hostd.errors import DaemonUnreachableError
 from hostd.replies import Event
 

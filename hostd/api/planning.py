@@ -6,12 +6,12 @@ from aiohttp import web
 
 from hostd import replies
 from hostd._validation import Model, Size
+from hostd.api import views
 from hostd.api.access import Access
 from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
 from hostd.core.jobs import State
-from hostd.daemon import views
-from hostd.daemon.coordinator import Coordinator
+from hostd.daemon.admission.scheduler import Coordinator
 from hostd.jobs.batch import Batch
 from hostd.jobs.command import Environment
 

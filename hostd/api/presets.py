@@ -5,7 +5,7 @@ from aiohttp import web
 from hostd import replies
 from hostd.api.access import Access
 from hostd.api.route import Route
-from hostd.daemon.coordinator import Coordinator
+from hostd.daemon.admission.scheduler import Coordinator
 
 
 class PresetRoutes:

@@ -16,8 +16,8 @@ from hostd._validation import Model
 from hostd.api.access import Access, bearer
 from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
+from hostd.api.token_table import TokenBook
 from hostd.api.tokens import created, token_view
-from hostd.daemon.token_book import TokenBook
 from hostd.errors import NotFoundError, UnauthorizedError
 
 _CODE_LIFE_S = 300

@@ -11,7 +11,7 @@ from hostd._validation import Model
 from hostd.api.access import Access
 from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
-from hostd.daemon.token_book import Token, TokenBook
+from hostd.api.token_table import Token, TokenBook
 
 
 def _token_name(name: str) -> str:

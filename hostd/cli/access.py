@@ -9,10 +9,10 @@ from ipaddress import ip_address
 import click
 
 from hostd._paths import StateDir
-from hostd._transport import Transport
 from hostd.cli import options
 from hostd.cli.output import print_json
 from hostd.client import Client
+from hostd.client.transport import Transport
 from hostd.errors import HostdError
 
 _read_only = click.option("--read-only", is_flag=True, help="Let it look, and change nothing.")

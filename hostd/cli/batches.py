@@ -9,7 +9,7 @@ import click
 from hostd.cli import options
 from hostd.cli.output import print_json, print_queued
 from hostd.client import Client
-from hostd.driver.messages import say
+from hostd.client.messages import say
 from hostd.runner.wrapper import original_environment
 
 if TYPE_CHECKING:

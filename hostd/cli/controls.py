@@ -5,8 +5,8 @@ import click
 from hostd.cli import options
 from hostd.cli.output import clock, print_json, printable
 from hostd.client import Client
+from hostd.client.messages import say
 from hostd.core.units import format_duration, format_size
-from hostd.driver.messages import say
 
 
 @click.command()

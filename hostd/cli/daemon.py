@@ -9,16 +9,16 @@ import click
 from hostd._paths import StateDir, default_config
 from hostd.cli import options
 from hostd.client import Client
-from hostd.driver.messages import say
+from hostd.client.messages import say
 
 
 @click.command()
 @options.config_path
 def serve(config_path: Path | None) -> None:
     """Run the daemon. It needs no config, and stopping it stops no job."""
-    from hostd.api.server import serve
     from hostd.config import Config
-    from hostd.daemon.presets import read_config
+    from hostd.daemon.jobs.presets import read_config
+    from hostd.daemon.main import serve
 
     path = config_path or default_config()
     has_timestamps = "JOURNAL_STREAM" in os.environ

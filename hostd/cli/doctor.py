@@ -9,7 +9,7 @@ import click
 from hostd._paths import StateDir
 from hostd.cli import options
 from hostd.cli.output import print_json, printable
-from hostd.driver.messages import say
+from hostd.client.messages import say
 
 if TYPE_CHECKING:
     from hostd.doctor.finding import Findings

@@ -7,15 +7,15 @@ from contextlib import suppress
 from typing import NoReturn
 
 from hostd._paths import StateDir, current_folder
+from hostd.client.attached import prepare_to_wrap
+from hostd.client.messages import EXIT_NOT_RUN, fail
 from hostd.core.encodes import Encode, Mode
-from hostd.driver.attached import prepare_to_wrap
-from hostd.driver.messages import EXIT_NOT_RUN, fail
-from hostd.driver.render import render
-from hostd.driver.ticket import Ticket, configured_ffmpeg
 from hostd.errors import HostdError
 from hostd.runner.folder import Launch
 from hostd.runner.wrapper import original_environment
 from hostd.video.arguments import Arguments, parse_arguments
+from hostd.video.attempts.render import render
+from hostd.video.attempts.ticket import Ticket, configured_ffmpeg
 from hostd.video.endpoints import Endpoint, endpoint_of, endpoints, local_path
 from hostd.video.programs import find_ffmpeg, marked_as_tried
 from hostd.video.secrets import Redactor

@@ -7,7 +7,7 @@ from hostd import replies
 from hostd.cli.loads import load_progress
 from hostd.cli.output import printable, progress_bar
 from hostd.client import Client
-from hostd.driver.messages import fail, say, wait_for
+from hostd.client.messages import fail, say, wait_for
 
 _CLEAR_LINE = "\r\x1b[K"
 

@@ -10,7 +10,7 @@ from hostd.cli import options
 from hostd.cli.following import end_as, follow
 from hostd.cli.output import print_json, print_queued, printable
 from hostd.client import Client
-from hostd.images.workflow import read_workflow
+from hostd.servers.comfyui.workflow import read_workflow
 
 
 @click.command()

@@ -11,8 +11,8 @@ from hostd.cli import options
 from hostd.cli.loads import load_facts, load_progress
 from hostd.cli.output import clock, outlook, print_json, printable, with_gpu
 from hostd.client import Client
+from hostd.client.messages import say, wait_for
 from hostd.core.units import format_duration, format_size
-from hostd.driver.messages import say, wait_for
 
 _WHY = ("id", "state", "reason", "outcome", "detail", "expected_start_at", "deadline_at", "will_miss_deadline")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from hostd import __version__
-from hostd.driver.messages import fail
+from hostd.client.messages import fail
 from hostd.errors import HostdError
 
 # The likeliest first, since each module is imported only until the command is found.

@@ -5,8 +5,8 @@ import time
 from typing import Any
 
 from hostd import replies
+from hostd.client.messages import say
 from hostd.core.units import format_size
-from hostd.driver.messages import say
 
 _BAR_CELLS = 40
 

@@ -9,7 +9,7 @@ from hostd import replies
 from hostd.cli import options
 from hostd.cli.output import print_json, printable
 from hostd.client import Client
-from hostd.driver.messages import fail, say
+from hostd.client.messages import fail, say
 
 _LOOK_GAP_S = 0.2
 _REACHED = {"start": "ready", "wake": "ready", "sleep": "asleep", "stop": "down"}

@@ -10,12 +10,12 @@ from hostd.cli import options
 from hostd.cli.loads import format_rate, format_window
 from hostd.cli.output import print_json, printable
 from hostd.client import Client
+from hostd.client.messages import say
 from hostd.core.units import format_size
-from hostd.driver.messages import say
 from hostd.errors import HostdError
 
 if TYPE_CHECKING:
-    from hostd.driver.tuning import Trials
+    from hostd.cli.tune_trials import Trials
 
 _USUAL_ROUNDS = 3
 _LONG_LOAD_S = 10.0  # such a load is steady enough, and dear enough, to be timed once
@@ -52,7 +52,7 @@ def tune(
     It loads the model cold, warm and twice at once with each window. Give your own loader after '--', or else a
     built-in one maps and copies the first 8 GiB or so.
     """
-    from hostd.driver.tuning import Trials, Tuner, smallest_near_the_best
+    from hostd.cli.tune_trials import Trials, Tuner, smallest_near_the_best
 
     if url and not command:
         raise click.UsageError("--url needs the server's command too, after '--', since each trial starts it anew")

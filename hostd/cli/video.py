@@ -10,12 +10,12 @@ from hostd._paths import StateDir, current_folder
 from hostd.cli import options
 from hostd.cli.output import print_queued, progress_bar
 from hostd.client import Client
+from hostd.client.attached import prepare_to_wrap
+from hostd.client.messages import say
 from hostd.core.encodes import Mode
-from hostd.driver.attached import prepare_to_wrap
-from hostd.driver.messages import say
-from hostd.driver.render import render as drive_render
-from hostd.driver.ticket import Ticket
 from hostd.video.arguments import parse_arguments
+from hostd.video.attempts.render import render as drive_render
+from hostd.video.attempts.ticket import Ticket
 from hostd.video.translate import with_cuda_scripts_inlined
 
 _encoder = click.option(
@@ -39,7 +39,7 @@ _encoder = click.option(
 def render(spec_path: Path, output: Path | None, detach: bool, **terms: Any) -> None:
     """Make a video from a YAML or JSON spec, with a job file beside it that names the encoder."""
     from hostd._yaml_file import read_model
-    from hostd.spec.model import Spec
+    from hostd.video.spec.model import Spec
 
     spec = read_model(spec_path, Spec).model_dump() | ({"output": str(output.absolute())} if output else {})
     folder = str(spec_path.absolute().parent)

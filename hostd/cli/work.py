@@ -11,15 +11,14 @@ from hostd import replies
 from hostd._paths import StateDir, current_folder
 from hostd.cli import options
 from hostd.cli.output import print_queued
-from hostd.client import Client
+from hostd.client import Client, attached
+from hostd.client.messages import EXIT_NOT_RUN, fail, say
 from hostd.core.units import format_size
-from hostd.driver import attached
-from hostd.driver.messages import EXIT_NOT_RUN, fail, say
 from hostd.errors import HostdError
+from hostd.models.stores import stores_in
 from hostd.runner.folder import JobFolder
 from hostd.runner.signals import signals_held
 from hostd.runner.wrapper import exit_like, original_environment, run_command
-from hostd.weights.stores import stores_in
 
 _CLAIM_OPTIONS = (
     click.option(

@@ -16,12 +16,12 @@ from hostd.core.ledger import Account, Ledger
 from hostd.core.reasons import MemoryFalling, Reason
 from hostd.core.units import GIB, MIB, format_size
 from hostd.daemon.events import Events
-from hostd.daemon.job_book import JobBook
-from hostd.daemon.lenders import Lenders
-from hostd.daemon.supervisor import Supervisor
-from hostd.loads.storage import Storage
+from hostd.daemon.jobs.supervisor import Supervisor
+from hostd.daemon.jobs.table import JobBook
+from hostd.daemon.services.lending import Lenders
 from hostd.machine.meminfo import read_meminfo
-from hostd.planner.plan import Decision, Snapshot
+from hostd.models.readahead.storage import Storage
+from hostd.planner.admit.plan import Decision, Snapshot
 from hostd.store.database import Store
 
 _log = logging.getLogger(__name__)

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 from hostd.core.claims import HOST, Claim, card_pool
 from hostd.core.jobs import Job, Outcome, Work
 from hostd.core.reasons import KeptForService, MemoryHeld, NeedsMemory, WaitsForQuiet
-from hostd.daemon.keeper import Keeper
-from hostd.services.server import ServiceError
-from hostd.services.service import Service
+from hostd.daemon.services.controller import Keeper
+from hostd.servers.server import ServiceError
+from hostd.servers.service import Service
 
 NOTABLE_FRACTION = 0.2  # of a job's claim
 

@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Iterable
 
+from hostd.api import views
 from hostd.core.ledger import Ledger
-from hostd.daemon import views
 from hostd.daemon.events import Events
-from hostd.services.service import Service
+from hostd.servers.service import Service
 
 _log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from hostd.core.claims import Grant
 from hostd.daemon.events import Events
-from hostd.planner.plan import Decision, Snapshot, Waiter
+from hostd.planner.admit.plan import Decision, Snapshot, Waiter
 from hostd.replies import Event
 
 _LONG_QUEUE = 50

@@ -9,7 +9,7 @@ from hostd.core.units import MIB
 from hostd.doctor.children import child
 from hostd.doctor.evidence import Evidence
 from hostd.doctor.finding import NotTestedError
-from hostd.doctor.room import room_for
+from hostd.doctor.trial_memory import room_for
 from hostd.errors import HostdError
 from hostd.video.programs import find_ffmpeg, marked_as_tried
 

@@ -8,20 +8,21 @@ from pathlib import Path
 
 from hostd import replies
 from hostd._paths import StateDir, default_config
+from hostd.api import views
+from hostd.api.status import box_warnings
 from hostd.client import Client
 from hostd.config import Config
 from hostd.core.claims import HOST
-from hostd.daemon import views
-from hostd.daemon.balance import balance
-from hostd.daemon.presets import read_config
-from hostd.daemon.status import box_warnings
-from hostd.daemon.survey import Reading, Subjects, Surveyor
+from hostd.daemon.jobs.presets import read_config
+from hostd.daemon.monitor.ledger import balance
+from hostd.daemon.monitor.reading import Reading, Subjects, Surveyor
 from hostd.errors import HostdError
-from hostd.machine.gpus import GpuProbe, GpuReading
+from hostd.machine.gpus import GpuReading
+from hostd.machine.gpus.nvidia.probe import NvidiaProbe
 from hostd.machine.meminfo import read_meminfo
 from hostd.machine.threads import start_daemon_thread
-from hostd.services.advice import advice_for
-from hostd.services.watch import ServiceWatch
+from hostd.servers.advice import advice_for
+from hostd.servers.watch import ServiceWatch
 
 PATIENCE_S = 4.0
 
@@ -74,7 +75,7 @@ def gather(given_path: Path | None, state: StateDir) -> Evidence:
 
 
 def read_gpus() -> GpuReading:
-    with closing(GpuProbe(read_meminfo().total_bytes)) as probe:
+    with closing(NvidiaProbe(read_meminfo().total_bytes)) as probe:
         return probe.read(PATIENCE_S)
 
 

@@ -17,11 +17,11 @@ from hostd.jobs.docker_run import parse_docker_run
 from hostd.jobs.kind import Context, JobKind, JobRequest, fingerprint_of
 from hostd.jobs.model_fields import ContextLength, ModelName, ModelPlace, PatternChoice, ReadaheadChoice, window_bytes
 from hostd.machine import docker
-from hostd.planner.estimates import DEFAULT_CLAIM_BYTES
+from hostd.models.estimate import Estimate, estimate
+from hostd.models.loaders import context_in, uses_direct_io
+from hostd.models.model import Weights
+from hostd.planner.forecast.estimates import DEFAULT_CLAIM_BYTES
 from hostd.runner.folder import JobFolder, Launch
-from hostd.weights.estimate import Estimate, estimate
-from hostd.weights.loaders import context_in, uses_direct_io
-from hostd.weights.model import Weights
 
 
 def _with_usable_names(environment: object) -> object:

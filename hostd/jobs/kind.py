@@ -17,10 +17,10 @@ from hostd.core.encodes import Attempt
 from hostd.core.jobs import Ending, Job, Peak, Work
 from hostd.core.ledger import Ledger
 from hostd.jobs.deadlines import Deadline
-from hostd.planner.durations import SHORTEST_S
-from hostd.planner.estimates import claim_for_peak
+from hostd.models.model import ModelQuery, Weights
+from hostd.planner.forecast.durations import SHORTEST_S
+from hostd.planner.forecast.estimates import claim_for_peak
 from hostd.runner.folder import JobFolder, Launch
-from hostd.weights.model import ModelQuery, Weights
 
 
 def _absolute(path: str) -> str:

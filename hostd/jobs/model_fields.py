@@ -7,8 +7,8 @@ from pydantic import BeforeValidator, Field
 
 from hostd._validation import ANY_CASE, Model, Size, Text
 from hostd.core.units import parse_size
-from hostd.weights.model import ModelQuery
-from hostd.weights.stores import stores_in
+from hostd.models.model import ModelQuery
+from hostd.models.stores import stores_in
 
 _WINDOW_WORDS = {"auto": "auto", "off": "off", "true": "auto", "false": "off"}  # YAML reads a bare `off` as false
 

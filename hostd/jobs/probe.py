@@ -5,9 +5,9 @@ from pathlib import Path
 
 from hostd.errors import InvalidRequestError
 from hostd.machine.commands import CommandError, output_of
-from hostd.spec.timeline import Media
 from hostd.video.endpoints import literal_name_options
 from hostd.video.programs import ffprobe_beside
+from hostd.video.spec.timeline import Media
 
 
 async def probe(file: Path, ffmpeg: str, timeout_s: float) -> Media:

@@ -14,12 +14,12 @@ from hostd.jobs.encoding import first_choice, frame_size, on_cpu, output_name
 from hostd.jobs.kind import Context, JobKind, JobRequest
 from hostd.jobs.spec_files import examine
 from hostd.runner.folder import JobFolder, Launch
-from hostd.spec.captions import CAPTIONS_FILE, captions_text
-from hostd.spec.graph import arguments_for
-from hostd.spec.model import Spec
-from hostd.spec.timeline import lay_out
 from hostd.video.arguments import parse_arguments
 from hostd.video.secrets import Redactor
+from hostd.video.spec.captions import CAPTIONS_FILE, captions_text
+from hostd.video.spec.graph import arguments_for
+from hostd.video.spec.model import Spec
+from hostd.video.spec.timeline import lay_out
 
 
 class RenderRequest(JobRequest):
@@ -39,7 +39,7 @@ class RenderRequest(JobRequest):
 
 class RenderKind(JobKind[RenderRequest]):
     request_model = RenderRequest
-    wrapper_module = "hostd.driver"
+    wrapper_module = "hostd.video.attempts"
     awaits_inputs = True
 
     def default_name(self, request: RenderRequest) -> str:

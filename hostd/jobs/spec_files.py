@@ -8,8 +8,8 @@ from pathlib import Path
 from hostd.errors import InvalidRequestError
 from hostd.jobs.probe import probe
 from hostd.machine.threads import in_daemon_thread
-from hostd.spec.model import Spec
-from hostd.spec.timeline import Media
+from hostd.video.spec.model import Spec
+from hostd.video.spec.timeline import Media
 
 _TIMEOUT_S = 20.0
 _PROBES_AT_ONCE = 4

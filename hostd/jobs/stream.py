@@ -26,7 +26,7 @@ class StreamRequest(JobRequest):
 
 class StreamKind(JobKind[StreamRequest]):
     request_model = StreamRequest
-    wrapper_module = "hostd.driver"
+    wrapper_module = "hostd.video.attempts"
 
     def default_name(self, request: StreamRequest) -> str:
         return output_name(Redactor(request.arguments).words(request.arguments))

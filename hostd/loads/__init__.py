@@ -1,1 +1,1 @@
-"""Model loads in the daemon: whether one fits, reading ahead of its loader, and keeping the page cache clean."""
+"""Holds only an old name of `hostd.models.reader`."""

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from hostd.core.claims import Amounts
 from hostd.planner.clock import DAY_S, MINUTE_S, Span, daily, merged
-from hostd.planner.demand import Demand
+from hostd.planner.forecast.demand import Demand
 
 
 class LenderState(StrEnum):

@@ -7,7 +7,7 @@ from hostd.core.claims import Claim, Rank
 from hostd.core.ledger import Account, Ledger
 from hostd.planner.clock import DAY_S
 from hostd.planner.day_plan import DayPlan
-from hostd.planner.durations import Forecast
+from hostd.planner.forecast.durations import Forecast
 from hostd.planner.lenders import Lender
 
 STARVED_AFTER_S = DAY_S

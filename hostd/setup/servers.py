@@ -12,7 +12,7 @@ from hostd.config import Config
 from hostd.config.services import ServiceConfig
 from hostd.machine import docker
 from hostd.machine.processes import ProcessTable
-from hostd.services.discovery import Sighting, find_servers, own_url
+from hostd.servers.discovery import Sighting, find_servers, own_url
 
 _USUAL_PORTS = {"ollama": 11434, "comfyui": 8188}
 

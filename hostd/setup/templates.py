@@ -14,7 +14,7 @@ from hostd.config import MemoryConfig
 from hostd.core.units import GIB
 from hostd.machine.meminfo import read_meminfo
 from hostd.machine.processes import ProcessTable
-from hostd.services.discovery import find_servers, own_url
+from hostd.servers.discovery import find_servers, own_url
 
 
 def config_text() -> str:

@@ -9,7 +9,7 @@ from hostd.core.ledger import Ledger, total
 from hostd.core.units import GIB
 from hostd.errors import NotFoundError
 from hostd.planner.clock import DAY_S
-from hostd.planner.demand import REMEMBERED_S
+from hostd.planner.forecast.demand import REMEMBERED_S
 from hostd.planner.lenders import Lender
 from hostd.simulator.scenario import MOST_JOBS, Job, Scenario, Service
 

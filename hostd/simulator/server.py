@@ -7,7 +7,7 @@ from math import ceil, inf
 from hostd.core.claims import HOST, Amounts
 from hostd.core.units import GIB
 from hostd.planner.clock import DAY_S
-from hostd.planner.demand import learn_demand
+from hostd.planner.forecast.demand import learn_demand
 from hostd.planner.lenders import Lender, LenderState
 from hostd.simulator.scenario import Service
 

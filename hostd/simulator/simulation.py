@@ -12,10 +12,10 @@ from hostd.core.claims import HOST, Claim, Grant, Rank
 from hostd.core.leases import Lease
 from hostd.core.ledger import BoxKind, Ledger, Pool, ServiceHolding
 from hostd.core.units import GIB
-from hostd.planner.day import plan_day
+from hostd.planner.admit.plan import plan
+from hostd.planner.day.plan import plan_day
 from hostd.planner.day_plan import DayPlan
-from hostd.planner.durations import Forecast
-from hostd.planner.plan import plan
+from hostd.planner.forecast.durations import Forecast
 from hostd.planner.snapshot import Run, Snapshot, Waiter
 from hostd.simulator.scenario import Job, Scenario, Schedule
 from hostd.simulator.server import Server

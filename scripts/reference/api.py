@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hostd._paths import StateDir
-from hostd._transport import Transport
+from hostd.client.transport import Transport
 from hostd.errors import DaemonUnreachableError
 from scripts.reference.markdown import code, document, table
 

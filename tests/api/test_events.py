@@ -6,9 +6,9 @@ from copy import deepcopy
 
 import pytest
 
+from hostd.api.status_feed import StatusFeed, is_news
 from hostd.core.units import GIB, MIB
 from hostd.daemon.events import Events
-from hostd.daemon.status_feed import StatusFeed, is_news
 
 STATUS = {
     "paused": False,

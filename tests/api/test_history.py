@@ -1,5 +1,5 @@
+from hostd.api.history import MemoryHistory
 from hostd.core.units import GIB
-from hostd.daemon.history import MemoryHistory
 from hostd.store.database import Store
 from tests.support.box import until
 from tests.support.world import World

@@ -12,7 +12,7 @@ from hostd import Client, ForbiddenError, UnauthorizedError
 from hostd._paths import StateDir
 from hostd.api.problems import as_problems
 from hostd.api.sign_in import SignInRoutes
-from hostd.daemon.token_book import TokenBook
+from hostd.api.token_table import TokenBook
 from hostd.store.database import Store
 from tests.support.box import until
 

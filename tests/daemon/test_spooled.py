@@ -4,9 +4,9 @@ import pytest
 
 from hostd._paths import StateDir
 from hostd.daemon.events import Events
-from hostd.daemon.job_book import JobBook
-from hostd.daemon.lease_book import LeaseBook
-from hostd.daemon.spooled import take_in_spooled
+from hostd.daemon.jobs.spooled import take_in_spooled
+from hostd.daemon.jobs.table import JobBook
+from hostd.daemon.leases.table import LeaseBook
 from hostd.runner.folder import Launch, Result
 from hostd.runner.spool import Spool
 from hostd.store.database import Store

@@ -11,7 +11,7 @@ from random import Random
 
 import pytest
 
-from hostd.driver.messages import EXIT_NOT_RUN
+from hostd.client.messages import EXIT_NOT_RUN
 from tests.support.box import HOSTD, until
 from tests.support.storm import Callers
 

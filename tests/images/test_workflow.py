@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hostd import InvalidRequestError
-from hostd.images.workflow import model_names, pixels, read_workflow, shape, with_changes
+from hostd.servers.comfyui.workflow import model_names, pixels, read_workflow, shape, with_changes
 
 FLUX = {
     "3": {"class_type": "KSampler", "inputs": {"seed": 1, "cfg": 3.5, "model": ["4", 0], "tiled": False}},

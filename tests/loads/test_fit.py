@@ -3,10 +3,10 @@ import json
 import pytest
 
 from hostd.core.units import GIB, KIB, MIB
-from hostd.loads.fit import judge_model
-from hostd.weights.attention import attention_in_config
-from hostd.weights.loaders import context_in, uses_direct_io
-from hostd.weights.model import ModelQuery, Weights, find_weights
+from hostd.daemon.admission.model_fit import judge_model
+from hostd.models.attention import attention_in_config
+from hostd.models.loaders import context_in, uses_direct_io
+from hostd.models.model import ModelQuery, Weights, find_weights
 from tests.support.models import LLAMA, write_gguf, write_model
 from tests.support.world import World
 

@@ -11,9 +11,9 @@ from hostd.config.storage import StorageConfig
 from hostd.core.loads import Readahead
 from hostd.core.units import MIB
 from hostd.errors import HostdError
-from hostd.loads.storage import Storage
 from hostd.machine import procfs
-from hostd.weights.model import ModelQuery
+from hostd.models.model import ModelQuery
+from hostd.models.readahead.storage import Storage
 from tests.support.models import cached_mib, write_model
 from tests.support.world import World
 

@@ -2,7 +2,7 @@ import pytest
 
 from hostd.core.claims import Claim
 from hostd.core.units import GIB
-from hostd.loads.verdict import judge
+from hostd.daemon.admission.fit import judge
 from tests.support.world import World
 
 

@@ -2,17 +2,17 @@ from dataclasses import replace
 
 import pytest
 
+from hostd.cli.tune_trials import Trials, smallest_near_the_best
 from hostd.config.storage import StorageConfig
 from hostd.core.claims import HOST
 from hostd.core.ledger import BoxKind
 from hostd.core.loads import Readahead
 from hostd.core.units import GIB, MIB
-from hostd.driver.tuning import Trials, smallest_near_the_best
-from hostd.loads.reader.loader import Sight
-from hostd.loads.reader.trail import Trail
-from hostd.loads.room import room_for_windows, short_of_free_bytes
-from hostd.loads.windows import Tunings, choose_window
 from hostd.machine.mounts import mount_in
+from hostd.models.readahead.budget import room_for_windows, short_of_free_bytes
+from hostd.models.readahead.windows import Tunings, choose_window
+from hostd.models.reader.loader import Sight
+from hostd.models.reader.loader_position import LoaderPosition
 from tests.support.world import World
 
 MOUNTINFO = rb"""28 1 254:0 / / rw - ext4 /dev/vda rw
@@ -81,28 +81,28 @@ def test_memfree_must_also_cover_what_other_gpu_work_has_yet_to_allocate():
     assert short_of_free_bytes(replace(with_free(world.ledger, 25), kind=BoxKind.DISCRETE), 8 * GIB) == 0
 
 
-def trail_after(*sights):
+def position_after(*sights):
     """Each sight is the files held, of four of 1 GiB, and the MiB of them that are resident."""
-    trail = Trail([GIB] * 4)
+    position = LoaderPosition([GIB] * 4)
     for number, (held, mib) in enumerate(sights):
-        trail.update(Sight(frozenset(held), mapped_bytes=mib * MIB), now=number * 0.02)
-    return trail
+        position.update(Sight(frozenset(held), mapped_bytes=mib * MIB), now=number * 0.02)
+    return position
 
 
 def test_a_look_at_each_header_is_not_progress():
-    trail = trail_after(*(([number], 1) for number in range(4)), ([], 0))
-    assert (trail.cursor, trail.has_begun, trail.reach_bytes(64 * MIB)) == (0, False, 65 * MIB)
+    position = position_after(*(([number], 1) for number in range(4)), ([], 0))
+    assert (position.cursor, position.has_begun, position.reach_bytes(64 * MIB)) == (0, False, 65 * MIB)
 
 
 def test_a_loader_that_maps_every_shard_first_is_followed_by_what_is_resident():
-    trail = trail_after((range(4), 0), (range(4), 1100), (range(4), 2500))
-    assert (trail.cursor, trail.reach_bytes(64 * MIB), trail.is_behind(0)) == (2, (452 + 64) * MIB, False)
+    position = position_after((range(4), 0), (range(4), 1100), (range(4), 2500))
+    assert (position.cursor, position.reach_bytes(64 * MIB), position.is_behind(0)) == (2, (452 + 64) * MIB, False)
 
 
 def test_a_loader_with_an_order_of_its_own_is_not_led_past_its_shard():
-    trail = trail_after(([2], 1000), ([0], 500))
-    assert (trail.cursor, trail.reach_bytes(4 * GIB)) == (0, GIB)
-    assert [trail.is_behind(number) for number in range(4)] == [False, False, True, False]
+    position = position_after(([2], 1000), ([0], 500))
+    assert (position.cursor, position.reach_bytes(4 * GIB)) == (0, GIB)
+    assert [position.is_behind(number) for number in range(4)] == [False, False, True, False]
 
 
 @pytest.mark.parametrize("rate", ["50MB/s", "50 mb", 50_000_000])

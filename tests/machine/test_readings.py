@@ -7,9 +7,10 @@ import pytest
 from hostd.config import Config
 from hostd.core.leases import ProcessId
 from hostd.core.units import GIB, KIB, MIB
-from hostd.daemon.balance import balance
-from hostd.daemon.survey import Reading
-from hostd.machine.gpus import Gpu, GpuReading, shares_host_memory
+from hostd.daemon.monitor.ledger import balance
+from hostd.daemon.monitor.reading import Reading
+from hostd.machine.gpus import Gpu, GpuReading
+from hostd.machine.gpus.nvidia.probe import shares_host_memory
 from hostd.machine.meminfo import parse_meminfo
 from hostd.machine.processes import Process, ProcessTable
 from hostd.machine.procfs import container_in
@@ -59,7 +60,7 @@ def test_a_container_includes_what_was_execed_into_it():
 def test_the_nvml_helper_ends_quietly_when_its_daemon_has_died():
     unread, output = os.pipe()
     os.close(unread)
-    command = [sys.executable, "-m", "hostd.machine.nvml_helper"]
+    command = [sys.executable, "-m", "hostd.machine.gpus.nvidia.helper"]
     ended = subprocess.run(command, input=b"\n", stdout=output, stderr=subprocess.PIPE)
     os.close(output)
     assert ended.stderr == b""

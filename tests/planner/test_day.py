@@ -4,8 +4,8 @@ import pytest
 
 from hostd.core.claims import Grant
 from hostd.core.reasons import Behind, BeingPlanned, PlannedLater, TooLarge, WaitsForJobs
-from hostd.planner.day import needs_new_plan, plan_day
-from hostd.planner.plan import plan
+from hostd.planner.admit.plan import plan
+from hostd.planner.day.plan import needs_new_plan, plan_day
 from tests.support.timed_world import HOUR, MINUTE, TimedWorld
 
 

@@ -1,5 +1,5 @@
 from hostd.core.units import GIB, MIB
-from hostd.planner.estimates import claim_for_peak
+from hostd.planner.forecast.estimates import claim_for_peak
 
 
 def test_a_peak_gets_a_margin():

@@ -3,8 +3,8 @@ from dataclasses import replace
 from hostd.core.claims import HOST
 from hostd.core.reasons import KeptForService, MemoryHeld, WaitsForQuiet
 from hostd.core.units import GIB
-from hostd.planner.day import plan_day
-from hostd.planner.demand import learn_demand
+from hostd.planner.day.plan import plan_day
+from hostd.planner.forecast.demand import learn_demand
 from tests.support.timed_world import DAY, HOUR, MIDNIGHT, MINUTE, TimedWorld, habit, requests_between
 
 BY_DAY = habit((8, 22))

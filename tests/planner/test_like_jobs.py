@@ -2,8 +2,8 @@ import pytest
 
 from hostd.core.jobs import Peak
 from hostd.core.units import GIB
-from hostd.planner.durations import Forecast
-from hostd.planner.like_jobs import Example, Features, forecast_duration, forecast_peak
+from hostd.planner.forecast.durations import Forecast
+from hostd.planner.forecast.like_jobs import Example, Features, forecast_duration, forecast_peak
 
 SCRIPT = Features("command", "train.py")
 

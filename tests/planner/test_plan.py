@@ -7,7 +7,7 @@ from hostd.core.claims import HOST, Grant
 from hostd.core.ledger import BoxKind, total
 from hostd.core.reasons import Behind, NeedsMemory, NeedsSlot, NoSuchGpu, ReadingMissing, ServiceStarting, TooLarge
 from hostd.core.units import GIB
-from hostd.planner.plan import Snapshot, plan
+from hostd.planner.admit.plan import Snapshot, plan
 from tests.support.world import World, host
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hostd.core.claims import HOST
 from hostd.core.ledger import total
 from hostd.core.units import GIB
-from hostd.planner.day import plan_day
+from hostd.planner.day.plan import plan_day
 from tests.support.timed_world import DAY, MIDNIGHT, MINUTE, TimedWorld, habit
 
 CHAT_GIB, ROOM_GIB = 50, 90

@@ -1,8 +1,8 @@
 import pytest
 
-from hostd.daemon.presets import read_config
+from hostd.daemon.jobs.presets import read_config
 from hostd.jobs.kinds import KINDS
-from hostd.presets.preset import Preset
+from hostd.jobs.presets.preset import Preset
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hostd.config.cron import parse_cron
-from hostd.presets.trigger import CronLineTrigger
+from hostd.jobs.presets.trigger import CronLineTrigger
 
 
 def runs(line, start, count, zone="UTC", form="%a %d %b %H:%M"):

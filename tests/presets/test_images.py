@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from hostd.daemon.presets import read_config
+from hostd.daemon.jobs.presets import read_config
 from hostd.errors import InvalidRequestError
-from hostd.jobs.image import ImageRequest
-from hostd.presets.preset import Preset
+from hostd.jobs.presets.preset import Preset
+from hostd.servers.comfyui.job import ImageRequest
 
 WORKFLOW = {"3": {"inputs": {"model": ["4", 0], "cfg": 7.5, "tiled": False}}}
 

@@ -12,7 +12,7 @@ import pytest
 
 from hostd.config.presets import ScheduleConfig
 from hostd.errors import InvalidRequestError
-from hostd.presets import scheduler
+from hostd.jobs.presets import scheduler
 from tests.support.box import until, until_exists
 
 

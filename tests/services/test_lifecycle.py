@@ -1,9 +1,9 @@
 from hostd.core.leases import ProcessId
 from hostd.core.ledger import Pool
 from hostd.core.units import GIB
-from hostd.services.advice import safe_share
-from hostd.services.lifecycle import Lifecycle
-from hostd.services.protocol import Observation
+from hostd.servers.advice import safe_share
+from hostd.servers.health import Lifecycle
+from hostd.servers.protocol import Observation
 
 
 def pid(number):

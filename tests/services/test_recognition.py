@@ -3,9 +3,9 @@ import pytest
 from hostd.config.services import ServiceConfig
 from hostd.core.leases import ProcessId
 from hostd.machine.processes import Process, ProcessTable
-from hostd.services import vllm
-from hostd.services.discovery import find_orphaned_engines, find_servers
-from hostd.services.protocol import Launch, Observation
+from hostd.servers import vllm
+from hostd.servers.discovery import find_orphaned_engines, find_servers
+from hostd.servers.protocol import Launch, Observation
 from tests.support.box import DATA, free_port
 
 NO_SUCH_PID = 5_000_000  # above the kernel's limit, so that nothing of this machine's is read

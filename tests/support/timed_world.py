@@ -7,11 +7,11 @@ from math import inf
 from hostd.core.claims import Grant, Rank
 from hostd.core.leases import Lease
 from hostd.core.units import GIB
-from hostd.planner.day import needs_new_plan, plan_day
-from hostd.planner.demand import learn_demand
-from hostd.planner.durations import Forecast
+from hostd.planner.admit.plan import plan
+from hostd.planner.day.plan import needs_new_plan, plan_day
+from hostd.planner.forecast.demand import learn_demand
+from hostd.planner.forecast.durations import Forecast
 from hostd.planner.lenders import Lender, LenderState
-from hostd.planner.plan import plan
 from hostd.planner.snapshot import Run, Snapshot
 from tests.support.world import World, host
 

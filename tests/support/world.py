@@ -7,7 +7,7 @@ from hostd.core.claims import HOST, Claim, Grant, Rank, card_pool
 from hostd.core.leases import Lease
 from hostd.core.ledger import BoxKind, Ledger, Pool, ServiceHolding, total
 from hostd.core.units import GIB
-from hostd.planner.plan import Snapshot, Waiter, plan
+from hostd.planner.admit.plan import Snapshot, Waiter, plan
 
 
 def host(gib):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hostd.errors import InvalidRequestError
 from hostd.jobs.docker_run import parse_docker_run
-from hostd.weights.model import ModelQuery, find_weights
+from hostd.models.model import ModelQuery, find_weights
 from tests.support.models import move_to_hub_cache, write_gguf, write_model, write_shard
 
 

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 from aiohttp import BasicAuth, web
 
 from hostd.api.access import bearer
+from hostd.api.token_table import Token, TokenBook
 from hostd.config.services import ServiceConfig
-from hostd.daemon.token_book import Token, TokenBook
 from hostd.errors import ForbiddenError, UnauthorizedError
 from hostd.machine.network import is_loopback
 

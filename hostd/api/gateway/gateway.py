@@ -11,12 +11,12 @@ from aiohttp import web
 from hostd.api.gateway.entry import check_entry
 from hostd.api.gateway.relay import Relay
 from hostd.api.problems import PROBLEM_TYPE
-from hostd.daemon.coordinator import Coordinator
-from hostd.daemon.token_book import TokenBook
+from hostd.api.token_table import TokenBook
+from hostd.daemon.admission.scheduler import Coordinator
 from hostd.errors import ForbiddenError, HostdError, UnauthorizedError
-from hostd.services.protocol import Traffic
-from hostd.services.record import Goal
-from hostd.services.server import ServiceError
+from hostd.servers.protocol import Traffic
+from hostd.servers.record import Goal
+from hostd.servers.server import ServiceError
 
 LOOK_GAP_S = 0.02
 _RETRY_AFTER_S = 30

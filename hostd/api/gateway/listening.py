@@ -5,13 +5,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
 
-from hostd.api.gateway.comfyui import ComfyUiGateway
 from hostd.api.gateway.gateway import Gateway
-from hostd.api.gateway.ollama import OllamaGateway
 from hostd.api.ports import SHUTDOWN_GRACE_S, open_port
+from hostd.api.token_table import TokenBook
 from hostd.core.units import MIB
-from hostd.daemon.coordinator import Coordinator
-from hostd.daemon.token_book import TokenBook
+from hostd.daemon.admission.scheduler import Coordinator
+from hostd.servers.comfyui.gateway import ComfyUiGateway
+from hostd.servers.ollama.gateway import OllamaGateway
 
 _GATEWAYS: dict[str, type[Gateway]] = {"ollama": OllamaGateway, "comfyui": ComfyUiGateway}
 _LARGEST_INSPECTED_BODY_BYTES = 100 * MIB  # ComfyUI's own limit; bodies that hostd need not read have none

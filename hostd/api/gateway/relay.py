@@ -9,7 +9,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from hostd.api.gateway.entry import is_own_origin
-from hostd.services.server import Server, ServiceError
+from hostd.servers.server import Server, ServiceError
 
 _HOP_BY_HOP = (
     *("Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization"),

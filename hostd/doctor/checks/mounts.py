@@ -8,9 +8,9 @@ from pathlib import Path
 from hostd.doctor.children import ChildError, run
 from hostd.doctor.evidence import PATIENCE_S, Evidence
 from hostd.doctor.finding import Finding
-from hostd.loads.reader.known import KnownFiles
 from hostd.machine.mounts import mount_of
 from hostd.machine.threads import start_daemon_thread
+from hostd.models.reader.known import KnownFiles
 
 # A network filesystem may answer all else from its cache, but `statvfs` goes to the server.
 _LOOK = """

@@ -10,8 +10,8 @@ from hostd.doctor.evidence import PATIENCE_S, Evidence
 from hostd.doctor.experiments.cuda_process import CONTEXT_BYTES, cuda_process
 from hostd.doctor.experiments.readings import Memory, judged, nvml_bytes, require_gpu, rss_bytes
 from hostd.doctor.finding import Finding
-from hostd.doctor.room import room_for
-from hostd.machine.gpus import GpuProbe
+from hostd.doctor.trial_memory import room_for
+from hostd.machine.gpus.nvidia.probe import NvidiaProbe
 from hostd.machine.meminfo import read_meminfo
 
 _SIZE_BYTES = 512 * MIB
@@ -30,7 +30,7 @@ def cuda_memory(evidence: Evidence) -> Iterator[Finding]:
     require_gpu(evidence)
     with (
         room_for(evidence, 64 * MIB, CONTEXT_BYTES + _SIZE_BYTES),
-        closing(GpuProbe(read_meminfo().total_bytes)) as nvml,
+        closing(NvidiaProbe(read_meminfo().total_bytes)) as nvml,
     ):
 
         def use_of(pid: int) -> Use:

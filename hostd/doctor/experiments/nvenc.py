@@ -10,7 +10,7 @@ from hostd.doctor.encoding import ENCODE_LIMIT_S, trial_encode
 from hostd.doctor.evidence import PATIENCE_S, Evidence
 from hostd.doctor.experiments.readings import Memory, nvml_bytes, require_gpu, rss_bytes
 from hostd.doctor.finding import Finding, NotTestedError
-from hostd.machine.gpus import GpuProbe
+from hostd.machine.gpus.nvidia.probe import NvidiaProbe
 from hostd.machine.meminfo import read_meminfo
 from hostd.video.failures import classify
 
@@ -30,7 +30,7 @@ def nvenc_session(evidence: Evidence) -> Iterator[Finding]:
 
 def _peaks(evidence: Evidence) -> dict[str, int | None]:
     samples: list[tuple[int | None, int, int]] = []
-    with closing(GpuProbe(read_meminfo().total_bytes)) as nvml:
+    with closing(NvidiaProbe(read_meminfo().total_bytes)) as nvml:
         nvml.read(PATIENCE_S)  # so that its helper's memory is not taken for ffmpeg's
         before, deadline = Memory.read(), time.monotonic() + ENCODE_LIMIT_S
         with trial_encode(evidence, "-re", "-t", "2") as ffmpeg:  # at real speed, so that there is time to look

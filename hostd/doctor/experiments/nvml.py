@@ -6,7 +6,7 @@ from hostd.core.units import format_size
 from hostd.doctor.evidence import Evidence
 from hostd.doctor.experiments.readings import judged, require_gpu
 from hostd.doctor.finding import Finding
-from hostd.machine.gpus import shares_host_memory
+from hostd.machine.gpus.nvidia.probe import shares_host_memory
 from hostd.machine.meminfo import read_meminfo
 
 

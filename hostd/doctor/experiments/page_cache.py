@@ -9,8 +9,8 @@ from hostd.doctor.evidence import Evidence
 from hostd.doctor.experiments.cuda_process import CONTEXT_BYTES, cuda_process
 from hostd.doctor.experiments.readings import Memory, judged
 from hostd.doctor.finding import Finding, NotTestedError
-from hostd.doctor.room import room_for
-from hostd.weights import page_cache as cache
+from hostd.doctor.trial_memory import room_for
+from hostd.models import page_cache as cache
 
 _SIZE_BYTES = GIB
 _FOLDER = "/var/tmp"  # /tmp is often in memory

@@ -1,0 +1,143 @@
+"""The daemon's records as the API shows them."""
+
+import time
+from dataclasses import asdict
+from typing import cast
+
+from hostd import replies
+from hostd.core.claims import HOST, Amounts, Slot, card_pool
+from hostd.core.encodes import Attempt
+from hostd.core.jobs import Job, State
+from hostd.core.leases import Lease
+from hostd.core.ledger import Ledger, Pool, total
+from hostd.machine.gpus import Gpu
+from hostd.servers.record import Goal
+from hostd.servers.service import Service
+from hostd.video.failures import summarise
+
+
+def pool_figures(pool: Pool, ledger: Ledger) -> replies.PoolFigures:
+    own = (each for each in ledger.accounts if not any(lease.service for lease in each.leases))
+    in_leases = (account.used - total(service.used for service in account.services) for account in own)
+    return replies.PoolFigures(
+        total_bytes=pool.total_bytes,
+        available_bytes=pool.available_bytes,
+        free_bytes=pool.free_bytes,
+        floor_bytes=pool.floor_bytes,
+        promised_bytes=ledger.promised[pool.name] + ledger.readahead_in(pool.name),
+        readahead_bytes=ledger.readahead_in(pool.name),
+        grantable_bytes=ledger.grantable_bytes(pool.name),
+        unexplained_bytes=pool.unexplained_bytes,
+        services_bytes=total(service.used for service in ledger.services)[pool.name],
+        leases_bytes=total(in_leases)[pool.name],
+    )
+
+
+def device(gpu: Gpu) -> replies.Device:
+    return replies.Device(
+        index=gpu.index,
+        name=gpu.name,
+        uuid=gpu.uuid,
+        pool=gpu.pool,
+        utilization_percent=gpu.utilization_percent,
+        temperature_c=gpu.temperature_c,
+        power_w=gpu.power_w,
+    )
+
+
+def lease(lease: Lease, used: Amounts | None) -> replies.Lease:
+    card, amounts = lease.grant.card, lease.grant.amounts
+    seen = used if lease.process or lease.container else None
+    return replies.Lease(
+        id=lease.id,
+        name=lease.name,
+        memory_bytes=amounts[HOST],
+        used_bytes=None if seen is None else seen[HOST],
+        card=card,
+        gpu_memory_bytes=0 if card is None else amounts[card_pool(card)],
+        gpu_used_bytes=None if card is None or seen is None else seen[card_pool(card)],
+        slots={slot.value: amounts[slot] for slot in Slot if amounts[slot]},
+        priority=lease.rank.priority,
+        pid=lease.process.pid if lease.process else None,
+        container=lease.container_name or (lease.container.id[:12] if lease.container else None),
+        job_id=lease.job_id,
+        parent_id=lease.parent_id,
+        granted_at=lease.granted_at,
+        expires_at=lease.expires_at,
+    )
+
+
+def service(service: Service, ledger: Ledger) -> replies.Service:
+    pool, measured, record = service.homes(ledger.pools)[0], service.measured, service.record
+    promised = total(each.promised(with_peak=True) for each in ledger.services if each.name == service.name)
+    return replies.Service(
+        name=service.name,
+        kind=service.kind,
+        state=service.state(time.monotonic()),
+        url=service.url,
+        pid=measured.sighting.top.pid if measured else None,
+        pool=pool.name,
+        used_bytes=measured.usage.amounts[pool.name] if measured and measured.usage.is_whole else None,
+        share=service.share,
+        share_bytes=service.share_bytes(pool),
+        promised_bytes=promised[pool.name],
+        kv_cache_usage=service.observation.kv_cache_usage,
+        requests_running=service.observation.requests_running,
+        requests_waiting=service.observation.requests_waiting,
+        actions=service.actions,
+        goal=record.goal.value if record.goal else None,
+        changing=not record.is_settled,
+        failed=service.failed_at is not None,
+        lent=record.goal is Goal.LENT and record.rest is not None,
+        reason=service.reason.describe() if service.reason else None,
+        detail=service.detail,
+        gateway=service.gateway,
+        last_start=cast(replies.ServiceStart, asdict(record.last_start)) if record.last_start else None,
+    )
+
+
+def job(job: Job) -> replies.Job:
+    encoder = job.work.encode.encoder if job.work.encode else None
+    if job.attempts and job.state is State.FINISHED:
+        encoder = job.attempts[-1].encoder  # the wrapper knows best: it may have fallen back while the daemon was down
+    return replies.Job(
+        id=job.id,
+        kind=job.kind,
+        name=job.name,
+        state=job.state,
+        reason=job.reason,
+        outcome=job.outcome,
+        exit_code=job.exit_code,
+        detail=job.detail or summarise(job.attempts) or (job.load.problem if job.load else None),
+        priority=job.rank.priority,
+        command=job.work.command,
+        cwd=job.work.cwd,
+        attached=job.is_attached,
+        memory_bytes=job.work.claim.memory_bytes,
+        gpu_memory_bytes=job.work.claim.gpu_memory_bytes,
+        slots=job.work.claim.slots,
+        claim_basis=job.work.claim_basis,
+        lease_id=job.lease_id,
+        peak_bytes=job.peak.memory_bytes if job.peak else None,
+        gpu_peak_bytes=job.peak.gpu_memory_bytes if job.peak else None,
+        queued_at=job.rank.queued_at,
+        started_at=job.started_at,
+        finished_at=job.finished_at,
+        encoder=encoder,
+        attempts=list(map(_attempt, job.attempts)),
+        progress=job.progress,
+        on_air=job.is_on_air if job.work.claim.is_lasting else None,
+        load=cast(replies.Load, asdict(job.load)) if job.load else None,
+        evicted_bytes=job.evicted_bytes,
+        outputs=job.outputs,
+        after=job.after,
+        deadline_at=job.deadline_at,
+        estimate_s=job.forecast[0] if job.forecast else None,
+        expected_start_at=job.expected.start_at if job.expected and job.state is State.QUEUED else None,
+        expected_end_at=job.expected.end_at if job.expected else None,
+        will_miss_deadline=bool(job.expected and job.expected.misses_deadline),
+    )
+
+
+def _attempt(attempt: Attempt) -> replies.Attempt:
+    return cast(replies.Attempt, asdict(attempt))

@@ -1,0 +1,1 @@
+"""The one queue, and the loop that asks the planner who may leave it."""

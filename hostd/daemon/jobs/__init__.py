@@ -1,0 +1,1 @@
+"""A job's way from a request to its end."""

@@ -1,0 +1,53 @@
+"""What became of a job, from its wrapper's result and its container's."""
+
+import signal
+
+from hostd.core.jobs import Ending, Job, Outcome, State
+from hostd.daemon.jobs.containers import ContainerEnd
+from hostd.machine import procfs
+from hostd.runner.folder import Result
+
+_RESTARTED = Ending(Outcome.LOST, detail="the box restarted before it finished")
+
+
+def ending_of(job: Job, result: Result | None, container: ContainerEnd | None) -> Ending | None:
+    """Return how the job ended, or None if it should be started anew: it never ran, or it is a stream."""
+    if job.stopped_because and not (result and result.exit_code == 0 and not (result.was_cancelled or container)):
+        again = f"; 'hostd retry {job.id}' queues it again, with room for that" if job.request else ""
+        return Ending(Outcome.STOPPED, result.exit_code if result else None, job.stopped_because + again)
+    if job.work.claim.is_lasting and not job.is_cancelling and not (result and result.error):
+        return None
+    if result is None:
+        return _without_result(job)
+    if result.was_signalled and result.exit_code and _was_before_this_boot(job):
+        return _RESTARTED  # the signal was the shutdown's
+    if result.was_cancelled or (job.is_cancelling and (container or result.exit_code != 0)):
+        return Ending(Outcome.CANCELLED, container.exit_code if container else result.exit_code)
+    if result.exit_code is None:
+        return None
+    if result.exit_code:
+        cause = (
+            result.signal_number
+            and f"ended by signal {result.signal_number} ({signal.strsignal(result.signal_number)})"
+        )
+        return Ending(Outcome.FAILED, result.exit_code, result.error or cause or None)
+    if container is None:
+        left = "it left processes running in the background, and they hold no lease"
+        return Ending(Outcome.SUCCEEDED, 0, left if result.left_processes else None)
+    if container.exit_code is None:
+        return Ending(Outcome.LOST, detail="its container is gone, and Docker cannot say how it ended")
+    return Ending(Outcome.FAILED if container.exit_code else Outcome.SUCCEEDED, container.exit_code)
+
+
+def _was_before_this_boot(job: Job) -> bool:
+    return job.wrapper is not None and job.wrapper.boot_id != procfs.boot_id()
+
+
+def _without_result(job: Job) -> Ending:
+    if job.is_cancelling:
+        return Ending(Outcome.CANCELLED)
+    if _was_before_this_boot(job):
+        return _RESTARTED
+    if job.state is State.QUEUED:
+        return Ending(Outcome.CANCELLED, detail="its caller left while it waited")
+    return Ending(Outcome.LOST, detail="its wrapper was killed before it could record a result")

@@ -1,0 +1,88 @@
+"""Where presets meet the kinds of job, and the queue."""
+
+import asyncio
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hostd import replies
+from hostd._paths import StateDir
+from hostd.config import Config, load_config
+from hostd.config.parameters import ParameterConfig
+from hostd.core.jobs import Job
+from hostd.daemon.jobs.intake import Intake
+from hostd.daemon.jobs.table import JobBook
+from hostd.errors import InvalidRequestError, NotFoundError
+from hostd.jobs.kinds import KINDS
+from hostd.jobs.presets.checks import mistakes
+from hostd.jobs.presets.preset import Preset
+from hostd.machine.threads import in_daemon_thread
+
+if TYPE_CHECKING:
+    from hostd.jobs.presets.scheduler import Scheduler
+
+_FILES_TIMEOUT_S = 20.0
+
+
+def read_config(path: Path) -> Config:
+    """Read the config, and check each preset against its kind."""
+    request_models = {name: kind.request_model for name, kind in KINDS.items()}
+    return load_config(path, lambda config: mistakes(config, request_models))
+
+
+class PresetDesk:
+    def __init__(self, config: Config, state: StateDir, jobs: JobBook, intake: Intake) -> None:
+        self._jobs = jobs
+        self._intake = intake
+        self._presets = {
+            name: Preset(name, entry, KINDS[entry.kind].request_model) for name, entry in config.presets.items()
+        }
+        self._scheduler: Scheduler | None = None
+        if config.schedules:
+            from hostd.jobs.presets import scheduler  # most boxes have no need of APScheduler
+
+            self._scheduler = scheduler.Scheduler(config.schedules, state.path / "schedules.json", self)
+
+    async def keep_schedules(self) -> None:
+        if self._scheduler:
+            await self._scheduler.run()
+
+    async def run(self, name: str, params: Mapping[str, Any]) -> Job:
+        preset = self._presets.get(name)
+        if preset is None:
+            raise NotFoundError(f"there is no preset {name!r}; 'hostd presets' lists those in the config")
+        values = preset.values_from(params)
+        try:
+            request = await asyncio.wait_for(in_daemon_thread(lambda: preset.request(values)), _FILES_TIMEOUT_S)
+        except TimeoutError:
+            raise InvalidRequestError(f"the files of {name} do not answer; check the mount that they are on") from None
+        return await self._intake.submit(request, may_retry=False)  # a retry would lack the preset's environment
+
+    def is_unfinished(self, job_id: str) -> bool:
+        return job_id in self._jobs.unfinished
+
+    def view(self) -> replies.Presets:
+        """Show how to run each preset, and nothing of its job, which may hold secrets."""
+        presets = [
+            replies.Preset(
+                name=name,
+                kind=preset.config.kind,
+                description=preset.config.description,
+                params=[_parameter_view(*each) for each in preset.config.params.items()],
+            )
+            for name, preset in self._presets.items()
+        ]
+        return replies.Presets(presets=presets, schedules=self._scheduler.views() if self._scheduler else [])
+
+
+def _parameter_view(name: str, parameter: ParameterConfig) -> replies.Parameter:
+    return replies.Parameter(
+        name=name,
+        type=parameter.type,
+        description=parameter.description,
+        required=parameter.default is None,
+        default=None if parameter.default is None else parameter.read(parameter.default),
+        choices=list(parameter.choices) or None,
+        minimum=parameter.minimum,
+        maximum=parameter.maximum,
+    )

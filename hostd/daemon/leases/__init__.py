@@ -1,0 +1,1 @@
+"""The open leases, and those that callers take for their own work."""

@@ -1,0 +1,1 @@
+"""Reading the box, and making a ledger of each reading."""

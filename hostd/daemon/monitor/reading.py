@@ -1,0 +1,117 @@
+"""Taking one reading of the box. It may block, so it runs in a thread and is handed copies."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from hostd.config.services import ServiceConfig
+from hostd.core.leases import Container, Lease, ProcessId, Usage, families
+from hostd.machine.gpus import GpuReading
+from hostd.machine.gpus.nvidia.probe import NvidiaProbe
+from hostd.machine.meminfo import Meminfo, read_meminfo
+from hostd.machine.processes import Process, ProcessTable
+from hostd.machine.usage import UsageMeter, mapped_weights_bytes
+from hostd.servers.discovery import find_orphaned_engines, find_servers
+from hostd.servers.service import Measured
+
+_FIRST_NVML_PATIENCE_S = 1.0  # enough for a healthy driver, so that the first status is complete
+
+
+@dataclass(frozen=True)
+class Subjects:
+    leases: Mapping[str, Lease] = field(default_factory=dict)
+    applicants: Mapping[str, tuple[ProcessId | None, Container | None]] = field(default_factory=dict)
+    service_containers: Mapping[str, Container] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reading:
+    meminfo: Meminfo
+    gpus: GpuReading
+    usage: Mapping[str, Usage] = field(default_factory=dict)  # by lease id, or by applicant's key
+    last_whole_usage: Mapping[str, Usage] = field(default_factory=dict)
+    servers: Sequence[Measured] = ()
+    orphans: Mapping[Process, Usage] = field(default_factory=dict)
+
+
+class Surveyor:
+    def __init__(self, services: Mapping[str, ServiceConfig]) -> None:
+        self._services = services
+        self._table = ProcessTable()
+        self._meter = UsageMeter()
+        self._last_whole: dict[str, Usage] = {}
+        self._probe = NvidiaProbe(read_meminfo().total_bytes)
+        self._nvml_patience_s = _FIRST_NVML_PATIENCE_S
+
+    def close(self) -> None:
+        self._probe.close()
+
+    def read(self, subjects: Subjects) -> Reading:
+        gpus = self._probe.read(self._nvml_patience_s)
+        self._nvml_patience_s = 0
+        self._table.refresh()
+        holders = self._lease_members(subjects.leases)
+        servers = find_servers(self._table, self._services, subjects.service_containers)
+        orphans = find_orphaned_engines(self._table, servers)
+        groups: list[Collection[int]] = [
+            *holders.values(),
+            *(self._members(*holder) for holder in subjects.applicants.values()),
+            *(server.pids for server in servers),
+            *(self._table.tree(orphan.pid) for orphan in orphans),
+        ]
+
+        # Holders, memory, holders again, and credit the smaller: what is allocated or freed in between
+        # can then only lower what is grantable.
+        before = [self._meter.measure(pids, gpus) for pids in groups]
+        meminfo = read_meminfo()
+        gpus_after = self._probe.read() if groups else gpus
+        usage = (first.least(self._meter.measure(pids, gpus_after)) for first, pids in zip(before, groups, strict=True))
+
+        by_holder = {key: next(usage) for key in (*holders, *subjects.applicants)}
+
+        def lease_around(pid: int) -> str | None:
+            return next((lease_id for lease_id, pids in holders.items() if pid in pids), None)
+
+        measured = [
+            Measured(server, next(usage), mapped_weights_bytes(server.pids), lease_around(server.top.pid))
+            for server in servers
+        ]
+        by_holder = _with_hosts(by_holder, subjects.leases, measured)
+        self._last_whole = {
+            key: used if used.is_whole else self._last_whole.get(key, used) for key, used in by_holder.items()
+        }
+        return Reading(
+            meminfo,
+            gpus,
+            usage=by_holder,
+            last_whole_usage=self._last_whole,
+            servers=measured,
+            orphans={orphan: used for orphan, used in zip(orphans, usage, strict=True) if not lease_around(orphan.pid)},
+        )
+
+    def _lease_members(self, leases: Mapping[str, Lease]) -> dict[str, set[int]]:
+        """Return each lease's processes. A process belongs to one family, whose first lease stands for all of it."""
+        holder_pids = {lease.process.pid for lease in leases.values() if lease.process}
+        wrappers = {lease.process.pid for lease in leases.values() if lease.process and lease.job_id}
+        members: dict[str, set[int]] = {}
+        taken = set(wrappers)
+        for family in families(leases):
+            boundaries = holder_pids - {lease.process.pid for lease in family if lease.process}
+            for lease in family:
+                members[lease.id] = self._members(lease.process, lease.container, boundaries) - taken
+                members[family[0].id] |= members[lease.id]
+            taken |= members[family[0].id]
+        return members
+
+    def _members(
+        self, process: ProcessId | None, container: Container | None, boundaries: Collection[int] = ()
+    ) -> set[int]:
+        in_tree = self._table.tree(process.pid, boundaries) if process else []
+        return {*in_tree, *(self._table.in_container(container.id, container.init.pid) if container else ())}
+
+
+def _with_hosts(usage: dict[str, Usage], leases: Mapping[str, Lease], servers: list[Measured]) -> dict[str, Usage]:
+    """Where a service does a job's work, the service's use stands for the lease's."""
+    by_service = {each.sighting.configured_as: each.usage for each in servers}
+    hosted = {lease.id: lease.service for lease in leases.values() if lease.service}
+    own = {key: used for key, used in usage.items() if key not in hosted}
+    return own | {lease_id: by_service[name] for lease_id, name in hosted.items() if name in by_service}

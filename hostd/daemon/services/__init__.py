@@ -1,0 +1,1 @@
+"""Starting, lending and stopping the services that the config names."""

@@ -1,0 +1,91 @@
+"""A service's model files: that they can be read, what they weigh, and reading them ahead of its start."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from hostd.core.ledger import BoxKind
+from hostd.core.loads import LoadRecord, Readahead
+from hostd.errors import HostdError
+from hostd.machine import docker
+from hostd.models.estimate import estimate
+from hostd.models.loaders import context_in, uses_direct_io
+from hostd.models.model import ModelQuery, Weights
+from hostd.models.readahead.storage import Storage
+from hostd.models.stores import stores_in
+from hostd.servers.server import ServiceError
+from hostd.servers.service import Service
+
+_RETRY_S = 1.0
+_LONGEST_RETRY_S = 30.0
+
+
+class ServiceModel:
+    """The config's `model` must be readable. One that only the command line names is used if it can be found."""
+
+    def __init__(self, service: Service, storage: Storage) -> None:
+        assert service.config
+        self._service = service
+        self._config = service.config
+        self._storage = storage
+        self._weights: Weights | None = None
+        self.is_awaited = False
+        self.load: LoadRecord | None = None  # of the latest start
+        self.evicted_bytes = 0
+
+    async def check(self) -> None:
+        record, self._weights = self._service.record, None
+        if name := self._config.model or record.model:
+            try:
+                self._weights = await self._find(name)
+            except HostdError as error:
+                if self._config.model or record.was_model_found:
+                    raise ServiceError(str(error)) from None
+            record.was_model_found = self._weights is not None
+
+    async def until_it_answers(self) -> None:
+        retry_s = _RETRY_S
+        try:
+            while True:
+                try:
+                    return await self.check()
+                except ServiceError as error:
+                    self._service.detail, self.is_awaited = f"waiting for its model: {error}", True
+                await asyncio.sleep(retry_s)
+                retry_s = min(retry_s + _RETRY_S, _LONGEST_RETRY_S)
+        finally:
+            self.is_awaited = False
+
+    def estimate_bytes(self, box: BoxKind) -> int | None:
+        context, uses_gpu = context_in(self._service.command), box is not BoxKind.HOST
+        return estimate(self._weights, context, uses_gpu=uses_gpu).total_bytes if self._weights else None
+
+    async def on_host(self, paths: Sequence[str]) -> list[str]:
+        """Return those of the server's files that hostd can find, by the paths that it knows them by."""
+        found = []
+        for path in paths:
+            with suppress(HostdError):
+                found += (await self._find(path)).files
+        return found
+
+    @asynccontextmanager
+    async def loading(self, box: BoxKind) -> AsyncIterator[None]:
+        """Enter once the start is admitted, since the ledger then says how much of MemFree it needs."""
+        self.evicted_bytes, self.load = await self._storage.make_free(0), None
+        readahead = Readahead(is_direct=uses_direct_io(self._service.command, is_unified=box is BoxKind.UNIFIED))
+        prefetching = self._weights and self._storage.read_ahead(self._weights.files, readahead, self._loader)
+        try:
+            yield
+        finally:
+            self.load = await prefetching.stop() if prefetching else None
+
+    def _loader(self) -> list[int]:
+        return [self._service.measured.sighting.top.pid] if self._service.measured else []
+
+    async def _find(self, name: str) -> Weights:
+        config = self._config
+        volumes = await docker.volumes(config.container) if config.container else {}
+        return await self._storage.find(
+            ModelQuery(name, config.cwd or str(Path.home()), stores=stores_in(config.env), volumes=volumes)
+        )

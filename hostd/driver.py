@@ -1,0 +1,3 @@
+"""A 0.2.0 daemon that is still running starts this helper by its old name."""
+
+import hostd.video.attempts.__main__  # noqa: F401

@@ -1,0 +1,23 @@
+"""The chance that a job is done in time, if it is planned to start at a given moment.
+
+It falls as the job nears its last chance, so a plan that leaves a valuable job to the last moment is worth less than
+one that gets it done early. With room to spare it is exactly one, which leaves the queue's order alone.
+"""
+
+from hostd.planner.day.layout import Task
+
+# Each is a share of the wait, and the risk that a job runs by having no time at all to spare.
+_OVERRUNS_AHEAD = (0.3, 0.3)
+_WORK_YET_TO_ARRIVE = (3.0, 0.3)
+
+
+def chance_in_time(task: Task, start_at: float, now: float) -> float:
+    chance = 1.0
+    spare_s, own_overrun_s = task.due_at - start_at - task.expected_s, task.cautious_s - task.expected_s
+    if spare_s < own_overrun_s:
+        chance = max(0.0, 0.5 + 0.5 * spare_s / own_overrun_s) if own_overrun_s else 0.0
+    spare_s = max(0.0, task.last_start_at - start_at)
+    for share_of_wait, risk in (_OVERRUNS_AHEAD, _WORK_YET_TO_ARRIVE):
+        if spare_s < (slip_s := share_of_wait * (start_at - now)):
+            chance *= 1 - risk * (1 - spare_s / slip_s) ** 2
+    return chance

@@ -1,0 +1,114 @@
+"""The plan for the next 24 hours, from a snapshot.
+
+It keeps five rules: no pool or slot is overbooked; a job has its whole claim for its whole run; nothing that has
+started is stopped; a service is swapped at most its limit; and a service is lent only while it should be quiet.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from math import inf
+
+from hostd.core.reasons import PlannedLater, WaitsForQuiet
+from hostd.planner.clock import MINUTE_S
+from hostd.planner.day.layout import Layout, Task, parents_first
+from hostd.planner.day.loans import Use, choose_windows, decide_lending, uses
+from hostd.planner.day.outlook import Outlook, is_planned
+from hostd.planner.day.search import best_order
+from hostd.planner.day.waits import Waits
+from hostd.planner.day_plan import GRACE_S, Booking, DayPlan
+from hostd.planner.snapshot import Snapshot
+
+_LONGEST_PLAN_LIFE_S = 30 * MINUTE_S
+_SHORTEST_PLAN_LIFE_S = 1
+_NOTABLE_SHARE_OF_POOL = 0.01
+_JOBS_WEIGHED = 100
+
+
+def plan_day(snapshot: Snapshot) -> DayPlan:
+    now, outlook = snapshot.now, Outlook(snapshot)
+    tasks = {task.waiter.key: task for task in outlook.queue}
+    earlier = [tasks[each.key] for each in snapshot.in_order_of(snapshot.day) if each.key in tasks]
+
+    offered = outlook.windows()
+    windows = choose_windows(
+        offered, lambda lent: outlook.empty_layout(lent).worth_of(parents_first(earlier[:_JOBS_WEIGHED]))
+    )
+    outlook.set_last_starts(windows)
+    empty = outlook.empty_layout(windows)
+    layout = empty.filled(order := best_order(empty, outlook.queue, earlier, now))
+    needed = uses(windows, layout)
+    lending = decide_lending(snapshot, needed, outlook.repaid_at)
+
+    pressing = _pressing(order, layout, needed)
+    waits = Waits(snapshot, outlook, empty, layout, needed, pressing)
+    bookings = {task: _booking(task, layout, waits.of(task)) for task in order}
+    order.sort(key=lambda task: bookings[task].will_miss_deadline and task.yields_if_late)
+    turns_at = [place.start_at for place in layout.places.values()]
+    turns_at += [at for loan in lending.loans for at in (loan.start_at, loan.end_at)]
+    next_turn_at = min((at for at in turns_at if at > now), default=inf)
+    return DayPlan(
+        made_at=now,
+        replan_at=max(min(next_turn_at, now + _LONGEST_PLAN_LIFE_S), now + _SHORTEST_PLAN_LIFE_S),
+        waiting={task.waiter.key: bookings[task] for task in order},
+        running=_running_bookings(snapshot, outlook),
+        loans=lending.loans,
+        lend=lending.lend,
+        restore=lending.restore,
+        is_firm=bool(pressing),
+        kept_until=lending.kept_until,
+        facts=_facts(snapshot, lending.lend),
+        room_later=snapshot.ledger.headroom_later(),
+    )
+
+
+def needs_new_plan(snapshot: Snapshot) -> bool:
+    """Whether the snapshot's own plan has had its time, or something has happened since it was made."""
+    day, ledger = snapshot.day, snapshot.ledger
+    if day is None or not day.made_at <= snapshot.now < day.replan_at or day.facts != _facts(snapshot, day.lend):
+        return True
+    if snapshot.now > day.made_at + GRACE_S and any(each.start_at == day.made_at for each in day.waiting.values()):
+        return True  # a job that should have started has not
+    room = ledger.headroom_later()
+    return any(
+        abs(room.get(name, 0) - day.room_later.get(name, 0)) > pool.total_bytes * _NOTABLE_SHARE_OF_POOL
+        for name, pool in ledger.pools.items()
+    )
+
+
+def _facts(snapshot: Snapshot, lend: Sequence[str]) -> Hashable:
+    return (
+        frozenset(
+            (each.key, each.claim.memory_bytes, each.claim.gpu_memory_bytes, each.deadline_at, each.after)
+            for each in snapshot.waiters
+            if is_planned(each)
+        ),
+        frozenset((lease.id, lease.grant.amounts.total()) for lease in snapshot.ledger.leases.values()),
+        frozenset(service.name for service in snapshot.ledger.services if service.is_starting),
+        frozenset((lender.name, lender.state) for lender in snapshot.lenders if lender.is_away or lender.name in lend),
+    )
+
+
+def _pressing(order: Sequence[Task], layout: Layout, needed: Iterable[Use]) -> list[Task]:
+    """Return the jobs that must keep their times: for a deadline, for a loan, or for such a job that follows them."""
+    pressing = {task for use in needed for task in use.borrowers}
+    for task in reversed(order):
+        if task in layout.places and (task in pressing or layout.places[task].end_at <= task.due_at < inf):
+            pressing.update([task, *task.parents])
+    return sorted(pressing & layout.places.keys(), key=lambda task: (layout.places[task].start_at, task.waiter.key))
+
+
+def _booking(task: Task, layout: Layout, wait: PlannedLater | WaitsForQuiet | None) -> Booking:
+    if place := layout.places.get(task):
+        end_at = place.end_at if place.end_at < inf else None
+        return Booking(place.start_at, end_at, place.card, place.end_at > task.due_at, wait)
+    return Booking(will_miss_deadline=task.due_at < layout.horizon_at + task.expected_s, wait=wait)
+
+
+def _running_bookings(snapshot: Snapshot, outlook: Outlook) -> dict[str, Booking]:
+    ends_at = {each.lease.id: snapshot.now + each.expected_s for each in outlook.running}
+    bookings = {}
+    for lease in snapshot.ledger.leases.values():
+        run = snapshot.runs.get(lease.id)
+        end_at = ends_at.get(lease.id) if run and run.forecast else None
+        is_late = run is not None and run.deadline_at is not None and (end_at or snapshot.now) > run.deadline_at
+        bookings[lease.id] = Booking(lease.granted_at, end_at, lease.grant.card, is_late)
+    return bookings

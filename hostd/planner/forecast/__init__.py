@@ -1,0 +1,1 @@
+"""What past jobs and requests say of future ones."""

@@ -1,0 +1,51 @@
+"""What to tell the owner about a server, with the value or command that fixes it."""
+
+import math
+from collections.abc import Iterator
+
+from hostd.core.ledger import Pool
+from hostd.core.units import format_duration, format_size
+from hostd.replies import Notice
+from hostd.servers.protocol import Memory
+from hostd.servers.service import START_PEAK_FRACTION, Service
+
+_BYPASS_SHOWN_S = 3600.0
+_SHARE_STEPS = 20  # suggest shares in steps of 0.05
+
+
+def safe_share(pool: Pool) -> float | None:
+    """Return the largest share that leaves the floor and, if there is room for it, the start-up peak."""
+    above_floor = 1 - pool.floor_bytes / pool.total_bytes
+    steps = (math.floor(room * _SHARE_STEPS) for room in (above_floor - START_PEAK_FRACTION, above_floor))
+    return next((step / _SHARE_STEPS for step in steps if step > 0), None)
+
+
+def advice_for(service: Service, pool: Pool, now: float) -> Iterator[Notice]:
+    if service.lifecycle.state(now) == "stuck":
+        timeout = format_duration(service.lifecycle.start_timeout_s)
+        trouble = "has stopped answering" if service.lifecycle.observation else f"is not ready after {timeout}"
+        where = f", and that it answers at {service.url}" if service.url else ""
+        yield Notice(code="stuck", message=f"{service.name} {trouble}, and holds up no work; check its log{where}")
+    if service.detail:
+        yield Notice(code="service", message=f"{service.name}: {service.detail}")
+    if service.gateway and now - service.activity.bypassed_at < _BYPASS_SHOWN_S:
+        yield Notice(
+            code="gateway_bypassed",
+            message=f"{service.name} has lately done work that did not come through its gateway, which hostd can "
+            f"neither admit nor hold during a loan; point its clients at {service.gateway}",
+        )
+    if service.measured is None or service.adapter.MEMORY is not Memory.SHARE:
+        return
+    share = safe_share(pool)
+    fix = f"start it with --gpu-memory-utilization {share:g} or less" if share else "lower memory.floor"
+    left_bytes = max(0, pool.total_bytes - (service.share_bytes(pool) or 0))
+    if service.lacks_share:
+        yield Notice(
+            code="no_share", message=f"{service.name} has no share set, so it takes nearly all the memory; {fix}"
+        )
+    elif service.share_bytes(pool) and left_bytes < pool.floor_bytes:
+        yield Notice(
+            code="share_too_large",
+            message=f"{service.name}'s share leaves {format_size(left_bytes)}, "
+            f"less than the floor of {format_size(pool.floor_bytes)}; {fix}",
+        )

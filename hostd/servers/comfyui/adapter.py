@@ -1,0 +1,75 @@
+"""ComfyUI. It is just `python main.py`, so its folder or its own flags must give it away."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path, PurePath
+
+from hostd.machine.processes import Process
+from hostd.servers.command_lines import long_options, port_in, program_and_arguments
+from hostd.servers.protocol import Launch, LoadedModel, Memory, Observation, Traffic
+from hostd.servers.server import Server, ServiceError
+
+DEFAULT_PORT = None  # a guess by folder name is not sure enough to send requests on
+MEMORY = Memory.CACHE
+
+_OWN_FLAGS = {
+    *("disable-auto-launch", "reserve-vram", "disable-smart-memory", "extra-model-paths-config", "preview-method"),
+    *("lowvram", "highvram", "use-sage-attention", "use-pytorch-cross-attention", "disable-api-nodes"),
+}
+
+
+def recognise(process: Process) -> Launch | None:
+    program, arguments = program_and_arguments(process.command)
+    if PurePath(program).name != "main.py":
+        return None
+    options = long_options(arguments)
+    is_comfyui = options.keys() & _OWN_FLAGS or "comfy" in _folder_name(process, program).lower()
+    return Launch(port_in(options)) if is_comfyui else None
+
+
+async def observe(server: Server) -> Observation:
+    await server.text("/system_stats")
+    with suppress(ServiceError):
+        remaining, latest = await _prompts_remaining(server), await server.get("/history?max_items=1")
+        running = min(remaining, 1)
+        return Observation(requests_running=running, requests_waiting=remaining - running, work_marks=frozenset(latest))
+    return Observation()
+
+
+async def is_busy(server: Server) -> bool:
+    return await _prompts_remaining(server) > 0
+
+
+async def check_can_sleep(server: Server) -> None:
+    """It always can."""
+
+
+async def release(server: Server) -> None:
+    # Unloading alone moves the weights to host memory. This only sets flags, which it acts on between two prompts.
+    await server.post("/free", {"unload_models": True, "free_memory": True})
+
+
+async def restore(server: Server, models: Sequence[LoadedModel]) -> None:
+    """Each prompt loads what it needs."""
+
+
+async def prove(server: Server) -> None:
+    await _prompts_remaining(server)
+
+
+def classify(method: str, path: str) -> Traffic:
+    route = path.removeprefix("/api")
+    if (method, route) == ("POST", "/prompt"):
+        return Traffic.WORK
+    is_polled = method == "GET" and route in ("/ws", "/system_stats", "/queue", "/prompt", "/jobs", "/history")
+    return Traffic.WATCH if is_polled else Traffic.READ
+
+
+async def _prompts_remaining(server: Server) -> int:
+    return int((await server.get("/prompt"))["exec_info"]["queue_remaining"])
+
+
+def _folder_name(process: Process, script: str) -> str:
+    with suppress(OSError):
+        return (Path(f"/proc/{process.pid}/cwd").readlink() / script).parent.name
+    return PurePath(script).parent.name or process.command[0]  # another user's: its venv is usually inside it

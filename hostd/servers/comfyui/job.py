@@ -1,0 +1,155 @@
+"""The `image` job: one ComfyUI prompt. ComfyUI does the work, so it is ComfyUI's growth that counts as the job's."""
+
+import asyncio
+import os
+import sys
+import uuid
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any, Literal
+
+from pydantic import Field
+
+from hostd._validation import Name, Size, Text
+from hostd.core.claims import HOST, Claim, Grant, Slot, turn_slot
+from hostd.core.jobs import Ending, Hosted, Job, Outcome, Peak, Work
+from hostd.core.ledger import BoxKind
+from hostd.core.units import MIB, format_size
+from hostd.errors import InvalidRequestError
+from hostd.jobs.kind import Context, Host, JobKind, JobRequest, fingerprint_of
+from hostd.machine.threads import in_daemon_thread
+from hostd.planner.forecast.estimates import DEFAULT_CLAIM_BYTES, claim_for_weights
+from hostd.runner.folder import JobFolder, Launch, as_json
+from hostd.servers.comfyui import workflow as workflows
+from hostd.servers.comfyui.order import ORDER_FILE, Order, read_report
+
+_BYTES_PER_DECODED_PIXEL = 2178 * 2  # ComfyUI's own allowance for a VAE at half precision
+_MOST_PIXELS_AT_ONCE = 2048 * 2048  # a batch is decoded in parts
+_BYTES_PER_PLAIN_PIXEL = 16  # for each node's result, which ComfyUI keeps
+_WITHOUT_MODELS_BYTES = 256 * MIB
+_RETRY_GROWTH = 1.5
+_FILE_TIMEOUT_S = 20.0
+_USABLE_FRACTION = 0.9  # of a pool; a claim for more might wait for good
+
+
+class ImageRequest(JobRequest):
+    workflow: dict[str, Any] | Text  # or the path of its file
+    set: dict[str, Any] = Field(default_factory=dict)
+    output: Text = "."
+    service: Name | None = None
+    memory: Size | None = None
+    attached: Literal[False] = False
+    relayed: dict[str, Any] | None = None  # the rest of a request that came by ComfyUI's gateway
+
+
+class ImageKind(JobKind[ImageRequest]):
+    request_model = ImageRequest
+    awaits_inputs = True
+
+    def default_name(self, request: ImageRequest) -> str:
+        names = (
+            [request.workflow]
+            if isinstance(request.workflow, str)
+            else workflows.model_names(workflows.checked(request.workflow))
+        )
+        return next((PurePath(name).stem for name in names), "image")
+
+    def keepable(self, request: ImageRequest) -> dict[str, Any] | None:
+        return None if request.relayed else super().keepable(request)  # ComfyUI's page sends API keys along
+
+    async def prepare(self, request: ImageRequest, context: Context) -> Work:
+        workflow = workflows.with_changes(await _workflow_in(request), request.set)
+        names = workflows.model_names(workflow)
+        host = await context.find_host(request.service, names)
+        if (missing := names.keys() - host.model_bytes.keys()) and not (request.memory or request.relayed):
+            fix = "check the name, or give --memory if a custom node finds it elsewhere"
+            raise InvalidRequestError(f"{host.name} lists no model named {min(missing)!r}; {fix}")
+        own_id = str(uuid.uuid4())
+        body = (request.relayed or {"prompt_id": own_id, "client_id": own_id}) | {"prompt": workflow}
+        output_folder = None if request.relayed else _folder(request)
+        fingerprint, estimate_bytes = (
+            fingerprint_of(host.name, workflows.shape(workflow)),
+            _estimate_bytes(workflow, host),
+        )
+        likeness = fingerprint_of(host.name, sorted(names))
+        learned = context.learned_bytes(fingerprint) or context.likely_bytes(likeness, workflows.pixels(workflow))
+        claim, basis = _sized(request.memory, learned, estimate_bytes, host, context)
+        return Work(
+            command=[],
+            claim=claim,
+            claim_basis=basis,
+            cwd=request.cwd,
+            fingerprint=fingerprint,
+            model_files=host.readable_files,
+            hosted=Hosted(host.name, str(body.get("prompt_id")), host.model_bytes),
+            files={ORDER_FILE: as_json(Order(host.url, body, output_folder, host.api_key))},
+            likeness=likeness,
+            bulk=workflows.pixels(workflow),
+            effort=workflows.steps(workflow) * workflows.pixels(workflow) or None,
+        )
+
+    def launch(self, job: Job, grant: Grant, folder: JobFolder, context: Context) -> Launch:
+        command = [sys.executable, "-P", "-m", "hostd.servers.comfyui", str(folder.path)]
+        return replace(super().launch(job, grant, folder, context), command=command, cwd="/")
+
+    def conclude(self, job: Job, ending: Ending, folder: JobFolder, context: Context) -> Ending | Work:
+        report, hosted = read_report(folder.path), job.work.hosted
+        if report is None or hosted is None or job.is_cancelling:
+            return ending
+        if report.ran_out_of_memory and not hosted.is_last_try:
+            basis = "half as much again, after ComfyUI ran out of memory"
+            last_try = replace(hosted, is_last_try=True)
+            return replace(job.work, claim=_larger(job, context), claim_basis=basis, hosted=last_try)
+        outcome = Outcome.CANCELLED if report.was_interrupted else ending.outcome
+        return Ending(outcome, ending.exit_code, report.error, report.outputs)
+
+
+def _folder(request: ImageRequest) -> str:
+    return str(Path(request.cwd, os.path.expanduser(request.output)))  # noqa: PTH111 (Path's raises on ~typo)
+
+
+async def _workflow_in(request: ImageRequest) -> workflows.Workflow:
+    if not isinstance(request.workflow, str):
+        return workflows.checked(request.workflow)
+    path = Path(request.cwd, request.workflow)
+    try:
+        return await asyncio.wait_for(in_daemon_thread(lambda: workflows.read_workflow(path)), _FILE_TIMEOUT_S)
+    except TimeoutError:
+        raise InvalidRequestError(f"{path} does not answer; check the mount that it is on") from None
+
+
+def _estimate_bytes(workflow: workflows.Workflow, host: Host) -> int:
+    weights_bytes, pixels = sum(host.model_bytes.values()), workflows.pixels(workflow)
+    if not weights_bytes:
+        return _WITHOUT_MODELS_BYTES + min(pixels, _MOST_PIXELS_AT_ONCE) * _BYTES_PER_PLAIN_PIXEL * len(workflow)
+    return claim_for_weights(weights_bytes) + min(pixels, _MOST_PIXELS_AT_ONCE) * _BYTES_PER_DECODED_PIXEL
+
+
+def _sized(
+    given_bytes: int | None, learned: tuple[int, int] | None, estimate_bytes: int, host: Host, context: Context
+) -> tuple[Claim, str]:
+    claim = Claim(slots={Slot.GPU: 1, turn_slot(host.name): 1}, cards=host.cards)
+    weights_bytes = sum(host.model_bytes.values())
+    if given_bytes is None and learned and sum(learned) >= weights_bytes:  # or those runs came from ComfyUI's cache
+        basis = "the earlier peak of this workflow, plus a margin"
+        return replace(claim, memory_bytes=learned[0], gpu_memory_bytes=learned[1]), basis
+    basis = f"{format_size(weights_bytes)} of models, and room for the images" if given_bytes is None else "given"
+    if context.ledger.kind is BoxKind.DISCRETE:  # what a card cannot hold, ComfyUI keeps in host memory
+        card_bytes = given_bytes or min(estimate_bytes, int(context.largest_card_bytes * _USABLE_FRACTION))
+        beside_bytes = DEFAULT_CLAIM_BYTES + max(0, weights_bytes - card_bytes)
+        return replace(claim, memory_bytes=beside_bytes, gpu_memory_bytes=card_bytes), basis
+    return replace(claim, memory_bytes=estimate_bytes if given_bytes is None else given_bytes), basis
+
+
+def _larger(job: Job, context: Context) -> Claim:
+    claim, peak, host = job.work.claim, job.peak or Peak(), context.ledger.pools[HOST]
+
+    def grown(claimed_bytes: int, peak_bytes: int, pool_bytes: int) -> int:
+        wanted_bytes = max(claimed_bytes, peak_bytes) * _RETRY_GROWTH
+        return max(claimed_bytes, int(min(wanted_bytes, pool_bytes * _USABLE_FRACTION)))
+
+    if claim.gpu_memory_bytes:
+        card_bytes = grown(claim.gpu_memory_bytes, peak.gpu_memory_bytes, context.largest_card_bytes)
+        return replace(claim, gpu_memory_bytes=card_bytes)
+    pool_bytes = host.total_bytes - host.floor_bytes
+    return replace(claim, memory_bytes=grown(claim.memory_bytes, peak.memory_bytes, pool_bytes))

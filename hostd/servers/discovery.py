@@ -1,0 +1,131 @@
+"""Which of the box's processes are which server."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import PurePath
+from urllib.parse import urlsplit
+
+from hostd.config.services import ServiceConfig
+from hostd.core.leases import Container
+from hostd.machine import network
+from hostd.machine.processes import Process, ProcessTable
+from hostd.servers.adapters import ADAPTERS
+from hostd.servers.protocol import Launch
+from hostd.servers.vllm import ENGINE_TITLE
+
+_LOOPBACK_FOR_ANY = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_PORT_FORWARDERS = ("docker-proxy", "rootlesskit", "systemd", "init")  # they listen on a server's behalf
+
+
+@dataclass(frozen=True)
+class Sighting:
+    kind: str
+    top: Process
+    pids: frozenset[int]
+    launch: Launch
+    configured_as: str | None = None
+
+    @property
+    def port(self) -> int | None:
+        return self.launch.port or ADAPTERS[self.kind].DEFAULT_PORT
+
+
+def find_servers(
+    table: ProcessTable, configured: Mapping[str, ServiceConfig], containers: Mapping[str, Container]
+) -> list[Sighting]:
+    """Return every server once. `containers` holds the running containers of configured services, by service."""
+    unclaimed = list(_by_command_line(table))
+    claimed: list[Sighting] = []
+    by_certainty = (_by_container, _by_listener, _by_port_in_command_line, _by_being_the_only_one)
+    for match in by_certainty:
+        for name, config in configured.items():
+            if any(each.configured_as == name for each in claimed):
+                continue
+            found = match(_Search(table, config, containers.get(name), unclaimed))
+            if found and not any(found.pids & each.pids for each in claimed):
+                claimed.append(replace(found, configured_as=name))
+                unclaimed = [each for each in unclaimed if not each.pids & found.pids]
+    return claimed + unclaimed
+
+
+def find_orphaned_engines(table: ProcessTable, servers: list[Sighting]) -> list[Process]:
+    """Return the vLLM engines with no server above them. One can hold 100 GiB long after its server was killed."""
+    engines = (process for process in table if process.command and process.command[0].startswith(ENGINE_TITLE))
+    return [engine for engine in engines if not any(engine.pid in server.pids for server in servers)]
+
+
+def own_url(sighting: Sighting) -> str | None:
+    """Return where an unconfigured server answers, if its command line settles that."""
+    if ADAPTERS[sighting.kind].DEFAULT_PORT is None:
+        return None
+    host = sighting.launch.host or "0.0.0.0"
+    hosts = network.separate_addresses(sighting.top.pid)
+    if hosts is None:
+        hosts = [_LOOPBACK_FOR_ANY.get(host, host)]
+    scheme = "https" if sighting.launch.uses_tls else "http"
+    return f"{scheme}://{network.join_host_port(hosts[0], sighting.port or 0)}" if hosts else None
+
+
+@lru_cache(maxsize=8192)
+def _recognise(process: Process) -> tuple[str, Launch] | None:
+    launches = ((kind, adapter.recognise(process)) for kind, adapter in ADAPTERS.items())
+    return next(((kind, launch) for kind, launch in launches if launch), None)
+
+
+def _by_command_line(table: ProcessTable) -> Iterator[Sighting]:
+    """Yield the outermost matches only: forked workers and Ollama's runners look like servers too."""
+    matches = {process: found for process in table if (found := _recognise(process))}
+    trees = {process: frozenset(table.tree(process.pid)) for process in matches}
+    for process, (kind, launch) in matches.items():
+        if not any(other != process and process.pid in tree for other, tree in trees.items()):
+            yield Sighting(kind, process, trees[process], launch)
+
+
+@dataclass(frozen=True)
+class _Search:
+    table: ProcessTable
+    config: ServiceConfig
+    container: Container | None
+    unclaimed: list[Sighting]
+
+    @property
+    def port(self) -> int | None:
+        """The URL's port, if the URL may be this box's."""
+        url = urlsplit(self.config.url)
+        return (
+            url.port or (443 if url.scheme == "https" else 80) if network.may_be_this_box(url.hostname or "") else None
+        )
+
+    @property
+    def of_its_kind(self) -> list[Sighting]:
+        return [each for each in self.unclaimed if each.kind == self.config.kind]
+
+
+def _by_container(search: _Search) -> Sighting | None:
+    init = search.container and search.table.get(search.container.init.pid)
+    if not init or not search.container or init.id != search.container.init:
+        return None
+    pids = frozenset(search.table.in_container(search.container.id, init.pid))
+    inside = next((each for each in search.of_its_kind if each.top.pid in pids), None)
+    return replace(inside, pids=pids) if inside else Sighting(search.config.kind, init, pids, Launch())
+
+
+def _by_listener(search: _Search) -> Sighting | None:
+    listener = search.table.get(network.listener_pid(search.port) or 0) if search.port else None
+    if listener is None or PurePath(listener.command[0] if listener.command else "").name in _PORT_FORWARDERS:
+        return None
+    around = next((each for each in search.unclaimed if listener.pid in each.pids), None)
+    if around:
+        return replace(around, kind=search.config.kind)
+    return Sighting(search.config.kind, listener, frozenset(search.table.tree(listener.pid)), Launch())
+
+
+def _by_port_in_command_line(search: _Search) -> Sighting | None:
+    return next((each for each in search.of_its_kind if search.port and each.port == search.port), None)
+
+
+def _by_being_the_only_one(search: _Search) -> Sighting | None:
+    """The port may be set elsewhere, or mapped to another by Docker."""
+    candidates = [each for each in search.of_its_kind if each.launch.port is None or each.top.container_id]
+    return candidates[0] if search.port and len(candidates) == 1 else None

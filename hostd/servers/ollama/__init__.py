@@ -1,0 +1,1 @@
+"""Ollama: its adapter, and admitting the loads that its requests cause."""

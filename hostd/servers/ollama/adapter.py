@@ -1,0 +1,94 @@
+"""Ollama. Its models live in runner processes under the server, and come and go with requests."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from http import HTTPStatus
+from pathlib import PurePath
+from typing import Any
+
+from hostd.machine.processes import Process
+from hostd.servers.command_lines import program_and_arguments
+from hostd.servers.protocol import Launch, LoadedModel, Memory, Observation, Traffic
+from hostd.servers.server import Server, ServiceError, poll_until
+
+DEFAULT_PORT = None  # it comes from the environment, which only the process's owner can read
+MEMORY = Memory.ON_REQUEST
+
+_INFERENCE = (
+    *("/api/generate", "/api/chat", "/api/embed", "/api/embeddings"),
+    *("/v1/completions", "/v1/chat/completions", "/v1/embeddings", "/v1/responses", "/v1/messages"),
+    *("/v1/images/generations", "/v1/images/edits", "/v1/audio/transcriptions"),
+)
+_FOR_EVER_S = 365 * 86400  # `keep_alive: -1` shows as an expiry centuries away
+_SHORTEST_KEEP_S = 60
+
+
+def recognise(process: Process) -> Launch | None:
+    program, arguments = program_and_arguments(process.command)
+    return Launch() if PurePath(program).name == "ollama" and arguments[:1] in (("serve",), ("start",)) else None
+
+
+async def observe(server: Server) -> Observation:
+    await server.text("/api/version")
+    with suppress(ServiceError):
+        running = await running_models(server)
+        marks = frozenset(f"{each['name']} {each['expires_at']}" for each in running)  # each request moves the expiry
+        return Observation(models=tuple(map(_as_loaded, running)), work_marks=marks)
+    return Observation()
+
+
+async def is_busy(server: Server) -> bool:
+    return False  # it does not say, and need not: an unload waits for running requests
+
+
+async def check_can_sleep(server: Server) -> None:
+    await running_models(server)
+
+
+async def release(server: Server) -> None:
+    async def is_empty() -> bool:
+        running = await running_models(server)
+        for model in running:  # again each time, since a request that ends resets the expiry
+            await server.post("/api/generate", {"model": model["name"], "keep_alive": 0})
+        return not running
+
+    await poll_until(is_empty)  # the reply says "unload" at once, and the memory goes later
+
+
+async def restore(server: Server, models: Sequence[LoadedModel]) -> None:
+    for model in models:
+        options = {"num_predict": 1} | ({"num_ctx": model.context} if model.context else {})
+        body = {"model": model.name, "keep_alive": model.keep_s, "options": options}
+        try:
+            await server.post("/api/generate", body | {"prompt": "1", "stream": False})
+        except ServiceError as error:
+            if error.status == HTTPStatus.BAD_REQUEST:
+                await server.post("/api/embed", body | {"input": "1"})
+            elif error.status != HTTPStatus.NOT_FOUND:  # the owner has removed the model meanwhile
+                raise
+
+
+async def prove(server: Server) -> None:
+    await server.get("/api/tags")  # `restore` has made each model answer
+
+
+def classify(method: str, path: str) -> Traffic:
+    if method == "POST" and path in _INFERENCE:
+        return Traffic.WORK
+    return Traffic.WATCH if path in ("/", "/api/version", "/api/ps") else Traffic.READ
+
+
+def full_name(name: str) -> str:
+    return name.lower() if ":" in name.rpartition("/")[2] else f"{name.lower()}:latest"
+
+
+async def running_models(server: Server) -> list[dict[str, Any]]:
+    return list((await server.get("/api/ps"))["models"] or ())
+
+
+def _as_loaded(running: dict[str, Any]) -> LoadedModel:
+    left_s = round(datetime.fromisoformat(running["expires_at"]).timestamp() - time.time())
+    keep_s = -1 if left_s > _FOR_EVER_S else max(left_s, _SHORTEST_KEEP_S)
+    return LoadedModel(running["name"], running.get("context_length"), keep_s)

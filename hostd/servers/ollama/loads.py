@@ -1,0 +1,120 @@
+"""Whether a request would make Ollama load a model, how much that would take, and having it done.
+
+Its store usually belongs to another user, so all of this comes from its API.
+"""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+from hostd.core.ledger import BoxKind, Ledger
+from hostd.core.units import GIB
+from hostd.machine import procfs
+from hostd.models.attention import attention_in_gguf
+from hostd.models.estimate import estimate
+from hostd.models.model import Weights
+from hostd.servers.ollama.adapter import full_name, running_models
+from hostd.servers.server import Server, ServiceError
+from hostd.servers.service import Service
+
+_SMALLEST_CONTEXT = 4096
+_DEFAULT_CONTEXTS = ((47 * GIB, 262144), (23 * GIB, 32768), (0, _SMALLEST_CONTEXT))  # by the GPU's memory
+_OWN_CONTEXT = re.compile(r"^num_ctx\s+(\d+)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    model: str
+    options: dict[str, Any]
+
+    @property
+    def context(self) -> int | None:
+        context = self.options.get("num_ctx")
+        return context if isinstance(context, int) and context > 0 else None
+
+    @property
+    def key(self) -> str:
+        return f"{full_name(self.model)} {self.context or 'default'}"
+
+
+@dataclass(frozen=True)
+class Growth:
+    """Another user's OLLAMA_CONTEXT_LENGTH cannot be read, so a first load at the default context has a range."""
+
+    least_bytes: int
+    most_bytes: int
+
+    def within(self, room_bytes: int) -> int:
+        return max(0, self.least_bytes, min(self.most_bytes, room_bytes))
+
+
+class OllamaLoads:
+    def __init__(self, service: Service, server: Server) -> None:
+        self._service = service
+        self._server = server
+        self._contexts: dict[str, int] = {}  # what each earlier request came to, by its key
+
+    async def growth(self, wanted: Wanted, ledger: Ledger) -> Growth | None:
+        """Return None if it is loaded already, or is not a model that runs here."""
+        loaded = await self._loaded(wanted)
+        known_context = self._contexts.get(wanted.key) or wanted.context
+        if loaded and known_context and loaded.get("context_length", known_context) >= known_context:
+            return None
+        listed = (await self._server.get("/api/tags"))["models"]
+        entry = next((each for each in listed if full_name(each["name"]) == full_name(wanted.model)), None)
+        if entry is None or entry.get("remote_host"):
+            return None
+        shown = await self._server.post("/api/show", {"model": wanted.model})
+        attention = attention_in_gguf(shown.get("model_info") or {})
+        weights, settings = Weights(wanted.model, [], entry["size"], "gguf", attention, []), self._settings()
+        own = _OWN_CONTEXT.search(shown.get("parameters") or "")
+        context = known_context or (int(own[1]) if own else _number(settings, "OLLAMA_CONTEXT_LENGTH"))
+
+        def more_bytes(tokens: int) -> int:
+            tokens = min(tokens, (attention and attention.longest_context) or tokens)
+            if loaded and loaded.get("context_length", tokens) >= tokens:
+                return 0
+            at_once = tokens * (_number(settings, "OLLAMA_NUM_PARALLEL") or 1)
+            size_bytes = estimate(weights, at_once, uses_gpu=ledger.kind is not BoxKind.HOST).total_bytes
+            return max(size_bytes, self._service.record.model_bytes.get(wanted.key, 0)) - (
+                loaded["size"] if loaded else 0
+            )
+
+        default = context or _default_context(ledger)
+        return Growth(more_bytes(context or (default if settings else _SMALLEST_CONTEXT)), more_bytes(default))
+
+    async def load(self, wanted: Wanted) -> None:
+        """Load it as the request would. If that fails, so will the request, which then gets Ollama's own words."""
+        body = {"model": wanted.model, "options": wanted.options}
+        with suppress(ServiceError):
+            try:
+                await self._server.post("/api/generate", body)
+            except ServiceError as error:
+                if error.status == HTTPStatus.BAD_REQUEST:
+                    await self._server.post("/api/embed", body)
+            if loaded := await self._loaded(wanted):
+                self._contexts[wanted.key] = loaded.get("context_length") or _SMALLEST_CONTEXT
+                self._service.record.model_bytes[wanted.key] = loaded["size"]
+
+    async def _loaded(self, wanted: Wanted) -> dict[str, Any] | None:
+        running = await running_models(self._server)
+        return next((each for each in running if full_name(each["name"]) == full_name(wanted.model)), None)
+
+    def _settings(self) -> dict[str, str]:
+        """Return its environment, which is empty if that may not be read."""
+        measured = self._service.measured
+        entries = procfs.read(measured.sighting.top.pid, "environ").split(b"\0") if measured else []
+        return dict(os.fsdecode(entry).partition("=")[::2] for entry in entries if entry)
+
+
+def _number(settings: dict[str, str], name: str) -> int | None:
+    return int(settings[name]) if settings.get(name, "").isdecimal() else None
+
+
+def _default_context(ledger: Ledger) -> int:
+    on_gpu = (pool for pool in ledger.pools.values() if pool.card is not None or ledger.kind is BoxKind.UNIFIED)
+    gpu_bytes = max((pool.total_bytes for pool in on_gpu), default=0)
+    return next(context for least_bytes, context in _DEFAULT_CONTEXTS if gpu_bytes >= least_bytes)

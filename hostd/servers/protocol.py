@@ -1,0 +1,97 @@
+"""What hostd needs to know about one kind of server. An adapter is a module with these functions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Protocol
+
+from hostd.machine.processes import Process
+from hostd.servers.server import Server
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What a server's command line says."""
+
+    port: int | None = None  # None when it is not given
+    host: str | None = None
+    uses_tls: bool = False
+    share: float | None = None  # of its pool's total
+    lacks_share: bool = False  # it is certain that nothing limits what it takes
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    """Enough to load a model again as it was."""
+
+    name: str
+    context: int | None = None
+    keep_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What a healthy server says about itself."""
+
+    is_asleep: bool = False
+    share: float | None = None
+    lacks_share: bool = False
+    kv_cache_usage: float | None = None
+    requests_running: int | None = None
+    requests_waiting: int | None = None
+    models: tuple[LoadedModel, ...] | None = None  # None unless it loads and unloads them one by one
+    work_marks: frozenset[str] = frozenset()  # a new one appears whenever it has served a request
+
+
+class Memory(Enum):
+    """How a kind of server comes by its memory."""
+
+    SHARE = auto()  # it takes a share of its pool as it starts, and overshoots while doing so
+    MODEL = auto()  # it loads its model as it starts
+    ON_REQUEST = auto()  # it starts empty, and keeps each model that it is asked for
+    CACHE = auto()  # likewise, but what it keeps need not be put back
+
+
+class Traffic(Enum):
+    """What a request through a gateway means for the server's sleep."""
+
+    WORK = auto()  # needs it awake, and keeps it so
+    READ = auto()  # needs it running, even if asleep
+    WATCH = auto()  # a monitor's, which is no reason to start it
+    WATCH_IF_AWAKE = auto()  # likewise, but passing it on would wake it
+    FORBIDDEN = auto()
+
+
+class Adapter(Protocol):
+    """Every call that asks the server raises ServiceError if it does not answer as it should."""
+
+    @property
+    def DEFAULT_PORT(self) -> int | None:  # noqa: N802 (a module's constant)
+        """None if the command line does not settle the port. Such a server is asked only at a configured URL."""
+
+    @property
+    def MEMORY(self) -> Memory: ...  # noqa: N802
+
+    def recognise(self, process: Process) -> Launch | None:
+        """Return what the command line says, if this is the server's top process."""
+
+    async def observe(self, server: Server) -> Observation:
+        """Ask how it is, without waking it or keeping it awake."""
+
+    async def is_busy(self, server: Server) -> bool:
+        """Whether a release now would cut off a request. Asked only just before one."""
+
+    async def check_can_sleep(self, server: Server) -> None:
+        """Raise, with the flag that it lacks, unless `release` and `restore` would work."""
+
+    async def release(self, server: Server) -> None:
+        """Have it give up its memory by its own means, once its running requests have ended."""
+
+    async def restore(self, server: Server, models: Sequence[LoadedModel]) -> None:
+        """Undo `release`, however far that or an earlier `restore` got."""
+
+    async def prove(self, server: Server) -> str | None:
+        """Make a real request. Return an answer that a healthy server would always give, if there is one."""
+
+    def classify(self, method: str, path: str) -> Traffic: ...

@@ -1,0 +1,140 @@
+"""One followed server, and what the ledger keeps for it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hostd.config.services import ServiceConfig
+from hostd.core.claims import HOST, Amounts
+from hostd.core.leases import Usage
+from hostd.core.ledger import Pool, ServiceHolding
+from hostd.core.reasons import Reason
+from hostd.replies import ServiceAction, ServiceState
+from hostd.servers.activity import Activity
+from hostd.servers.adapters import ADAPTERS
+from hostd.servers.discovery import Sighting
+from hostd.servers.health import Lifecycle
+from hostd.servers.protocol import Adapter, Memory, Observation
+from hostd.servers.record import Goal, Record
+
+# On a GB10, vLLM's start overshoots its share by 17 GiB or more. A sixth of that pool is 20 GiB.
+START_PEAK_FRACTION = 1 / 6
+
+
+@dataclass(frozen=True)
+class Measured:
+    sighting: Sighting
+    usage: Usage
+    mapped_weights_bytes: int = 0
+    lease_id: str | None = None
+
+
+@dataclass
+class Service:
+    name: str
+    kind: str
+    lifecycle: Lifecycle
+    config: ServiceConfig | None = None
+    url: str | None = None
+    port: int | None = None
+    measured: Measured | None = field(default=None, repr=False)  # None while it has no process
+    record: Record = field(default_factory=Record)
+    activity: Activity = field(default_factory=Activity)
+    admitted: Amounts | None = None  # what it may grow to, during a start, wake or load that hostd has admitted
+    reason: Reason | None = None  # why such a one waits
+    detail: str | None = None  # what hostd is waiting for, or what last went wrong
+    failed_at: float | None = None  # when hostd last failed to reach the present goal, by `time.monotonic`
+    has_jobs: bool = False  # some job is queued for it, or running in it
+    command: tuple[str, ...] = ()  # that its manager starts it by, once that has been asked
+    gateway: str | None = None  # its URL, once it listens
+
+    @property
+    def adapter(self) -> Adapter:
+        return ADAPTERS[self.kind]
+
+    @property
+    def observation(self) -> Observation:
+        return self.lifecycle.observation or Observation()
+
+    @property
+    def held(self) -> Amounts:
+        """What stopping it would give back to the ledger."""
+        if self.measured is None:
+            return Counter()
+        return self.measured.usage.amounts + Counter({HOST: self.measured.mapped_weights_bytes})
+
+    @property
+    def owed(self) -> Amounts:
+        """What it has lent, and must get back."""
+        is_lent = self.record.goal in (Goal.LENT, Goal.UP) and self.admitted is None
+        return self.record.rest.held - self.held if self.record.rest and is_lent else Counter()
+
+    @property
+    def share(self) -> float | None:
+        return self.observation.share or (self.measured.sighting.launch.share if self.measured else None)
+
+    @property
+    def lacks_share(self) -> bool:
+        return self.observation.lacks_share or bool(self.measured and self.measured.sighting.launch.lacks_share)
+
+    @property
+    def actions(self) -> list[ServiceAction]:
+        """What the config allows to be done to it."""
+        allowed: list[ServiceAction] = ["start", "stop"] if self.config and self.config.is_managed else []
+        return [*allowed, "sleep", "wake"] if self.config and self.config.lend else allowed
+
+    def state(self, now: float) -> ServiceState:
+        seen, goal, rest = self.lifecycle.state(now), self.record.goal, self.record.rest
+        if goal is Goal.UP and self.admitted is not None:
+            return "starting"
+        if (
+            rest
+            and rest.is_released
+            and goal is not Goal.STOPPED
+            and seen == ("down" if rest.by == "stop" else "ready")
+        ):
+            return "asleep"  # a request wakes it, whichever way it was released
+        return seen
+
+    def share_bytes(self, pool: Pool) -> int | None:
+        if self.config and self.config.memory is not None:
+            return self.config.memory
+        share = self.share if self.measured else self.share or self.record.share
+        return None if share is None else round(share * pool.total_bytes)
+
+    def homes(self, pools: Mapping[str, Pool]) -> list[Pool]:
+        """The pools that its share comes from. Until it has touched a discrete card, that may be any of them."""
+        cards = [pool for pool in pools.values() if pool.card is not None]
+        for used in (self.held, self.record.most_held):
+            if touched := [card for card in cards if used[card.name]]:
+                return touched
+        return cards or [pools[HOST]]
+
+    def start_peak_bytes(self, pool: Pool) -> int:
+        if self.config and self.config.start_peak is not None:
+            return self.config.start_peak
+        if self.adapter.MEMORY is not Memory.SHARE:
+            return 0
+        if self.share_bytes(pool) is None:
+            return pool.total_bytes  # with no share set, it may take everything
+        return round(pool.total_bytes * START_PEAK_FRACTION)
+
+    def holding(self, pools: Mapping[str, Pool], now: float) -> ServiceHolding | None:
+        if self.measured is None and self.admitted is None:
+            return None
+        is_booting = self.lifecycle.state(now) == "starting"
+        shares: Amounts = Counter(self.admitted)
+        peaks: Amounts = Counter()
+        for pool in self.homes(pools):
+            if is_booting:
+                shares[pool.name] = max(shares[pool.name], min(self.share_bytes(pool) or 0, pool.total_bytes))
+            peaks[pool.name] = min(self.start_peak_bytes(pool), pool.total_bytes - shares[pool.name])
+        return ServiceHolding(
+            name=self.name,
+            used=self.measured.usage.amounts if self.measured else Counter(),
+            is_starting=is_booting or self.admitted is not None,
+            share=shares,
+            start_peak=peaks,
+            mapped_weights=Counter({HOST: self.measured.mapped_weights_bytes if self.measured else 0}),
+            lease_id=self.measured.lease_id if self.measured else None,
+        )

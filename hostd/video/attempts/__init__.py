@@ -1,0 +1,1 @@
+"""An encode's own process, which drives ffmpeg through its attempts."""
