@@ -5,6 +5,8 @@ A figure that could not be read is None, never zero.
 
 from typing import Any, Literal, TypedDict
 
+VERSION_HEADER = "Hostd-Version"  # on each reply through the socket
+
 ServiceState = Literal["starting", "ready", "asleep", "stuck", "down"]
 ServiceAction = Literal["start", "stop", "sleep", "wake"]
 GuardStep = Literal["hold", "evict", "release", "stop"]

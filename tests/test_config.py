@@ -5,7 +5,7 @@ import pytest
 
 from hostd.config import Config, MemoryConfig, load_config
 from hostd.core.units import GIB
-from hostd.daemon.jobs.presets import read_config
+from hostd.daemon.config_file import read_config
 from hostd.errors import InvalidRequestError
 
 SAMPLE = Path(__file__).parent.parent / "config.yaml"
@@ -69,7 +69,10 @@ def test_the_default_floor_suits_the_machine():
         ("memory: {floor: 1G, critical: 2G}\n", "critical is above floor"),
         ("slots: {cpu_encode: 0}\n", "slots.cpu_encode: should be greater than or equal to 1"),
         ("services:\n  chat:\n    kind: vllm\n", ":2: services.chat.url: is required"),
-        ("services:\n  chat: {kind: vlm, url: 'http://a'}\n", "services.chat.kind: should be 'vllm', 'ollama'"),
+        (
+            "services:\n  chat: {kind: vlm, url: 'http://a'}\n",
+            "services.chat.kind: should be one of comfyui, llamacpp, ollama, vllm",
+        ),
         ("services:\n  chat: {kind: vllm, url: 'localhost:80'}\n", "write it like http://127.0.0.1:8000"),
         ("ffmpeg: {{name}}\n", ":1: found unhashable key; put quotes around a value that begins with a brace"),
         ("- floor\n", "the file: should hold keys and values"),

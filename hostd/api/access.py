@@ -8,7 +8,7 @@ from enum import Enum, auto
 
 from aiohttp import web
 
-from hostd.api.token_table import Token, TokenBook
+from hostd.api.token_table import Token, TokenTable
 from hostd.core.leases import ProcessId
 from hostd.errors import ForbiddenError, InvalidRequestError, UnauthorizedError
 from hostd.machine import procfs
@@ -24,13 +24,13 @@ class Access(Enum):
     SOCKET = auto()
 
 
-def bearer(request: web.Request, tokens: TokenBook) -> Token | None:
+def bearer(request: web.Request, tokens: TokenTable) -> Token | None:
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     return tokens.look_up(secret.strip()) if scheme.lower() == "bearer" else None
 
 
 @contextmanager
-def authorised(request: web.Request, tokens: TokenBook, *, is_reading: bool) -> Iterator[None]:
+def authorised(request: web.Request, tokens: TokenTable, *, is_reading: bool) -> Iterator[None]:
     """Raise unless the request's token allows it. Inside the block, revoking that token cancels the request."""
     token = bearer(request, tokens)
     if token is None:

@@ -1,5 +1,7 @@
 """The owner's controls: pausing, holding memory, and starting and stopping services."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, get_args
 
 from aiohttp import web
@@ -12,8 +14,14 @@ from hostd.api.access import Access
 from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
 from hostd.core.claims import HIGHEST_PRIORITY, Claim
-from hostd.daemon.admission.scheduler import Coordinator
-from hostd.daemon.leases.controller import Application
+from hostd.core.ledger import Ledger
+from hostd.daemon.admission.pause import Pause
+from hostd.daemon.admission.queue import Queue
+from hostd.daemon.guard import Guard
+from hostd.daemon.leases.controller import Application, LeaseController
+from hostd.daemon.reloading import Reloader
+from hostd.daemon.services.registry import ServiceRegistry
+from hostd.store.database import Store
 
 
 class HoldRequest(Model):
@@ -24,9 +32,16 @@ class HoldRequest(Model):
     wait: Duration = 0
 
 
+@dataclass(frozen=True)
 class ControlRoutes:
-    def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
+    _pause: Pause
+    _leases: LeaseController
+    _guard: Guard
+    _services: ServiceRegistry
+    _queue: Queue
+    _ledger: Callable[[], Ledger]
+    _reloader: Reloader
+    _store: Store
 
     def routes(self) -> list[Route]:
         return [
@@ -52,26 +67,26 @@ class ControlRoutes:
         application = Application(
             asked.name, claim, HIGHEST_PRIORITY, wait_s=asked.wait, ttl_s=asked.duration, is_hold=True
         )
-        return web.json_response(views.lease(await self._coordinator.lease_desk.acquire(application), None), status=201)
+        return web.json_response(views.lease(await self._leases.acquire(application), None), status=201)
 
     async def guard(self, request: web.Request) -> web.Response:
-        guard = self._coordinator.guard
-        return web.json_response(replies.Guard(mode=guard.mode, actions=guard.actions))
+        return web.json_response(replies.Guard(mode=self._guard.mode, actions=self._guard.actions))
 
     async def reload(self, request: web.Request) -> web.Response:
-        self._coordinator.reloader.ask(self._coordinator.store)
-        return web.json_response(replies.Reload(reloads=self._coordinator.reloader.count), status=202)
+        self._reloader.ask(self._store)
+        return web.json_response(replies.Reload(reloads=self._reloader.count), status=202)
 
     def _service_route(self, action: replies.ServiceAction) -> Route:
         async def command(request: web.Request) -> web.Response:
-            service = self._coordinator.services.command(request.match_info["name"], action)
-            await self._coordinator.freshen()
-            return web.json_response(views.service(service, self._coordinator.ledger()), status=202)
+            controller = self._services.controller(request.match_info["name"], action)
+            controller.command(action)
+            await self._queue.until_decided()
+            return web.json_response(views.service(controller.service, self._ledger()), status=202)
 
         path, summary = f"/v1/services/{{name}}/{action}", f"Begin to {action} a service"
         return Route("POST", path, command, Access.TOKEN, summary, replies.Service, status=202)
 
     async def _switch_pause(self, *, on: bool) -> web.Response:
-        self._coordinator.pause.switch(on=on)
-        await self._coordinator.freshen()
+        self._pause.switch(on=on)
+        await self._queue.until_decided()
         return web.json_response(replies.Admissions(paused=on))

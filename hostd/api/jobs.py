@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from aiohttp import web
@@ -9,15 +10,20 @@ from pydantic import Field
 
 from hostd import replies
 from hostd._validation import Model, Name
-from hostd.api import views
 from hostd.api.access import Access, caller_pid, is_on_socket, live_process, require_socket
 from hostd.api.bodies import json_object, validated
+from hostd.api.job_views import JobViews
+from hostd.api.listeners import Listeners
 from hostd.api.route import Route
 from hostd.core.encodes import Attempt
 from hostd.core.jobs import Job, State
-from hostd.daemon.admission.scheduler import Coordinator
+from hostd.daemon.jobs.dispatcher import Dispatcher
+from hostd.daemon.jobs.intake import Intake
+from hostd.daemon.jobs.presets import Presets
+from hostd.daemon.jobs.supervisor import Supervisor
+from hostd.daemon.jobs.table import JobTable
 from hostd.errors import InvalidRequestError
-from hostd.jobs.kinds import KINDS
+from hostd.jobs.kinds import job_kinds
 from hostd.runner import logs
 
 _LOG_CHUNK_BYTES = 256 * 1024
@@ -51,13 +57,19 @@ class ProgressReport(Model):
     on_air: bool = False
 
 
+@dataclass(frozen=True)
 class JobRoutes:
-    def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
+    _jobs: JobTable
+    _views: JobViews
+    _intake: Intake
+    _presets: Presets
+    _dispatcher: Dispatcher
+    _supervisor: Supervisor
+    _listeners: Listeners
 
     def routes(self) -> list[Route]:
         one, job = "/v1/jobs/{id}", replies.Job
-        requests: tuple[type[Model], ...] = (*(kind.request_model for kind in KINDS.values()), PresetRun)
+        requests: tuple[type[Model], ...] = (*(kind.request_model for kind in job_kinds().values()), PresetRun)
         return [
             Route("POST", "/v1/jobs", self.submit, Access.TOKEN, "Queue a job", job, requests, status=201),
             Route("GET", "/v1/jobs", self.newest, Access.TOKEN, "List jobs", replies.JobPage, query=ListQuery),
@@ -74,55 +86,52 @@ class JobRoutes:
         body = await json_object(request)
         if "preset" in body:
             run = validated(PresetRun, body)
-            return await self._decided(await self._coordinator.presets.run(run.preset, run.params), status=201)
-        kind = KINDS.get(str(body.get("kind")))
+            return await self._decided(await self._presets.run(run.preset, run.params), status=201)
+        kind = job_kinds().get(str(body.get("kind")))
         if kind is None:
-            raise InvalidRequestError(f"kind: should be one of {', '.join(KINDS)}")
+            raise InvalidRequestError(f"kind: should be one of {', '.join(job_kinds())}")
         asked = validated(kind.request_model, body)
         caller = live_process(caller_pid(request)) if asked.attached else None
-        return await self._decided(await self._coordinator.intake.submit(asked, caller), status=201)
+        return await self._decided(await self._intake.submit(asked, caller), status=201)
 
     async def report_attempts(self, request: web.Request) -> web.Response:
         report, job = validated(AttemptsReport, await json_object(request)), self._job(request)
-        self._coordinator.job_desk.retry(job, report.attempts)
+        self._dispatcher.retry(job.id, report.attempts)
         return await self._decided(job)
 
     async def report_progress(self, request: web.Request) -> web.Response:
         report, job = validated(ProgressReport, await json_object(request)), self._job(request)
-        self._coordinator.jobs.note_progress(job, report.progress, report.on_air)
-        return web.json_response(views.job(job))
+        self._jobs.note_progress(job.id, report.progress, report.on_air)
+        return web.json_response(self._views.one(job.id))
 
     async def newest(self, request: web.Request) -> web.Response:
         query = validated(ListQuery, request.query)
-        jobs = self._coordinator.jobs.newest(query.limit + 1, query.before, query.state)
+        jobs = self._jobs.newest(query.limit + 1, query.before, query.state)
         page = jobs[: query.limit]
         next_before = page[-1].id if len(jobs) > query.limit else None
-        return web.json_response(replies.JobPage(jobs=list(map(views.job, page)), next_before=next_before))
+        return web.json_response(replies.JobPage(jobs=self._views.fresh(page), next_before=next_before))
 
     async def show(self, request: web.Request) -> web.Response:
-        job = self._job(request)
-        if job.state is State.QUEUED and job.expected is None:
-            await self._coordinator.agenda.until_current()
-        return web.json_response(views.job(job))
+        return web.json_response(await self._views.planned(request.match_info["id"]))
 
     async def cancel(self, request: web.Request) -> web.Response:
         job = self._job(request)
-        self._coordinator.supervisor.cancel(job)
+        self._supervisor.cancel(job.id)
         return await self._decided(job)
 
     async def log(self, request: web.Request) -> web.StreamResponse:
         job, query = self._job(request), validated(LogQuery, request.query)
-        log, offset = self._coordinator.jobs.folder(job).log, query.offset
+        log, offset = self._jobs.folder(job.id).log, query.offset
         if query.tail is not None:
             with suppress(FileNotFoundError):
                 offset = max(offset, log.stat().st_size - query.tail)
         response = web.StreamResponse(
             headers={"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
         )
-        with self._coordinator.events.counted(), suppress(ConnectionError):
+        with self._listeners.counted(), suppress(ConnectionError):
             await response.prepare(request)
             while True:
-                is_complete = job.state is State.FINISHED or not query.follow
+                is_complete = job.id not in self._jobs.unfinished or not query.follow
                 chunk, offset = logs.read_from(log, offset, _LOG_CHUNK_BYTES)
                 if chunk:
                     await response.write(chunk)
@@ -132,15 +141,10 @@ class JobRoutes:
         return response
 
     def _job(self, request: web.Request) -> Job:
-        return self._coordinator.jobs.get(request.match_info["id"])
+        return self._jobs.get(request.match_info["id"])
 
     async def _decided(self, job: Job, status: int = 200) -> web.Response:
-        """Reply after the next decision, so that the job is running or has its reason."""
-        await self._coordinator.freshen()
-        if job.deadline_at and job.state is not State.FINISHED:
-            await self._coordinator.freshen()  # a grant is planned around only in the round after it
-            await self._coordinator.agenda.until_current()
-        return web.json_response(views.job(job), status=status)
+        return web.json_response(await self._views.decided(job.id), status=status)
 
 
 async def _names_only_a_preset(request: web.Request) -> bool:

@@ -1,6 +1,7 @@
 """The /v1/leases routes."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from aiohttp import web
@@ -14,8 +15,9 @@ from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
 from hostd.core.claims import DEFAULT_PRIORITY, Claim, Slot
 from hostd.core.leases import Lease
-from hostd.daemon.admission.scheduler import Coordinator
-from hostd.daemon.leases.controller import Application
+from hostd.core.ledger import Ledger
+from hostd.daemon.leases.controller import Application, LeaseController
+from hostd.daemon.leases.table import LeaseTable
 
 _Ttl = Annotated[Duration, Field(gt=0)]
 
@@ -40,9 +42,11 @@ class RenewalRequest(Model):
     ttl: _Ttl | None = None
 
 
+@dataclass(frozen=True)
 class LeaseRoutes:
-    def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
+    _controller: LeaseController
+    _leases: LeaseTable
+    _ledger: Callable[[], Ledger]
 
     def routes(self) -> list[Route]:
         one, lease = "/v1/leases/{id}", replies.Lease
@@ -68,17 +72,17 @@ class LeaseRoutes:
             ttl_s=asked.ttl,
             process=live_process(pid) if asked.pid or asked.attached else None,
             container_name=asked.container,
-            parent_id=self._coordinator.leases.parent_for(pid, of_its_own=asked.within),
+            parent_id=self._leases.parent_for(pid, of_its_own=asked.within),
         )
-        return self._reply(await self._coordinator.lease_desk.acquire(application), status=201)
+        return self._reply(await self._controller.acquire(application), status=201)
 
     async def renew(self, request: web.Request) -> web.Response:
         asked = validated(RenewalRequest, await json_object(request))
-        return self._reply(await self._coordinator.lease_desk.renew(request.match_info["id"], asked.ttl, asked.memory))
+        return self._reply(await self._controller.renew(request.match_info["id"], asked.ttl, asked.memory))
 
     async def release(self, request: web.Request) -> web.Response:
-        self._coordinator.lease_desk.release(request.match_info["id"])
+        self._controller.release(request.match_info["id"])
         return web.Response(status=204)
 
     def _reply(self, lease: Lease, status: int = 200) -> web.Response:
-        return web.json_response(views.lease(lease, self._coordinator.ledger().used.get(lease.id)), status=status)
+        return web.json_response(views.lease(lease, self._ledger().used.get(lease.id)), status=status)

@@ -4,13 +4,17 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from hostd import replies
-from hostd.api.counters import Tally
+
+if (
+    TYPE_CHECKING
+):  # an older daemon that is still running imports this module on its first scrape, and has no such class
+    from hostd.api.counters import Counters
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -45,7 +49,7 @@ _SERVICES = {
 class Scrape:
     status: replies.Status
     unfinished: Sequence[replies.Job]
-    tally: Tally
+    counters: "Counters"
 
     def text(self) -> bytes:
         registry = CollectorRegistry()
@@ -93,8 +97,8 @@ class Scrape:
         yield _gauge("longest_wait_seconds", "The age of the oldest queued job.", [], {(): longest_s})
         off_air = sum(job["on_air"] is False for job in self.unfinished)
         yield _gauge("streams_off_air", "Streams that should be sending and are not.", [], {(): off_air})
-        yield _counter("jobs_finished", "Jobs that have ended.", ["kind", "outcome"], self.tally.finished.items())
-        causes = (((cause,), count) for cause, count in self.tally.fallbacks.items())
+        yield _counter("jobs_finished", "Jobs that have ended.", ["kind", "outcome"], self.counters.finished.items())
+        causes = (((cause,), count) for cause, count in self.counters.fallbacks.items())
         yield _counter("cpu_fallbacks", "Encodes that moved from the GPU to the CPU.", ["cause"], causes)
 
 

@@ -1,23 +1,28 @@
 """The routes about models: whether one fits, and what `tune` found."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from aiohttp import web
 from pydantic import Field
 
 from hostd import replies
+from hostd._paths import StateDir
 from hostd._validation import Model, Size
-from hostd.api.access import Access, require_socket
+from hostd.api.access import Access, caller_pid, require_socket
 from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
 from hostd.core.claims import Claim
 from hostd.daemon.admission.fit import judge
 from hostd.daemon.admission.model_fit import judge_model
-from hostd.daemon.admission.scheduler import Coordinator
+from hostd.daemon.admission.queue import Queue
+from hostd.daemon.leases.table import LeaseTable
 from hostd.jobs.kind import AbsolutePath
 from hostd.jobs.model_fields import ContextLength, ModelName, ModelPlace
+from hostd.models.readahead.storage import Storage
 from hostd.models.readahead.windows import Tunings
-from hostd.planner.admit.plan import Waiter
+from hostd.planner.snapshot import Snapshot
 
 
 class SizeQuestion(Model):
@@ -38,9 +43,13 @@ class TuningRequest(_AboutAModel):
     window: Size
 
 
+@dataclass(frozen=True)
 class ModelRoutes:
-    def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
+    _storage: Storage
+    _queue: Queue
+    _snapshot: Callable[[], Snapshot]
+    _leases: LeaseTable
+    _state: StateDir
 
     def routes(self) -> list[Route]:
         questions, tunings = (SizeQuestion, ModelQuestion), "/v1/tunings"
@@ -60,25 +69,21 @@ class ModelRoutes:
         ]
 
     async def fit(self, request: web.Request) -> web.Response:
-        body = await json_object(request)
+        body, parent_id = await json_object(request), self._leases.parent_for(caller_pid(request))
         if "model" not in body:
             size = validated(SizeQuestion, body)
-            queue = await self._fresh_queue()
-            return web.json_response(judge(Claim(size.memory, size.gpu_memory), self._coordinator.ledger(), queue))
+            await self._queue.until_decided()
+            return web.json_response(judge(Claim(size.memory, size.gpu_memory), self._snapshot(), parent_id))
         require_socket(request, "name a model")
         asked = validated(ModelQuestion, body)
-        weights = await self._coordinator.storage.find(asked.query(asked.model, asked.cwd))
-        queue = await self._fresh_queue()
-        return web.json_response(judge_model(weights, asked.context, self._coordinator.ledger(), queue))
+        weights = await self._storage.find(asked.query(asked.model, asked.cwd))
+        await self._queue.until_decided()
+        return web.json_response(judge_model(weights, asked.context, self._snapshot(), parent_id))
 
     async def tunings(self, request: web.Request) -> web.Response:
-        return web.json_response(replies.Tunings(tunings=Tunings(self._coordinator.state.tunings).all()))
+        return web.json_response(replies.Tunings(tunings=Tunings(self._state.tunings).all()))
 
     async def tune(self, request: web.Request) -> web.Response:
         asked = validated(TuningRequest, await json_object(request))
         query = asked.query(asked.model, asked.cwd)
-        return web.json_response(await self._coordinator.storage.save_tuning(query, asked.window))
-
-    async def _fresh_queue(self) -> list[Waiter]:
-        await self._coordinator.freshen()
-        return [*self._coordinator.job_desk.waiters(), *self._coordinator.lease_desk.waiters()]
+        return web.json_response(await self._storage.save_tuning(query, asked.window))

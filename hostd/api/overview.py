@@ -2,24 +2,28 @@
 
 import asyncio
 import json
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 
 from aiohttp import web
 
 from hostd import replies
 from hostd._validation import Model
-from hostd.api import views
 from hostd.api.access import Access
 from hostd.api.bodies import validated
-from hostd.api.counters import Tally
+from hostd.api.counters import Counters
 from hostd.api.history import MemoryHistory
+from hostd.api.job_views import JobViews
+from hostd.api.listeners import Listener, Listeners
 from hostd.api.route import Route
-from hostd.api.status import status
+from hostd.api.status import StatusReport
 from hostd.api.status_feed import StatusFeed
-from hostd.daemon.admission.scheduler import Coordinator
-from hostd.daemon.events import Listener
+from hostd.daemon.admission.queue import Queue
+from hostd.daemon.jobs.table import JobTable
 from hostd.errors import DaemonUnreachableError
 from hostd.replies import Event
+from hostd.servers.watch import ServerWatch
 
 _KEEP_ALIVE_S = 15.0
 
@@ -29,16 +33,18 @@ class EventsQuery(Model):
     status: bool = False
 
 
+@dataclass(frozen=True)
 class OverviewRoutes:
-    def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
-        self.listen: str | None = None
-        self._feed = StatusFeed(coordinator.events, lambda: status(coordinator, self.listen))
-        self._history = MemoryHistory(coordinator.store, coordinator.ledger)
-        self._tally = Tally(coordinator.events)
-
-    async def run(self) -> None:
-        await asyncio.gather(self._feed.run(), self._history.run())
+    _status: StatusReport
+    _feed: StatusFeed
+    _history: MemoryHistory
+    _counters: Counters
+    _listeners: Listeners
+    _jobs: JobTable
+    _views: JobViews
+    _queue: Queue
+    _watch: ServerWatch
+    _is_alive: Callable[[], bool]
 
     def routes(self) -> list[Route]:
         return [
@@ -52,13 +58,13 @@ class OverviewRoutes:
         ]
 
     async def health(self, request: web.Request) -> web.Response:
-        if not self._coordinator.is_alive:
-            raise DaemonUnreachableError("the coordinator has stalled; restart hostd")
+        if not self._is_alive():
+            raise DaemonUnreachableError("the scheduler has stalled; restart hostd")
         return web.json_response(replies.Health(status="ok"))
 
     async def status(self, request: web.Request) -> web.Response:
-        await self._coordinator.freshen(with_services=True)
-        return web.json_response(status(self._coordinator, self.listen))
+        await self._queue.until_decided(then=self._watch.refresh)
+        return web.json_response(self._status.read())
 
     async def history(self, request: web.Request) -> web.Response:
         return web.json_response(replies.History(samples=self._history.samples()))
@@ -66,21 +72,21 @@ class OverviewRoutes:
     async def metrics(self, request: web.Request) -> web.Response:
         from hostd.api.metrics import MEDIA_TYPE, Scrape  # a box that nobody scrapes need not hold the library
 
-        unfinished = list(map(views.job, self._coordinator.jobs.unfinished.values()))
-        scrape = Scrape(status(self._coordinator, self.listen), unfinished, self._tally)
+        unfinished = list(map(self._views.as_published, self._jobs.unfinished.values()))
+        scrape = Scrape(self._status.read(), unfinished, self._counters)
         return web.Response(body=scrape.text(), headers={"Content-Type": MEDIA_TYPE})
 
     async def events(self, request: web.Request) -> web.StreamResponse:
         query = validated(EventsQuery, request.query)
-        job = self._coordinator.jobs.get(query.job) if query.job else None
+        job = self._jobs.get(query.job) if query.job else None
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         with (
-            self._coordinator.events.listen(job.id if job else None) as listener,
+            self._listeners.listen(job.id if job else None) as listener,
             self._feed.feeding(listener) if query.status else nullcontext(),
             suppress(ConnectionError),
         ):
             if job:  # its present state first, so that a listener misses nothing by coming late
-                listener.tell(Event(type="job", data=dict(views.job(job))))
+                listener.tell(Event(type="job", data=dict(self._views.one(job.id))))
             await response.prepare(request)
             while message := await _next_message(listener):
                 await response.write(message)

@@ -1,19 +1,29 @@
 """The routes about what will run when: the plan, batches and retries, and this box's history as a scenario."""
 
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from aiohttp import web
 
 from hostd import replies
 from hostd._validation import Model, Size
-from hostd.api import views
 from hostd.api.access import Access
 from hostd.api.bodies import json_object, validated
+from hostd.api.job_views import JobViews
 from hostd.api.route import Route
-from hostd.core.jobs import State
-from hostd.daemon.admission.scheduler import Coordinator
+from hostd.core.jobs import Job, State
+from hostd.core.ledger import Ledger
+from hostd.daemon.admission.day_planner import DayPlanner
+from hostd.daemon.admission.queue import Queue
+from hostd.daemon.jobs.intake import Intake
+from hostd.daemon.jobs.table import JobTable
+from hostd.daemon.services.standings import Standings
 from hostd.jobs.batch import Batch
 from hostd.jobs.command import Environment
+from hostd.planner.day_plan import HORIZON_S, Booking
+from hostd.store.requests import RequestTimes
 
 _JOBS_REPLAYED = 2000
 
@@ -23,9 +33,16 @@ class RetryRequest(Model):
     memory: Size | None = None
 
 
+@dataclass(frozen=True)
 class PlanningRoutes:
-    def __init__(self, coordinator: Coordinator) -> None:
-        self._coordinator = coordinator
+    _jobs: JobTable
+    _views: JobViews
+    _intake: Intake
+    _queue: Queue
+    _day_planner: DayPlanner
+    _standings: Standings
+    _requests: RequestTimes
+    _ledger: Callable[[], Ledger]
 
     def routes(self) -> list[Route]:
         return [
@@ -40,32 +57,52 @@ class PlanningRoutes:
         ]
 
     async def plan(self, request: web.Request) -> web.Response:
-        await self._coordinator.freshen()
-        await self._coordinator.agenda.until_current()
-        return web.json_response(self._coordinator.agenda.view())
+        await self._queue.until_decided()
+        await self._day_planner.until_current()
+        day = self._day_planner.day
+        loans = [
+            replies.PlannedLoan(service=each.service, start_at=each.start_at, end_at=each.end_at)
+            for each in (day.loans if day else ())
+        ]
+        jobs = [_planned(job, self._day_planner.booking_of(job) or Booking()) for job in self._jobs.unfinished.values()]
+        made_at = day.made_at if day else time.time()
+        return web.json_response(replies.Plan(made_at=made_at, horizon_s=HORIZON_S, jobs=jobs, loans=loans))
 
     async def batch(self, request: web.Request) -> web.Response:
         batch = validated(Batch, await json_object(request))
-        jobs = await self._coordinator.intake.submit_batch(batch.units, batch.assembly)
-        await self._coordinator.freshen()
-        shown = list(map(views.job, jobs))
+        jobs = await self._intake.submit_batch(batch.units, batch.assembly)
+        await self._queue.until_decided()
+        shown = self._views.fresh([self._jobs.get(job.id) for job in jobs])
         assembly = shown.pop() if batch.assembly else None
         return web.json_response(replies.Batch(units=shown, assembly=assembly), status=201)
 
     async def retry(self, request: web.Request) -> web.Response:
-        asked, jobs = validated(RetryRequest, await json_object(request)), self._coordinator.jobs
-        await self._coordinator.intake.retry(jobs.get(request.match_info["id"]), asked.env, asked.memory)
-        await self._coordinator.freshen()
-        return web.json_response(views.job(jobs.get(request.match_info["id"])))
+        asked, job = validated(RetryRequest, await json_object(request)), self._jobs.get(request.match_info["id"])
+        await self._intake.retry(job, asked.env, asked.memory)
+        await self._queue.until_decided()
+        return web.json_response(self._views.one(job.id))
 
     async def scenario(self, request: web.Request) -> web.Response:
         from hostd.simulator.history import PastJob, scenario_from_history
 
-        coordinator, ledger = self._coordinator, self._coordinator.ledger()
         past = [
             PastJob(job, job.forecast[0] if job.forecast else None, job.deadline_at, job.after)
-            for job in coordinator.jobs.newest(_JOBS_REPLAYED, None, State.FINISHED)
+            for job in self._jobs.newest(_JOBS_REPLAYED, None, State.FINISHED)
         ]
-        requests_at = {name: coordinator.services.requests.of(name) for name in coordinator.services.keepers}
-        scenario = scenario_from_history(past, ledger, coordinator.lenders.all(), requests_at)
-        return web.json_response(scenario.model_dump())
+        lenders = self._standings.all_as_lenders()
+        requests_at = {each.name: self._requests.of(each.name) for each in lenders}
+        return web.json_response(scenario_from_history(past, self._ledger(), lenders, requests_at).model_dump())
+
+
+def _planned(job: Job, booking: Booking) -> replies.PlannedJob:
+    return replies.PlannedJob(
+        id=job.id,
+        name=job.name,
+        state=job.state,
+        memory_bytes=job.work.claim.memory_bytes,
+        gpu_memory_bytes=job.work.claim.gpu_memory_bytes,
+        start_at=job.started_at if job.state is State.RUNNING else booking.start_at,
+        end_at=booking.end_at,
+        deadline_at=job.deadline_at,
+        will_miss_deadline=booking.will_miss_deadline,
+    )

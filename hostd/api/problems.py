@@ -23,8 +23,14 @@ class Problem(TypedDict):
     reason: NotRequired[dict[str, Any]]
 
 
-@web.middleware
-async def as_problems(request: web.Request, handler: Handler) -> web.StreamResponse:
+def as_problems(handler: Handler) -> Handler:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        return await _reply(request, handler)
+
+    return handle
+
+
+async def _reply(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except HostdError as error:

@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from hostd._validation import Model
-from hostd.jobs.kinds import KINDS
+from hostd.jobs.kinds import job_kinds
 
 Schema = dict[str, Any]
 
@@ -24,7 +24,7 @@ class _RequestSchemas(GenerateJsonSchema):
         described = super().model_schema(schema)
         if issubclass(schema["cls"], Model):
             described["additionalProperties"] = False
-        if kinds := [name for name, kind in KINDS.items() if kind.request_model is schema["cls"]]:
+        if kinds := [name for name, kind in job_kinds().items() if kind.request_model is schema["cls"]]:
             described["properties"]["kind"] = {"type": "string", "enum": kinds}
         return described
 

@@ -16,7 +16,7 @@ from hostd._validation import Model
 from hostd.api.access import Access, bearer
 from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
-from hostd.api.token_table import TokenBook
+from hostd.api.token_table import TokenTable
 from hostd.api.tokens import created, token_view
 from hostd.errors import NotFoundError, UnauthorizedError
 
@@ -45,7 +45,7 @@ class _Invitation(NamedTuple):
 
 
 class SignInRoutes:
-    def __init__(self, tokens: TokenBook) -> None:
+    def __init__(self, tokens: TokenTable) -> None:
         self._tokens = tokens
         self._invitations: dict[str, _Invitation] = {}
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from hostd.api.listeners import Listener, Listeners
 from hostd.core.units import MIB
-from hostd.daemon.events import Events, Listener
 from hostd.replies import Event, Status
 
 _SHORTEST_GAP_S = 0.25  # folds a burst of changes into one status
@@ -19,8 +19,8 @@ _NOTABLE = {"utilization_percent": 10, "temperature_c": 3, "power_w": 10, "press
 
 
 class StatusFeed:
-    def __init__(self, events: Events, read: Callable[[], Status]) -> None:
-        self._events = events
+    def __init__(self, listeners: Listeners, read: Callable[[], Status]) -> None:
+        self._listeners = listeners
         self._read = read
         self._followers: set[Listener] = set()
         self._is_followed = asyncio.Event()
@@ -42,17 +42,17 @@ class StatusFeed:
 
     async def run(self) -> None:
         while await self._is_followed.wait():
-            await self._events.stirred.wait()
-            self._events.stirred.clear()
+            await self._listeners.stirred.wait()
+            self._listeners.stirred.clear()
             status = self._read()
-            has_events = self._events.published_count != self._sent_after_count
+            has_events = self._listeners.published_count != self._sent_after_count
             is_stale = time.monotonic() - self._sent_at >= _REFRESH_S
             if has_events or is_stale or self._sent is None or is_news(self._sent, status):
                 self._send(status)
             await asyncio.sleep(_SHORTEST_GAP_S)
 
     def _send(self, status: Status) -> None:
-        self._sent, self._sent_at, self._sent_after_count = status, time.monotonic(), self._events.published_count
+        self._sent, self._sent_at, self._sent_after_count = status, time.monotonic(), self._listeners.published_count
         for listener in self._followers:
             listener.summarise(Event(type="status", data=dict(status)))
 

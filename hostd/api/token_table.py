@@ -26,7 +26,7 @@ class Token:
     created_at: float | None = None
 
 
-class TokenBook:
+class TokenTable:
     def __init__(self, state: StateDir, store: Store) -> None:
         self._file = state.token
         self._store = store

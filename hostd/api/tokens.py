@@ -11,7 +11,7 @@ from hostd._validation import Model
 from hostd.api.access import Access
 from hostd.api.bodies import json_object, validated
 from hostd.api.route import Route
-from hostd.api.token_table import Token, TokenBook
+from hostd.api.token_table import Token, TokenTable
 
 
 def _token_name(name: str) -> str:
@@ -26,7 +26,7 @@ class TokenRequest(Model):
 
 
 class TokenRoutes:
-    def __init__(self, tokens: TokenBook) -> None:
+    def __init__(self, tokens: TokenTable) -> None:
         self._tokens = tokens
 
     def routes(self) -> list[Route]:

@@ -10,10 +10,12 @@ from hostd.core.encodes import Attempt
 from hostd.core.jobs import Job, State
 from hostd.core.leases import Lease
 from hostd.core.ledger import Ledger, Pool, total
+from hostd.core.reasons import Reason
+from hostd.core.services import Phase
+from hostd.daemon.jobs.summaries import detail_of, encoder_of
 from hostd.machine.gpus import Gpu
-from hostd.servers.record import Goal
+from hostd.planner.day_plan import Booking
 from hostd.servers.service import Service
-from hostd.video.failures import summarise
 
 
 def pool_figures(pool: Pool, ledger: Ledger) -> replies.PoolFigures:
@@ -85,10 +87,10 @@ def service(service: Service, ledger: Ledger) -> replies.Service:
         requests_running=service.observation.requests_running,
         requests_waiting=service.observation.requests_waiting,
         actions=service.actions,
-        goal=record.goal.value if record.goal else None,
-        changing=not record.is_settled,
+        goal=service.goal.value if service.goal else None,
+        changing=service.is_changing,
         failed=service.failed_at is not None,
-        lent=record.goal is Goal.LENT and record.rest is not None,
+        lent=service.phase in (Phase.LENDING, Phase.LENT),
         reason=service.reason.describe() if service.reason else None,
         detail=service.detail,
         gateway=service.gateway,
@@ -96,19 +98,17 @@ def service(service: Service, ledger: Ledger) -> replies.Service:
     )
 
 
-def job(job: Job) -> replies.Job:
-    encoder = job.work.encode.encoder if job.work.encode else None
-    if job.attempts and job.state is State.FINISHED:
-        encoder = job.attempts[-1].encoder  # the wrapper knows best: it may have fallen back while the daemon was down
+def job(job: Job, reason: Reason | None, booking: Booking | None) -> replies.Job:
+    is_queued, booking = job.state is State.QUEUED, booking or Booking()
     return replies.Job(
         id=job.id,
         kind=job.kind,
         name=job.name,
         state=job.state,
-        reason=job.reason,
+        reason=reason.describe() if reason and is_queued else job.reason,
         outcome=job.outcome,
         exit_code=job.exit_code,
-        detail=job.detail or summarise(job.attempts) or (job.load.problem if job.load else None),
+        detail=detail_of(job),
         priority=job.rank.priority,
         command=job.work.command,
         cwd=job.work.cwd,
@@ -123,7 +123,7 @@ def job(job: Job) -> replies.Job:
         queued_at=job.rank.queued_at,
         started_at=job.started_at,
         finished_at=job.finished_at,
-        encoder=encoder,
+        encoder=encoder_of(job),
         attempts=list(map(_attempt, job.attempts)),
         progress=job.progress,
         on_air=job.is_on_air if job.work.claim.is_lasting else None,
@@ -133,9 +133,9 @@ def job(job: Job) -> replies.Job:
         after=job.after,
         deadline_at=job.deadline_at,
         estimate_s=job.forecast[0] if job.forecast else None,
-        expected_start_at=job.expected.start_at if job.expected and job.state is State.QUEUED else None,
-        expected_end_at=job.expected.end_at if job.expected else None,
-        will_miss_deadline=bool(job.expected and job.expected.misses_deadline),
+        expected_start_at=booking.start_at if is_queued else None,
+        expected_end_at=booking.end_at,
+        will_miss_deadline=booking.will_miss_deadline,
     )
 
 

@@ -17,7 +17,7 @@ from hostd.client.messages import say
 def serve(config_path: Path | None) -> None:
     """Run the daemon. It needs no config, and stopping it stops no job."""
     from hostd.config import Config
-    from hostd.daemon.jobs.presets import read_config
+    from hostd.daemon.config_file import read_config
     from hostd.daemon.main import serve
 
     path = config_path or default_config()

@@ -9,7 +9,8 @@ from pathlib import Path
 import click
 
 from hostd import __version__
-from hostd.client.messages import fail
+from hostd.client.messages import fail, say
+from hostd.client.transport import Transport
 from hostd.errors import HostdError
 
 # The likeliest first, since each module is imported only until the command is found.
@@ -17,6 +18,7 @@ _MODULES = (
     *("work", "jobs", "status", "video", "image", "models", "batches", "presets", "services", "controls"),
     *("planning", "access", "daemon", "setup", "doctor"),
 )
+_other_versions: set[str | None] = set()
 
 
 def _commands() -> Iterator[click.Command]:
@@ -42,6 +44,14 @@ def _ffmpeg_in_help() -> None:
     """Stand in for ffmpeg, and fall back from NVENC to the CPU."""
 
 
+def _note_version(version: str | None) -> None:
+    """Before 0.3.0 the daemon did not say."""
+    if version != __version__ and version not in _other_versions:
+        _other_versions.add(version)
+        how = "'systemctl --user restart hostd' if it is a service"
+        say(f"this is hostd {__version__}, and the daemon is {version or 'older'}; restart it ({how}). Jobs carry on.")
+
+
 def main() -> None:
     is_linked = Path(sys.argv[0]).name == "ffmpeg"
     if is_linked or sys.argv[1:2] == ["ffmpeg"]:  # click would take some of ffmpeg's arguments for its own
@@ -50,7 +60,12 @@ def main() -> None:
         ffmpeg.main() if is_linked else ffmpeg.stand_in(sys.argv[2:])
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a wait as it would end any program
+    Transport.on_version = _note_version
     try:
         cli(prog_name="hostd")
+    except KeyError as missing:
+        if not _other_versions:
+            raise
+        fail(f"the running daemon does not report {missing}; restart it")
     except HostdError as error:
         fail(str(error))

@@ -3,14 +3,15 @@
 import http.client
 import json
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import urlencode, urlsplit
 
 from hostd import errors
 from hostd._paths import StateDir
+from hostd.replies import VERSION_HEADER
 
 _TIMEOUT_S = 60.0  # longer than the gap between the daemon's keep-alive lines
 _ERRORS = {
@@ -30,6 +31,8 @@ class _SocketConnection(http.client.HTTPConnection):
 
 
 class Transport:
+    on_version: ClassVar[Callable[[str | None], None] | None] = None  # told the local daemon's, with each reply
+
     def __init__(self, state: StateDir, url: str | None = None, token: str | None = None) -> None:
         self._state = state
         self._url = urlsplit(url if "//" in url else f"http://{url}") if url else None
@@ -50,6 +53,8 @@ class Transport:
             with closing(self._connect(None if may_block else _TIMEOUT_S)) as connection:
                 connection.request(method, target, body, self._headers)
                 response = connection.getresponse()
+                if Transport.on_version and self._url is None:
+                    Transport.on_version(response.getheader(VERSION_HEADER))
                 if response.status >= http.HTTPStatus.BAD_REQUEST:
                     raise error_from(response.status, response.read())
                 yield response

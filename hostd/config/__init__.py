@@ -63,5 +63,5 @@ class Config(Model):
 
 
 def load_config(path: Path, check: Callable[[Config], Iterable[Problem]] | None = None) -> Config:
-    """Read the file. A preset's job is checked only by `check`, since the kinds of job are not known here."""
+    """Read the file. Only `check` knows the kinds of server and of job."""
     return read_model(path, Config, check)

@@ -54,7 +54,7 @@ class LendConfig(Model):
 
 
 class ServiceConfig(Model):
-    kind: Annotated[Literal["vllm", "ollama", "llamacpp", "comfyui"], ANY_CASE]
+    kind: Annotated[str, ANY_CASE]
     url: Url
     api_key_file: _FullPath | None = None
     api_key_env: str | None = None

@@ -23,11 +23,6 @@ def card_pool(card: int) -> str:
     return f"gpu{card}"
 
 
-def turn_slot(service: str) -> str:
-    """Name the one slot of a service that works for one job at a time, as ComfyUI does."""
-    return f"{service} prompt"
-
-
 @dataclass(frozen=True)
 class Claim:
     memory_bytes: int = 0

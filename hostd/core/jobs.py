@@ -1,11 +1,11 @@
 """Jobs: what was asked for, where it is, and how it ended."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
 from hostd.core.claims import Claim, Rank
-from hostd.core.encodes import Attempt, Encode
+from hostd.core.encodes import Attempt
 from hostd.core.leases import ProcessId
 from hostd.core.loads import LoadRecord, Readahead
 
@@ -46,6 +46,13 @@ class Peak:
     gpu_memory_bytes: int = 0  # on a discrete card; unified GPU memory is in `memory_bytes`
     is_whole: bool = True  # false when some of the job's memory could not be seen, so nothing is learned from it
 
+    def raised_to(self, seen: "Peak") -> "Peak":
+        return Peak(
+            max(self.memory_bytes, seen.memory_bytes),
+            max(self.gpu_memory_bytes, seen.gpu_memory_bytes),
+            self.is_whole and seen.is_whole,
+        )
+
 
 @dataclass(frozen=True)
 class Ending:
@@ -56,22 +63,11 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Expected:
-    """A job's place in the latest plan."""
+class ServiceUse:
+    """A service does the job's work, so the service's growth counts as the job's."""
 
-    start_at: float | None = None
-    end_at: float | None = None
-    misses_deadline: bool = False
-
-
-@dataclass(frozen=True)
-class Hosted:
-    """Work that a service does for a job."""
-
-    service: str
-    ticket: str  # what the service calls it
-    model_bytes: dict[str, int]  # by the service's names for them
-    is_last_try: bool = False
+    name: str
+    model_bytes: dict[str, int]  # the models that it loads for the job, by its own names for them
 
 
 @dataclass(frozen=True)
@@ -87,8 +83,8 @@ class Work:
     container_name: str | None = None
     model_files: list[str] = field(default_factory=list)  # in the loader's order
     readahead: Readahead = field(default_factory=Readahead)
-    hosted: Hosted | None = None
-    encode: Encode | None = None
+    service: ServiceUse | None = None
+    details: dict[str, Any] = field(default_factory=dict)  # the kind's own, which nothing else reads
     files: dict[str, str] = field(default_factory=dict)  # text by name, for the job's folder and not its record
     may_wait: bool = True  # false when the kind would rather fall back than queue
     is_provisional: bool = False  # to be worked out again once the jobs before it have made its inputs
@@ -97,8 +93,10 @@ class Work:
     effort: float | None = None  # what its time grows with
 
 
-@dataclass
+@dataclass(frozen=True)
 class Job:
+    """Only `JobTable` replaces one."""
+
     id: str
     kind: str
     name: str
@@ -109,7 +107,7 @@ class Job:
     parent_lease_id: str | None = None
     lease_id: str | None = None
     state: State = State.QUEUED
-    reason: dict[str, Any] | None = None
+    reason: dict[str, Any] | None = None  # why it was skipped. The queue knows why a job waits.
     is_cancelling: bool = False
     stopped_because: str | None = None  # the guard's reason
     outcome: Outcome | None = None
@@ -129,18 +127,10 @@ class Job:
     deadline_at: float | None = None
     estimate_s: float | None = None  # the owner's
     forecast: tuple[float, float] | None = None  # a typical duration in seconds, and its spread
-    expected: Expected | None = None
 
-    def advance(self, step: Step) -> None:
-        self.state = TRANSITIONS[self.state, step]
-        self.reason, self.progress, self.is_on_air = None, None, False
+    def advanced(self, step: Step, **changes: Any) -> "Job":
+        return replace(self, state=TRANSITIONS[self.state, step], progress=None, is_on_air=False, **changes)
 
-    def raise_peak(self, seen: Peak) -> bool:
-        """Take in one more sight of the job's memory, and return whether the peak changed."""
-        earlier = self.peak or Peak()
-        self.peak = Peak(
-            max(earlier.memory_bytes, seen.memory_bytes),
-            max(earlier.gpu_memory_bytes, seen.gpu_memory_bytes),
-            earlier.is_whole and seen.is_whole,
-        )
-        return self.peak != earlier
+    def ended(self, ending: Ending, at: float, **changes: Any) -> "Job":
+        work = replace(self.work, environment=None)
+        return self.advanced(Step.END, **vars(ending), finished_at=at, work=work, **changes)

@@ -47,8 +47,10 @@ class Baseline:
     box_shared_bytes: int
 
 
-@dataclass
+@dataclass(frozen=True)
 class Lease:
+    """Only `LeaseTable` replaces one."""
+
     id: str
     name: str
     grant: Grant
@@ -63,6 +65,7 @@ class Lease:
     job_id: str | None = None
     service: str | None = None  # whose growth is this lease's use, since it does the job's work
     is_lasting: bool = False
+    unified_gpu_bytes: int = 0  # the part of its host memory that was claimed as GPU memory
     ttl_s: float | None = None
     expires_at: float | None = None
 

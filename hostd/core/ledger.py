@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from hostd.core.claims import HOST, Amounts
+from hostd.core.claims import HOST, Amounts, Slot
 from hostd.core.leases import Lease, families, lineage, outermost
 from hostd.core.units import MIB
 
@@ -26,7 +26,7 @@ class BoxKind(StrEnum):
     UNIFIED = "unified"
     DISCRETE = "discrete"
     HOST = "host"
-    UNKNOWN = "unknown"  # NVML has not answered yet
+    UNKNOWN = "unknown"  # the GPUs' driver has not answered yet
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,11 @@ class Account:
         """Servers and streams do not end by themselves."""
         return bool(self.services) or self.leases[0].is_lasting
 
+    @property
+    def held(self) -> Amounts:
+        """What comes back when its work ends."""
+        return self.used + self.promised(with_peak=True)
+
     def promised(self, *, with_peak: bool) -> Amounts:
         return (self.granted - self.credited) | total(
             service.promised(with_peak=with_peak) for service in self.services
@@ -98,6 +103,7 @@ class Ledger:
     services: tuple[ServiceHolding, ...] = ()
     last_seen: Mapping[str, Amounts] = field(default_factory=dict)  # as `used`, from the last whole reading
     readahead_bytes: int = 0  # windows of page cache: not grantable as things stand, but they shrink for any claim
+    gpu_source: str = "the GPU's driver"  # what reads the GPUs, for messages
 
     def used_by(self, lease: Lease) -> Amounts:
         return self.used.get(lease.id, Counter())
@@ -145,6 +151,14 @@ class Ledger:
         returning = total(account.used for account in self.accounts if not account.is_lasting)
         room = self._above_reserve(lasting, may_use_floor=may_use_floor)
         return {name: amount + returning[name] for name, amount in room.items()}
+
+    def promised_to_gpu_work(self) -> int:
+        """What CUDA has yet to allocate on unified memory, all of which must come from MemFree."""
+        return sum(
+            account.promised(with_peak=False)[HOST]
+            for account in self.accounts
+            if account.granted[Slot.GPU] or any(each.is_starting for each in account.services)
+        )
 
     def spare_within(self, lease: Lease) -> Amounts:
         """What a claim made from inside `lease` can draw from it and from the leases around it."""

@@ -3,9 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from hostd.core.reasons import Reason
-from hostd.core.units import format_size
-
 Pattern = Literal["sequential", "sparse"]
 
 
@@ -33,12 +30,3 @@ class LoadRecord:
     duration_s: float = 0.0
     bytes_per_s: float | None = None
     problem: str | None = None
-
-
-@dataclass(frozen=True)
-class Evicting(Reason):
-    code = "evicting"
-    short_bytes: int
-
-    def __str__(self) -> str:
-        return f"CUDA sees only MemFree, which is {format_size(self.short_bytes)} short, so cached model files go first"

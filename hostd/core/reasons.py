@@ -4,7 +4,10 @@ from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
 from hostd.core.claims import HOST
-from hostd.core.units import format_duration, format_size
+from hostd.core.units import MIB, format_duration, format_size
+
+_NOTABLE_BYTES = 64 * MIB
+_NOTABLE_FRACTION = 1 / 4
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,23 @@ class Reason:
 
     def describe(self) -> dict[str, Any]:
         return {"code": self.code, "message": str(self), **asdict(self)}
+
+    def is_news_after(self, earlier: "Reason") -> bool:
+        """Sizes drift with every reading, so only a large change in the shortfall counts."""
+        if type(self) is not type(earlier):
+            return True
+        for (name, new), old in zip(vars(self).items(), vars(earlier).values(), strict=True):
+            if name in ("short", "short_bytes"):
+                if abs(new - old) > max(_NOTABLE_BYTES, old * _NOTABLE_FRACTION):
+                    return True
+            elif "_bytes" not in name and name != "start_at" and new != old:
+                return True
+        return False
+
+
+@dataclass(frozen=True)
+class Blocked(Reason):
+    """It could not start however much room there was. A job waits this out, even one that would not wait for room."""
 
 
 def _memory_of(pool: str) -> str:
@@ -40,9 +60,8 @@ class MemoryHeld(NeedsMemory):
     """Short of memory even once all running work has ended."""
 
     code = "memory_held"
-    held_by_services_bytes: dict[
-        str, int
-    ]  # the fewest servers or streams that would free enough; empty if all would not
+    # The fewest servers or streams that would free enough. It is empty if all of them would not.
+    held_by_services_bytes: dict[str, int]
     held_by_others_bytes: int
 
     def __str__(self) -> str:
@@ -110,7 +129,7 @@ class ReadingMissing(Reason):
 
 
 @dataclass(frozen=True)
-class Suspended(Reason):
+class Suspended(Blocked):
     code = "suspended"
     pid: int
 
@@ -119,7 +138,7 @@ class Suspended(Reason):
 
 
 @dataclass(frozen=True)
-class WaitsForService(Reason):
+class WaitsForService(Blocked):
     code = "waits_for_service"
     service: str
     condition: str
@@ -142,7 +161,7 @@ class MemoryFalling(Reason):
 
 
 @dataclass(frozen=True)
-class CannotStart(Reason):
+class CannotStart(Blocked):
     code = "cannot_start"
     error: str
 
@@ -151,7 +170,7 @@ class CannotStart(Reason):
 
 
 @dataclass(frozen=True)
-class Paused(Reason):
+class Paused(Blocked):
     code = "paused"
 
     def __str__(self) -> str:
@@ -203,13 +222,32 @@ class NoSuchGpu(Reason):
 
 
 @dataclass(frozen=True)
-class WaitsForJobs(Reason):
+class WaitsForJobs(Blocked):
     code = "waits_for_jobs"
     job_ids: tuple[str, ...]
 
     def __str__(self) -> str:
         first, *others = self.job_ids
         return f"starts after job {first}" + (f" and {len(others)} more" if others else "")
+
+
+@dataclass(frozen=True)
+class BeingPrepared(Blocked):
+    code = "being_prepared"
+
+    def __str__(self) -> str:
+        return "is being sized, now that the jobs before it have made its inputs"
+
+
+@dataclass(frozen=True)
+class Evicting(Reason):
+    """It has its room, and starts in a moment. Nothing is refused for this."""
+
+    code = "evicting"
+    short_bytes: int
+
+    def __str__(self) -> str:
+        return f"CUDA sees only MemFree, which is {format_size(self.short_bytes)} short, so cached model files go first"
 
 
 @dataclass(frozen=True)
@@ -250,6 +288,16 @@ class WaitsForQuiet(Reason):
             f"{need}, and the next 24 hours have no free stretch that long in which it may be lent; "
             f"name more hours for lending it, allow it more swaps, or stop {self.service}"
         )
+
+
+@dataclass(frozen=True)
+class LoanFailed(Reason):
+    code = "loan_failed"
+    service: str
+    failure: str
+
+    def __str__(self) -> str:
+        return f"needs {self.service}'s memory, and hostd {self.failure}"
 
 
 @dataclass(frozen=True)

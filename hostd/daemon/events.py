@@ -1,95 +1,35 @@
-"""Telling listeners what changed. Publishing never waits, so a stalled listener slows nobody."""
+"""How a table tells the rest of the daemon that one of its records has changed."""
 
-import asyncio
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
-from hostd.errors import LimitError
-from hostd.replies import Event
+from hostd.core.jobs import Job
+from hostd.core.leases import Lease
+from hostd.replies import GuardAction
+from hostd.servers.service import Service
 
-_BACKLOG = 4096
+_News = TypeVar("_News")
 
 
-class Listener:
-    def __init__(self, job_id: str | None = None) -> None:
-        self._job_id = job_id
-        self._backlog: deque[Event] = deque()
-        self._summary: Event | None = None
-        self._has_news = asyncio.Event()
-        self._is_dropped = False
+class Topic(Generic[_News]):
+    def __init__(self) -> None:
+        self._subscribers: list[Callable[[_News], None]] = []
 
-    def tell(self, event: Event) -> None:
-        if self._is_dropped or (self._job_id and (event["type"], event["data"].get("id")) != ("job", self._job_id)):
-            return
-        self._backlog.append(event)
-        if len(self._backlog) > _BACKLOG:  # ending a stalled listener's stream is honest; skipping events is not
-            self._is_dropped = True
-            self._backlog.clear()
-        self._has_news.set()
+    def subscribe(self, tell: Callable[[_News], None]) -> None:
+        """`tell` is called as each change is published. It must neither block nor raise."""
+        self._subscribers.append(tell)
 
-    def summarise(self, event: Event) -> None:
-        """Pass on an event that makes the last of its kind worthless, and so takes its place."""
-        self._summary = event
-        self._has_news.set()
-
-    async def next(self) -> Event | None:
-        """Return the next event, or None once the listener has fallen too far behind."""
-        while not self._is_dropped:
-            if self._backlog:
-                return self._backlog.popleft()
-            if self._summary:
-                summary, self._summary = self._summary, None
-                return summary
-            self._has_news.clear()
-            await self._has_news.wait()
-        return None
+    def publish(self, news: _News) -> None:
+        for tell in self._subscribers:
+            tell(news)
 
 
 class Events:
-    def __init__(self, most_listeners: int) -> None:
-        self._most_listeners = most_listeners
-        self._listener_count = 0
-        self.published_count = 0
-        self.stirred = asyncio.Event()  # set by each event and each new reading, and cleared by the status feed
-        self._subscribers: set[Callable[[Event], None]] = set()
-
-    @property
-    def is_followed(self) -> bool:
-        return self._listener_count > 0
-
-    def publish(self, event_type: str, data: Mapping[str, Any]) -> None:
-        self.published_count += 1
-        self.stirred.set()
-        event = Event(type=event_type, data=dict(data))
-        for tell in self._subscribers:
-            tell(event)
-
-    def subscribe(self, tell: Callable[[Event], None]) -> None:
-        """Have `tell` called with every event, as it is published. It must neither block nor raise."""
-        self._subscribers.add(tell)
-
-    @contextmanager
-    def listen(self, job_id: str | None = None) -> Iterator[Listener]:
-        """Yield a listener to all events, or to one job's."""
-        listener = Listener(job_id)
-        with self.counted():
-            self.subscribe(listener.tell)
-            try:
-                yield listener
-            finally:
-                self._subscribers.remove(listener.tell)
-
-    @contextmanager
-    def counted(self) -> Iterator[None]:
-        """Cover a reply that stays open."""
-        if self._listener_count >= self._most_listeners:
-            raise LimitError(
-                f"{self._most_listeners} callers follow events or logs; end some, or raise limits.listeners"
-            )
-        self._listener_count += 1
-        try:
-            yield
-        finally:
-            self._listener_count -= 1
+    def __init__(self) -> None:
+        self.job = Topic[Job]()
+        self.outlook = Topic[str]()  # the key of a waiter or job with a new reason, or a new fate for its deadline
+        self.lease = Topic[Lease]()
+        self.lease_ended = Topic[Lease]()
+        self.service = Topic[Service]()
+        self.guard = Topic[GuardAction]()
+        self.round = Topic[None]()  # a reading has been taken, and decided on

@@ -2,26 +2,21 @@
 
 import asyncio
 import logging
-import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from hostd import replies
 from hostd.config import GuardMode
 from hostd.core.claims import HOST
+from hostd.core.clock import Clock
 from hostd.core.danger import REMEMBERED_S, Alarm, Danger, Sample, assess, excess_bytes
 from hostd.core.ledger import Account, Ledger
-from hostd.core.reasons import MemoryFalling, Reason
+from hostd.core.reasons import MemoryFalling
 from hostd.core.units import GIB, MIB, format_size
 from hostd.daemon.events import Events
-from hostd.daemon.jobs.supervisor import Supervisor
-from hostd.daemon.jobs.table import JobBook
-from hostd.daemon.services.lending import Lenders
-from hostd.machine.meminfo import read_meminfo
-from hostd.models.readahead.storage import Storage
-from hostd.planner.admit.plan import Decision, Snapshot
+from hostd.daemon.jobs.table import JobTable
 from hostd.store.database import Store
 
 _log = logging.getLogger(__name__)
@@ -37,18 +32,25 @@ _ACTIONS_KEPT = 100
 _NOTE = "guard"
 
 
+class Remedies(NamedTuple):
+    evict: Callable[[], object]
+    release_idle: Callable[[bool], list[str]]  # given whether it is for real, it returns the services' names
+    kill: Callable[[str, str], None]  # given a job's id and the reason
+
+
 @dataclass
 class Guard:
+    """The one part that acts without the planner. It reports afterwards, and its alarm goes into the snapshot."""
+
     mode: GuardMode
     _store: Store
     _events: Events
-    _jobs: JobBook
-    _supervisor: Supervisor
-    _storage: Storage
-    _lenders: Lenders
-    _tasks: asyncio.TaskGroup
+    _jobs: JobTable
+    _remedies: Remedies
     _ledger: Callable[[], Ledger]
+    _available_bytes: Callable[[], int | None]  # read afresh, and cheaply
     _wake: Callable[[], None]
+    _clock: Clock
     _samples: deque[Sample] = field(default_factory=deque)
     _danger: Danger = field(default_factory=Danger)  # the latest that was not calm
     _reached: Alarm = Alarm.CALM  # in this episode
@@ -63,53 +65,48 @@ class Guard:
         """Read the one cheap figure as often as it could matter, and call for a whole reading when it falls."""
         host, noted_bytes, noted_at = self._ledger().pools[HOST], 0, 0.0
         while self.mode != "off":
-            now, available_bytes = time.monotonic(), read_meminfo().available_bytes or 0
+            now, available_bytes = self._clock.monotonic(), self._available_bytes() or 0
             fall_bytes = noted_bytes - available_bytes
             if (
                 fall_bytes > _NOTABLE_FALL_BYTES
                 and available_bytes - fall_bytes / (now - noted_at) * _LOOK_AHEAD_S < host.floor_bytes
             ):
                 self._wake()
-                if (
-                    self._samples
-                    and now - self._samples[-1].at > _STALLED_AFTER_S
-                    and available_bytes < host.floor_bytes
-                ):
-                    self.review(self._ledger(), available_bytes)  # /proc and NVML can hang just when memory runs out
+                is_stalled = self._samples and now - self._samples[-1].at > _STALLED_AFTER_S
+                if is_stalled and available_bytes < host.floor_bytes:
+                    self.review(self._ledger(), available_bytes)  # a whole reading can hang just when memory runs out
             if not 0 <= fall_bytes <= _NOTABLE_FALL_BYTES or now - noted_at > _LONGEST_GAP_S:
                 noted_bytes, noted_at = available_bytes, now
             gap_s = (available_bytes - host.critical_bytes) / _FASTEST_FALL_BYTES_PER_S
-            is_urgent = self._jobs.is_any_running or self._reached
+            is_urgent = self._jobs.running or self._reached
             await asyncio.sleep(min(max(gap_s, _SHORTEST_GAP_S), _LONGEST_GAP_S) if is_urgent else _LONGEST_GAP_S)
 
     def review(self, ledger: Ledger, available_bytes: int | None) -> None:
         if available_bytes is None or self.mode == "off":
             return
-        now = time.monotonic()
-        # A job that has gone out of sight, as when /proc or NVML hangs, is no smaller for that.
+        now = self._clock.monotonic()
+        # A job that has gone out of sight, as when a reading hangs, is no smaller for that.
         ledger = replace(
             ledger, used={key: seen | ledger.used.get(key, seen) for key, seen in ledger.last_seen.items()}
         )
-        self._dealt_with &= self._jobs.unfinished.keys()
+        self._dealt_with = {job_id for job_id in self._dealt_with if job_id in self._jobs.unfinished}
         self._samples.append(Sample.of(ledger, available_bytes, now))
         while now - self._samples[0].at > REMEMBERED_S:
             self._samples.popleft()
         danger = assess(self._samples, ledger, self._dealt_with)
         if danger.alarm:
             self._danger, self._calm_at = danger, now + _CALM_AFTER_S
-            self._act(danger, ledger)
+            self._act(danger)
         elif now > self._calm_at:
             self._reached = Alarm.CALM
 
-    def gate(self, decided: Mapping[str, Decision], snapshot: Snapshot) -> Mapping[str, Decision]:
-        """Turn new grants into waits. A nested claim is part of work that is running already."""
-        if not self._reached or self.mode != "on":
-            return decided
-        reason = MemoryFalling(self._danger.available_bytes, round(self._danger.falling_bytes_per_s))
-        nested = {waiter.key for waiter in snapshot.waiters if waiter.parent_id}
-        return {key: each if isinstance(each, Reason) or key in nested else reason for key, each in decided.items()}
+    def alarm(self) -> MemoryFalling | None:
+        is_raised = self._reached and self.mode == "on"
+        return (
+            MemoryFalling(self._danger.available_bytes, round(self._danger.falling_bytes_per_s)) if is_raised else None
+        )
 
-    def _act(self, danger: Danger, ledger: Ledger) -> None:
+    def _act(self, danger: Danger) -> None:
         is_real, earlier = self.mode == "on", self._reached
         self._reached = max(earlier, danger.alarm)
         done: list[tuple[replies.GuardStep, str, str | None]] = []
@@ -117,13 +114,11 @@ class Guard:
             done.append(("hold", "stopped admitting work", None))
         if earlier < Alarm.EVICT <= danger.alarm:
             if is_real:
-                self._tasks.create_task(self._storage.relieve(), name="relieve")
+                self._remedies.evict()
             done.append(("evict", "stopped reading ahead, and evicted cached model files", None))
         if earlier < Alarm.RELEASE <= danger.alarm:
-            done += [
-                ("release", f"released {name}", None) for name in self._lenders.release_idle(ledger, is_real=is_real)
-            ]
-        if danger.victim and time.monotonic() >= self._next_victim_at:
+            done += [("release", f"released {name}", None) for name in self._remedies.release_idle(is_real)]
+        if danger.victim and self._clock.monotonic() >= self._next_victim_at:
             done += self._stop(danger.victim, danger, is_real=is_real)
         for step, what, job_id in done:  # last, since a write can wait for the disk
             self._record(step, what, job_id, danger)
@@ -133,18 +128,18 @@ class Guard:
         if job is None:
             return []
         self._dealt_with.add(job.id)
-        self._next_victim_at = time.monotonic() + _VICTIM_PATIENCE_S
+        self._next_victim_at = self._clock.monotonic() + _VICTIM_PATIENCE_S
         used, claimed = format_size(victim.used[HOST]), format_size(victim.granted[HOST])
         why = f"it used {used} on a claim of {claimed}"
         if excess_bytes(victim) <= 0:
             why += ", and something outside hostd's jobs was taking the rest"
         if is_real:
-            self._supervisor.kill(job, f"{why}, while {_situation(danger)}")
+            self._remedies.kill(job.id, f"{why}, while {_situation(danger)}")
         return [("stop", f"stopped job {job.id} ({job.name}): {why}", job.id)]
 
     def _record(self, step: replies.GuardStep, what: str, job_id: str | None, danger: Danger) -> None:
         action = replies.GuardAction(
-            at=time.time(),
+            at=self._clock.time(),
             step=step,
             dry_run=self.mode != "on",
             message=f"the guard {'' if self.mode == 'on' else 'would have '}{what}; {_situation(danger)}",
@@ -154,7 +149,7 @@ class Guard:
         )
         self.actions = [*self.actions, action][-_ACTIONS_KEPT:]
         _log.warning("%s", action["message"])
-        self._events.publish("guard", action)
+        self._events.guard.publish(action)
         self._store.save_note(_NOTE, self.actions, survives_power_cut=step == "stop")
 
 

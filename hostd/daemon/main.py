@@ -1,36 +1,92 @@
-"""`hostd serve`: the coordinator, with the API in front of it."""
+"""`hostd serve`: building the daemon's parts from a config, handing each what it uses, and running them."""
 
 import asyncio
+import gc
 import logging
 import signal
+import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import AsyncExitStack, closing, suppress
 
 from aiohttp import web
 
 from hostd._paths import StateDir
 from hostd.api.announce import announced
 from hostd.api.application import application
+from hostd.api.controls import ControlRoutes
+from hostd.api.counters import Counters
+from hostd.api.gateway.gateway import Facilities
 from hostd.api.gateway.listening import gateways
+from hostd.api.history import MemoryHistory
+from hostd.api.job_views import JobViews
+from hostd.api.jobs import JobRoutes
+from hostd.api.leases import LeaseRoutes
+from hostd.api.listeners import Listeners
+from hostd.api.models import ModelRoutes
+from hostd.api.news import relay
 from hostd.api.overview import OverviewRoutes
+from hostd.api.page import PageRoutes
+from hostd.api.planning import PlanningRoutes
 from hostd.api.ports import SHUTDOWN_GRACE_S, OwnSocket, open_port
+from hostd.api.presets import PresetRoutes
 from hostd.api.problems import is_worth_logging
-from hostd.api.token_table import TokenBook
+from hostd.api.route import Route
+from hostd.api.sign_in import SignInRoutes
+from hostd.api.status import StatusReport
+from hostd.api.status_feed import StatusFeed
+from hostd.api.token_table import TokenTable
+from hostd.api.tokens import TokenRoutes
 from hostd.config import Config
 from hostd.core.claims import HOST
+from hostd.core.ledger import Ledger
 from hostd.core.units import format_size
-from hostd.daemon.admission.scheduler import Coordinator
+from hostd.daemon.admission.day_planner import DayPlanner
+from hostd.daemon.admission.evictions import Evictions
+from hostd.daemon.admission.pause import Pause
+from hostd.daemon.admission.queue import Queue
+from hostd.daemon.admission.scheduler import Scheduler
+from hostd.daemon.admission.snapshots import Snapshots
+from hostd.daemon.admission.wait_reasons import WaitReasons
+from hostd.daemon.events import Events
+from hostd.daemon.guard import Guard, Remedies
+from hostd.daemon.jobs.dependencies import Dependencies
+from hostd.daemon.jobs.dispatcher import Dispatcher
+from hostd.daemon.jobs.forecasts import Forecasts
+from hostd.daemon.jobs.housekeeping import Housekeeping
+from hostd.daemon.jobs.intake import Intake
+from hostd.daemon.jobs.loads import JobLoads
+from hostd.daemon.jobs.presets import Presets
+from hostd.daemon.jobs.spooled import take_in_spooled
+from hostd.daemon.jobs.supervisor import Supervisor
+from hostd.daemon.jobs.table import JobTable
+from hostd.daemon.jobs.wrappers import Wrappers
+from hostd.daemon.leases.controller import LeaseController
+from hostd.daemon.leases.table import LeaseTable
+from hostd.daemon.monitor.monitor import Monitor
+from hostd.daemon.monitor.reading import Subjects
 from hostd.daemon.reloading import Reloader
+from hostd.daemon.services.backends import ServiceBackends
+from hostd.daemon.services.registry import ServiceRegistry
+from hostd.daemon.services.standings import Standings
+from hostd.daemon.services.table import ServiceTable
 from hostd.daemon.state_dir import owning
 from hostd.daemon.systemd import Notifier
 from hostd.errors import HostdError
+from hostd.jobs.kind import Context
 from hostd.machine import prctl
+from hostd.machine.meminfo import read_meminfo
+from hostd.models.readahead.storage import Storage
 from hostd.runner.folder import write_whole
 from hostd.runner.spawn import allow_many_files
+from hostd.runner.spool import Spool
+from hostd.servers.watch import ServerWatch
 from hostd.store.database import Store
+from hostd.store.requests import RequestTimes
 
 _log = logging.getLogger(__name__)
 
+_FIRST_POLLS_PATIENCE_S = 0.5
+_GPU_HIDDEN_AFTER_S = 5.0
 _DRAIN_PATIENCE_S = 45.0
 _DRAIN_LOOK_S = 0.05
 
@@ -60,8 +116,11 @@ async def _serve_each_config(reloader: Reloader, state: StateDir, store: Store, 
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopping.set)
     while not stopping.is_set():
+        gc.collect()  # the last config's parts refer to each other, and hold a copy of the whole queue
         try:
-            await _serve(reloader, state, store, own_socket, notifier, stopping)
+            async with AsyncExitStack() as closers, asyncio.TaskGroup() as tasks:
+                await _Daemon(reloader, state, store, tasks, closers).serve(own_socket, notifier, stopping)
+                raise _StoppedError
         except ExceptionGroup as ended:
             error = next((each for each in ended.exceptions if not isinstance(each, _StoppedError)), None)
             if error and not reloader.fall_back(error):
@@ -69,60 +128,193 @@ async def _serve_each_config(reloader: Reloader, state: StateDir, store: Store, 
     notifier.send("STOPPING=1")
 
 
-async def _serve(
-    reloader: Reloader,
-    state: StateDir,
-    store: Store,
-    own_socket: OwnSocket,
-    notifier: Notifier,
-    stopping: asyncio.Event,
-) -> None:
-    with suppress(OSError):  # a full disk is no reason to leave running jobs unguarded
-        write_whole(state.ffmpeg_name, reloader.config.ffmpeg, survives_power_cut=False)
-    async with asyncio.TaskGroup() as tasks:
-        coordinator = Coordinator(reloader, state, store, tasks)
-        overview = OverviewRoutes(coordinator)  # first, so that it counts the jobs that ended with no daemon
-        tokens = TokenBook(state, store)
-        tasks.create_task(coordinator.run(), name="coordinator")
-        await coordinator.has_started.wait()
-        tasks.create_task(overview.run(), name="overview")
+class _Daemon:
+    """The parts for one config. Nothing else holds them all."""
+
+    def __init__(
+        self, reloader: Reloader, state: StateDir, store: Store, tasks: asyncio.TaskGroup, closers: AsyncExitStack
+    ) -> None:
+        self.reloader, self.state, self.store, self.tasks = reloader, state, store, tasks
+        self.config = config = reloader.config
+        self.events = events = Events()
+        self.queue = queue = Queue(events)
+        self.pause = Pause(store, queue.wake)
+        self.listeners = Listeners(config.limits.listeners)
+        self.requests = RequestTimes(store)
+        self.forecasts = Forecasts(store)
+        self.storage = storage = Storage(config.storage, state, tasks, self._ledger)
+
+        # The tables, and the readings that are set against them.
+        self.watch = watch = ServerWatch(config, time, queue.wake, self.requests.add_now)
+        closers.push_async_callback(watch.close)
+        self.leases = leases = LeaseTable(store, events, time)
+        self.jobs = jobs = JobTable(state, store, leases, events, time)
+        self.services = services = ServiceTable(config.services, watch.servers, store, queue, events, time)
+        monitor = Monitor(config, leases, services, watch, self._subjects, lambda: storage.readahead_bytes, time)
+        self.monitor = closers.enter_context(closing(monitor))
+
+        # Those that put waiters in the queue, and act on the answers.
+        self.lease_controller = LeaseController(leases, queue, monitor, config.limits.leases, tasks, time)
+        self.registry = ServiceRegistry(config, state, services, watch, storage, queue, monitor.ledger, time)
+        self.backends = ServiceBackends(services, self.registry, watch, monitor.ledger, time)
+        wrappers = closers.enter_context(closing(Wrappers()))
+        loads = JobLoads(storage, jobs, leases, watch, wrappers)
+        self.supervisor = supervisor = Supervisor(state, jobs, leases, loads, wrappers, tasks, self._context)
+        self.intake = Intake(jobs, leases, supervisor, self.forecasts, self._context, time)
+        self.presets = Presets(config, state, jobs, self.intake)
+        dependencies = Dependencies(jobs, self.intake, tasks)
+        self.dispatcher = Dispatcher(
+            jobs, leases, queue, supervisor, dependencies, self.backends, monitor, self._context
+        )
+
+        # Those that decide.
+        remedies = Remedies(
+            evict=lambda: tasks.create_task(storage.relieve(), name="relieve"),
+            release_idle=lambda is_real: self.registry.release_idle(self.snapshots.take(), is_real=is_real),
+            kill=supervisor.kill,
+        )
+        self.guard = Guard(
+            config.guard, store, events, jobs, remedies, monitor.ledger, _available_bytes, queue.wake, time
+        )
+        self.standings = Standings(services, self.requests, time)
+        self.day_planner = DayPlanner(events, queue.wake, time)
+        evictions = Evictions(storage, jobs, tasks, queue.wake)
+        self.snapshots: Snapshots = Snapshots(
+            monitor, queue, jobs, self.standings, self.day_planner, self.pause, evictions, self.guard.alarm, time
+        )
+        self.reasons = WaitReasons(queue, self.snapshots.take, events)
+        self.scheduler = Scheduler(
+            monitor,
+            self._review,
+            self.snapshots.take,
+            queue,
+            self.registry,
+            evictions,
+            self.day_planner,
+            self.listeners.are_there,
+            time,
+        )
+        events.job.subscribe(self.dispatcher.note)
+        events.job.subscribe(self.backends.note)
+        events.lease_ended.subscribe(lambda _: queue.wake())
+        events.round.subscribe(lambda _: storage.steer())
+
+    async def serve(self, own_socket: OwnSocket, notifier: Notifier, stopping: asyncio.Event) -> None:
+        """Return when it is time to stop or to reload."""
+        with suppress(OSError):  # a full disk is no reason to leave running jobs unguarded
+            write_whole(self.state.ffmpeg_name, self.config.ffmpeg, survives_power_cut=False)
+        tokens = TokenTable(self.state, self.store)
+        status = StatusReport(self.monitor, self.services, self.jobs, self.pause, self.guard, self.reloader, self.store)
+        feed, history = StatusFeed(self.listeners, status.read), MemoryHistory(self.store, self.monitor.ledger)
+        routes = self._routes(status, feed, history, tokens)  # first, to count the jobs that ended with no daemon
+        await self._catch_up()
+        # A caller that hangs up stops waiting for its lease.
         runner = web.AppRunner(
-            application(coordinator, overview, tokens),
-            access_log=None,
-            handler_cancellation=True,  # a caller that hangs up stops waiting for its lease
-            shutdown_timeout=SHUTDOWN_GRACE_S,
+            application(routes, tokens), access_log=None, handler_cancellation=True, shutdown_timeout=SHUTDOWN_GRACE_S
         )
         await runner.setup()
+        facilities = Facilities(self.jobs, self.intake, self.supervisor, self.queue, self.monitor.ledger)
         try:
-            async with gateways(coordinator, tokens):
-                if address := reloader.config.listen:
-                    overview.listen = await open_port(runner, address, "listen")
+            async with gateways(self.registry.controllers.values(), self.watch, tokens, facilities):
+                if self.config.listen:
+                    status.listen = await open_port(runner, self.config.listen, "listen")
                 await own_socket.serve(runner)
-                reloader.note_start()
-                coordinator.may_act.set()
-                _log_start(coordinator, state, overview.listen)
+                self.reloader.note_start()
+                duties = {  # only now that every port is open, so that a config that cannot start changes nothing
+                    "scheduler": self.scheduler.run(),
+                    "guard": self.guard.keep_watch(),
+                    "services": self.registry.run(),
+                    "day planner": self.day_planner.run(),
+                    "reasons": self.reasons.keep_publishing(),
+                    "schedules": self.presets.keep_schedules(),
+                    "housekeeping": Housekeeping(self.config.limits, self.state, self.store, self.jobs).run(),
+                    "status feed": feed.run(),
+                    "history": history.run(),
+                    "watchdog": notifier.feed_watchdog(self.scheduler.is_alive),
+                }
+                for name, duty in duties.items():
+                    self.tasks.create_task(duty, name=name)
+                self._log_start(status.listen)
                 notifier.send("READY=1")
-                tasks.create_task(notifier.feed_watchdog(lambda: coordinator.is_alive), name="watchdog")
-                async with announced(overview.listen, coordinator.box_id):
-                    ends = (tasks.create_task(stopping.wait()), tasks.create_task(_until_reload(coordinator)))
-                    await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+                async with announced(status.listen, status.box_id):
+                    ends = map(self.tasks.create_task, (stopping.wait(), self._until_reload()))
+                    await asyncio.wait(list(ends), return_when=asyncio.FIRST_COMPLETED)
         finally:
             await runner.cleanup()
-        raise _StoppedError
 
+    def _routes(
+        self, status: StatusReport, feed: StatusFeed, history: MemoryHistory, tokens: TokenTable
+    ) -> list[Route]:
+        jobs, queue, ledger, listeners = self.jobs, self.queue, self.monitor.ledger, self.listeners
+        job_views, counters = JobViews(jobs, queue, self.reasons, self.day_planner), Counters(self.events)
+        relay(self.events, listeners, jobs, job_views, ledger)
+        return [
+            *OverviewRoutes(
+                status, feed, history, counters, listeners, jobs, job_views, queue, self.watch, self.scheduler.is_alive
+            ).routes(),
+            *LeaseRoutes(self.lease_controller, self.leases, ledger).routes(),
+            *JobRoutes(
+                jobs, job_views, self.intake, self.presets, self.dispatcher, self.supervisor, listeners
+            ).routes(),
+            *PlanningRoutes(
+                jobs, job_views, self.intake, queue, self.day_planner, self.standings, self.requests, ledger
+            ).routes(),
+            *ModelRoutes(self.storage, queue, self.snapshots.take, self.leases, self.state).routes(),
+            *ControlRoutes(
+                self.pause, self.lease_controller, self.guard, self.registry, queue, ledger, self.reloader, self.store
+            ).routes(),
+            *PresetRoutes(self.presets).routes(),
+            *TokenRoutes(tokens).routes(),
+            *SignInRoutes(tokens).routes(),
+            *PageRoutes().routes(),
+        ]
 
-async def _until_reload(coordinator: Coordinator) -> None:
-    """A reload closes the gateways, so it waits a while for the requests in them."""
-    await coordinator.reloader.until_asked()
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_DRAIN_PATIENCE_S):
-            await asyncio.sleep(_DRAIN_LOOK_S)
-            while any(each.gateway and each.activity.in_flight for each in coordinator.watch.services.values()):
+    async def _catch_up(self) -> None:
+        """Re-attach to all that outlived the last daemon, and find the servers, before admitting anything."""
+        for job in list(self.jobs.unfinished.values()):
+            self.dispatcher.note(job)
+            self.backends.note(job)
+        self.lease_controller.recover()
+        self.supervisor.recover()
+        await self.monitor.read()
+        with suppress(TimeoutError):  # or a server that is long since ready would look as if it were starting
+            await asyncio.wait_for(self.watch.refresh(), _FIRST_POLLS_PATIENCE_S)
+
+    def _review(self) -> None:
+        """Bring each part up to date with a new reading, before the snapshot is taken."""
+        self.jobs.catch_up()
+        take_in_spooled(Spool(self.state.spool), self.jobs, time)
+        self.registry.review()
+        self.dispatcher.review()
+        ledger = self.monitor.ledger()
+        self.jobs.note_use(ledger, is_gpu_hidden=self.monitor.reading.gpus.is_hidden_for(_GPU_HIDDEN_AFTER_S))
+        self.guard.review(ledger, ledger.pools[HOST].available_bytes)
+
+    async def _until_reload(self) -> None:
+        """A reload closes the gateways, so it waits a while for the requests in them."""
+        await self.reloader.until_asked()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_PATIENCE_S):
                 await asyncio.sleep(_DRAIN_LOOK_S)
-    coordinator.reloader.switch()
+                while any(each.gateway and each.activity.in_flight for each in self.services.configured()):
+                    await asyncio.sleep(_DRAIN_LOOK_S)
+        self.reloader.switch()
+
+    def _log_start(self, address: str | None) -> None:
+        ledger, addresses = self.monitor.ledger(), " and ".join(filter(None, [str(self.state.socket), address]))
+        sizes = (format_size(ledger.grantable_bytes(HOST)), format_size(ledger.pools[HOST].total_bytes))
+        _log.info("ready on %s: %s of %s is grantable", addresses, *sizes)
+
+    def _ledger(self) -> Ledger:
+        return self.monitor.ledger()
+
+    def _subjects(self) -> Subjects:
+        applicants, containers = self.lease_controller.applicants, self.watch.containers
+        return Subjects(dict(self.leases.open), dict(applicants), dict(containers), self.queue.caller_pids())
+
+    def _context(self) -> Context:
+        return Context(self.config, self.monitor.ledger(), self.forecasts, self.storage.find, self.backends)
 
 
-def _log_start(coordinator: Coordinator, state: StateDir, address: str | None) -> None:
-    ledger = coordinator.ledger()
-    sizes = (format_size(ledger.grantable_bytes(HOST)), format_size(ledger.pools[HOST].total_bytes))
-    _log.info("ready on %s: %s of %s is grantable", " and ".join(filter(None, [str(state.socket), address])), *sizes)
+def _available_bytes() -> int | None:
+    return read_meminfo().available_bytes

@@ -26,7 +26,7 @@ class Reloader:
         """Raises, and changes nothing, if the file has a mistake."""
         try:
             store.catch_up()
-            if store.trouble:  # the new coordinator would start from records that are out of date
+            if store.trouble:  # the reloaded daemon would start from records that are out of date
                 raise ConflictError(f"first this must be written: {store.trouble}")
             self._wanted = self._read()
         except HostdError as error:

@@ -9,11 +9,11 @@ from pathlib import Path
 from hostd import replies
 from hostd._paths import StateDir, default_config
 from hostd.api import views
-from hostd.api.status import box_warnings
+from hostd.api.status import warnings_about
 from hostd.client import Client
 from hostd.config import Config
 from hostd.core.claims import HOST
-from hostd.daemon.jobs.presets import read_config
+from hostd.daemon.config_file import read_config
 from hostd.daemon.monitor.ledger import balance
 from hostd.daemon.monitor.reading import Reading, Subjects, Surveyor
 from hostd.errors import HostdError
@@ -21,8 +21,8 @@ from hostd.machine.gpus import GpuReading
 from hostd.machine.gpus.nvidia.probe import NvidiaProbe
 from hostd.machine.meminfo import read_meminfo
 from hostd.machine.threads import start_daemon_thread
-from hostd.servers.advice import advice_for
-from hostd.servers.watch import ServiceWatch
+from hostd.servers.service import Service
+from hostd.servers.watch import ServerWatch
 
 PATIENCE_S = 4.0
 
@@ -97,18 +97,14 @@ def _survey(config: Config) -> Reading:
 
 
 async def _view(config: Config, reading: Reading) -> View:
-    watch = ServiceWatch(config, lambda: None)
+    watch = ServerWatch(config, time)
     try:
         watch.update(reading.servers)
         with suppress(TimeoutError):
             await asyncio.wait_for(watch.refresh(), PATIENCE_S)
     finally:
         await watch.close()
-    services, now = watch.services.values(), time.monotonic()
-    ledger = balance(config, reading, {}, services)
-    advice = [notice for each in services for notice in advice_for(each, each.homes(ledger.pools)[0], now)]
-    return View(
-        views.pool_figures(ledger.pools[HOST], ledger),
-        [views.service(each, ledger) for each in services],
-        advice + [replies.Notice(code=code, message=text) for code, text in box_warnings(ledger, reading)],
-    )
+    services = [Service(**vars(each)) for each in watch.servers.values()]
+    ledger = balance(config, reading, {}, services, time.monotonic())
+    figures, shown = views.pool_figures(ledger.pools[HOST], ledger), [views.service(each, ledger) for each in services]
+    return View(figures, shown, warnings_about(services, ledger, reading))

@@ -7,7 +7,7 @@ from pydantic import Field, PlainValidator, model_validator
 from hostd._validation import Model
 from hostd.jobs.command import Environment
 from hostd.jobs.kind import AbsolutePath, JobRequest
-from hostd.jobs.kinds import KINDS
+from hostd.jobs.kinds import job_kinds
 
 MOST_UNITS = 1000
 
@@ -16,9 +16,10 @@ def _as_its_kind(given: object) -> JobRequest:
     if not isinstance(given, dict):
         raise ValueError("should hold a job's keys, such as 'command: [python, part.py]'")
     kind = str(given.get("kind", "command")).strip().lower()
-    if kind not in KINDS or kind == "stream" or given.get("attached"):
-        raise ValueError("should be a job that the daemon runs to an end, whose kind is command, render, image or load")
-    model: type[JobRequest] = KINDS[kind].request_model
+    *others, last = finite = [name for name, each in job_kinds().items() if not each.is_endless]
+    if kind not in finite or given.get("attached"):
+        raise ValueError(f"should be a job that the daemon runs to an end, whose kind is {', '.join(others)} or {last}")
+    model: type[JobRequest] = job_kinds()[kind].request_model
     return model.model_validate(given | {"kind": kind}, strict=False)  # YAML's numbers are text
 
 

@@ -56,6 +56,7 @@ class CommandRequest(JobRequest, ModelPlace):
 
 
 class CommandKind(JobKind[CommandRequest]):
+    kind = "command"
     request_model = CommandRequest
 
     def default_name(self, request: CommandRequest) -> str:
@@ -92,6 +93,9 @@ class CommandKind(JobKind[CommandRequest]):
         if docker_run := parse_docker_run(job.work.command):
             launch = replace(launch, command=docker_run.with_tracking(folder.container_id, launch.added_environment))
         return launch
+
+
+KIND = CommandKind()
 
 
 def _sized(

@@ -3,18 +3,21 @@
 import asyncio
 import os
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path, PurePath
+from typing import TypeVar
 
-from hostd.core.claims import HOST, Claim, Slot
-from hostd.core.encodes import Encode, Mode
-from hostd.core.jobs import Work
+from hostd.core.claims import HOST, Claim, Grant, Slot
+from hostd.core.encodes import Attempt, Cause, Encode, Mode
+from hostd.core.jobs import Job, Work
 from hostd.core.ledger import BoxKind
+from hostd.core.reasons import Reason
 from hostd.core.units import MIB
 from hostd.errors import InvalidRequestError
-from hostd.jobs.kind import Context, fingerprint_of
+from hostd.jobs.kind import Context, JobKind, JobRequest, fingerprint_of
 from hostd.jobs.probe import probe
 from hostd.machine.threads import in_daemon_thread
+from hostd.runner.folder import JobFolder, Launch
 from hostd.video.arguments import Arguments, parse_arguments
 from hostd.video.endpoints import is_live_by_name, local_path
 from hostd.video.filters import filter_names
@@ -32,6 +35,30 @@ _DECODING_BYTES_PER_PIXEL = 100
 _FURTHER_INPUT_BYTES_PER_PIXEL = 25
 _LEAN_THREADS = 2
 _PROBE_TIMEOUT_S = 2.0
+
+_Request = TypeVar("_Request", bound=JobRequest)
+
+
+class EncodingKind(JobKind[_Request]):
+    """Its work's details are an `Encode`."""
+
+    wrapper_module = "hostd.video.attempts"
+    has_steady_duration = False  # an encode's fingerprint says nothing of its length
+
+    def launch(self, job: Job, grant: Grant, folder: JobFolder, context: Context) -> Launch:
+        return replace(super().launch(job, grant, folder, context), encode=encode_of(job.work), attempts=job.attempts)
+
+    def refused(self, work: Work, reason: Reason) -> Attempt | None:
+        if work.may_wait:
+            return None
+        return Attempt(self.encoder(work), work.command, cause=Cause.NOT_ADMITTED, detail=str(reason))
+
+    def encoder(self, work: Work) -> str | None:
+        return encode_of(work).encoder
+
+
+def encode_of(work: Work) -> Encode:
+    return Encode(**work.details)
 
 
 def output_name(words: list[str]) -> str:
@@ -56,22 +83,22 @@ async def _is_file(path: Path) -> bool:
 
 
 def first_choice(work: Work, context: Context) -> Work:
-    assert work.encode
-    wants_gpu = work.encode.mode != Mode.CPU and uses_nvidia(parse_arguments(work.command[1:]))
+    wants_gpu = encode_of(work).mode != Mode.CPU and uses_nvidia(parse_arguments(work.command[1:]))
     return _on_gpu(work, context) if wants_gpu else on_cpu(work, context)
 
 
 def _on_gpu(work: Work, context: Context) -> Work:
-    assert work.encode
     arguments = parse_arguments(work.command[1:])
-    encode = replace(work.encode, is_on_gpu=True, encoder=video_encoder(arguments), threads=None)
+    encode = replace(encode_of(work), is_on_gpu=True, encoder=video_encoder(arguments), threads=None)
     pixels = encode.width * encode.height
     memory_bytes = _before_encoding_bytes(encode, arguments) + pixels * _DECODING_BYTES_PER_PIXEL
     # With no GPU the attempt is still made: ffmpeg then says what is missing, better than a guess could.
     has_gpu = context.ledger.kind is not BoxKind.HOST
     gpu_memory_bytes = _NVENC_SESSION_BYTES + pixels * _GPU_BYTES_PER_PIXEL * len(arguments.outputs) if has_gpu else 0
     claim = Claim(memory_bytes, gpu_memory_bytes, {Slot.NVENC: 1}, is_lasting=work.claim.is_lasting)
-    return _learned(replace(work, claim=claim, encode=encode, may_wait=encode.mode == Mode.NVENC), arguments, context)
+    return _learned(
+        replace(work, claim=claim, details=asdict(encode), may_wait=encode.mode == Mode.NVENC), arguments, context
+    )
 
 
 def on_cpu(work: Work, context: Context) -> Work:
@@ -81,9 +108,8 @@ def on_cpu(work: Work, context: Context) -> Work:
 
 
 def _on_cpu(work: Work, context: Context, threads: int | None) -> Work:
-    assert work.encode
     arguments = to_cpu(parse_arguments(work.command[1:])).arguments
-    encode = replace(work.encode, is_on_gpu=False, encoder=video_encoder(arguments), threads=threads)
+    encode = replace(encode_of(work), is_on_gpu=False, encoder=video_encoder(arguments), threads=threads)
     pixels = 0 if arguments.has("vn") else encode.width * encode.height * len(arguments.outputs)
     growth = 1 + (threads or (os.cpu_count() or 1) * _THREADS_PER_CPU) / _THREADS_THAT_DOUBLE_IT
     frames_bytes = int(pixels * growth * _BYTES_PER_PIXEL.get(encode.encoder or "", _BYTES_PER_PIXEL["libx264"]))
@@ -94,7 +120,7 @@ def _on_cpu(work: Work, context: Context, threads: int | None) -> Work:
         may_use_floor=True,
         is_lasting=work.claim.is_lasting,
     )
-    return _learned(replace(work, claim=claim, encode=encode, may_wait=True), arguments, context)
+    return _learned(replace(work, claim=claim, details=asdict(encode), may_wait=True), arguments, context)
 
 
 def _can_queue(work: Work, arguments: Arguments) -> bool:
@@ -110,8 +136,7 @@ def _before_encoding_bytes(encode: Encode, arguments: Arguments) -> int:
 
 def _learned(work: Work, arguments: Arguments, context: Context) -> Work:
     """Prefer the peak of encodes like this one, whatever their files, to the estimate."""
-    assert work.encode
-    encode = work.encode
+    encode = encode_of(work)
     graphs = [option.value or "" for option in arguments.options if option.name.startswith("filter")]
     presets = [file.value("preset") for file in arguments.outputs]
     shape = (len(arguments.inputs), presets, [filter_names(graph) for graph in graphs])

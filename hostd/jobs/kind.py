@@ -3,7 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Generic, Protocol, TypeVar
@@ -16,11 +16,13 @@ from hostd.core.claims import DEFAULT_PRIORITY, HOST, Grant
 from hostd.core.encodes import Attempt
 from hostd.core.jobs import Ending, Job, Peak, Work
 from hostd.core.ledger import Ledger
+from hostd.core.reasons import Reason
 from hostd.jobs.deadlines import Deadline
 from hostd.models.model import ModelQuery, Weights
 from hostd.planner.forecast.durations import SHORTEST_S
 from hostd.planner.forecast.estimates import claim_for_peak
 from hostd.runner.folder import JobFolder, Launch
+from hostd.servers.server import Server
 
 
 def _absolute(path: str) -> str:
@@ -47,15 +49,19 @@ class JobRequest(Model):
 
 
 @dataclass(frozen=True)
-class Host:
-    """A service that can do a job's work, and what it has of the job's models."""
+class Backend:
+    """A service that can do a job's work."""
 
-    name: str
-    url: str
-    api_key: str | None
+    server: Server
     cards: tuple[int, ...]
-    model_bytes: dict[str, int]
-    readable_files: list[str]
+    readable: Callable[
+        [Sequence[str]], Awaitable[list[str]]
+    ]  # those of its files that hostd can find, by hostd's paths
+
+
+class Backends(Protocol):
+    async def reach(self, service: str, *, must_answer: bool) -> Backend:
+        """If it must answer, start it and wait for it, or raise ConflictError."""
 
 
 class History(Protocol):
@@ -70,7 +76,7 @@ class Context:
     ledger: Ledger
     history: History
     find_model: Callable[[ModelQuery], Awaitable[Weights]]
-    find_host: Callable[[str | None, Mapping[str, str]], Awaitable[Host]]
+    backends: Backends
 
     @property
     def largest_card_bytes(self) -> int:
@@ -98,9 +104,14 @@ _Request = TypeVar("_Request", bound=JobRequest)
 
 
 class JobKind(ABC, Generic[_Request]):
+    """All that the daemon knows of a kind of job. What a kind must remember goes in `Work.details`."""
+
+    kind: str  # as requests name it
     request_model: type[_Request]
     wrapper_module = "hostd.runner"  # what the daemon spawns, unless the caller runs the job
     awaits_inputs = False  # whether `prepare` reads files that the jobs before it may be making
+    has_steady_duration = True  # whether jobs with one fingerprint take about as long as each other
+    is_endless = False  # then it cannot be part of a batch
 
     @abstractmethod
     async def prepare(self, request: _Request, context: Context) -> Work:
@@ -122,8 +133,6 @@ class JobKind(ABC, Generic[_Request]):
             environment=job.work.environment,
             added_environment={} if grant.card is None else on_card,
             stop_timeout_s=context.config.stop_timeout,
-            encode=job.work.encode,
-            attempts=job.attempts,
         )
 
     def conclude(self, job: Job, ending: Ending, folder: JobFolder, context: Context) -> Ending | Work:
@@ -132,6 +141,14 @@ class JobKind(ABC, Generic[_Request]):
 
     def retry(self, work: Work, failed: Attempt, context: Context) -> Work | None:
         """Return what to try after an attempt that was refused or has failed, if anything."""
+        return None
+
+    def refused(self, work: Work, reason: Reason) -> Attempt | None:
+        """Return the attempt to `retry` after, when work that would not wait is refused. With none, it is skipped."""
+        return None
+
+    def encoder(self, work: Work) -> str | None:
+        """Name the video encoder that the work is to use."""
         return None
 
 

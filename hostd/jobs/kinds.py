@@ -1,18 +1,12 @@
-"""The kinds of job that hostd knows."""
+"""The kinds of job that hostd knows: each module here, or `job.py` in a server's folder, that has a `KIND`."""
 
+from functools import cache
 from typing import Any
 
-from hostd.jobs.command import CommandKind
+from hostd._kinds import declared
 from hostd.jobs.kind import JobKind
-from hostd.jobs.load import LoadKind
-from hostd.jobs.render import RenderKind
-from hostd.jobs.stream import StreamKind
-from hostd.servers.comfyui.job import ImageKind
 
-KINDS: dict[str, JobKind[Any]] = {
-    "command": CommandKind(),
-    "render": RenderKind(),
-    "stream": StreamKind(),
-    "image": ImageKind(),
-    "load": LoadKind(),
-}
+
+@cache
+def job_kinds() -> dict[str, JobKind[Any]]:
+    return declared("KIND", "jobs/[a-z]*.py", "servers/*/job.py")

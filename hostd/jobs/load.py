@@ -17,6 +17,7 @@ class LoadRequest(JobRequest, ModelPlace):
 
 
 class LoadKind(JobKind[LoadRequest]):
+    kind = "load"
     request_model = LoadRequest
     wrapper_module = "hostd.runner.standby"
     awaits_inputs = True
@@ -36,3 +37,6 @@ class LoadKind(JobKind[LoadRequest]):
             model_files=weights.files,
             readahead=Readahead(window_bytes(request.readahead), only_warms=True),
         )
+
+
+KIND = LoadKind()

@@ -1,6 +1,7 @@
 """The `stream` job: a live channel that is started again whenever it stops, until it is cancelled."""
 
 import json
+from dataclasses import asdict
 from typing import Literal
 
 from pydantic import Field
@@ -10,8 +11,8 @@ from hostd.core.claims import Claim
 from hostd.core.encodes import Attempt, Encode, Mode
 from hostd.core.jobs import Work
 from hostd.errors import InvalidRequestError
-from hostd.jobs.encoding import first_choice, frame_size, on_cpu, output_name
-from hostd.jobs.kind import Context, JobKind, JobRequest
+from hostd.jobs.encoding import EncodingKind, encode_of, first_choice, frame_size, on_cpu, output_name
+from hostd.jobs.kind import Context, JobRequest
 from hostd.runner.folder import ARGUMENTS_FILE
 from hostd.video.arguments import parse_arguments
 from hostd.video.endpoints import is_plain_path
@@ -24,9 +25,10 @@ class StreamRequest(JobRequest):
     attached: Literal[False] = False
 
 
-class StreamKind(JobKind[StreamRequest]):
+class StreamKind(EncodingKind[StreamRequest]):
+    kind = "stream"
     request_model = StreamRequest
-    wrapper_module = "hostd.video.attempts"
+    is_endless = True
 
     def default_name(self, request: StreamRequest) -> str:
         return output_name(Redactor(request.arguments).words(request.arguments))
@@ -50,11 +52,13 @@ class StreamKind(JobKind[StreamRequest]):
             claim=Claim(is_lasting=True),
             claim_basis="",
             cwd=request.cwd,
-            encode=Encode(request.encoder, *await frame_size(arguments, request.cwd, ffmpeg), is_stream=True),
+            details=asdict(Encode(request.encoder, *await frame_size(arguments, request.cwd, ffmpeg), is_stream=True)),
             files={ARGUMENTS_FILE: json.dumps(request.arguments)},
         )
         return first_choice(work, context)
 
     def retry(self, work: Work, failed: Attempt, context: Context) -> Work:
-        assert work.encode
-        return (on_cpu if failed.blames_gpu and work.encode.mode == Mode.AUTO else first_choice)(work, context)
+        return (on_cpu if failed.blames_gpu and encode_of(work).mode == Mode.AUTO else first_choice)(work, context)
+
+
+KIND = StreamKind()

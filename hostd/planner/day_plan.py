@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from hostd.core.reasons import PlannedLater, WaitsForQuiet
 from hostd.planner.clock import DAY_S, MINUTE_S
@@ -51,5 +52,9 @@ class DayPlan:
         is_in_present_loan = booking.start_at is not None and booking.start_at < max(ends_at, default=self.made_at)
         return isinstance(booking.wait, WaitsForQuiet) and not is_in_present_loan
 
-    def is_expired(self, now: float) -> bool:
-        return not self.made_at <= now <= self.replan_at + GRACE_S
+    @cached_property
+    def has_starts(self) -> bool:
+        return any(each.start_at == self.made_at for each in self.waiting.values())
+
+    def unless_expired(self, now: float) -> "DayPlan | None":
+        return self if self.made_at <= now <= self.replan_at + GRACE_S else None

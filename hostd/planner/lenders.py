@@ -29,10 +29,17 @@ class Lender:
     swapped_at: Sequence[float] = ()  # when its recent loans began, the present one included
     hours: Sequence[Span] = ()  # the owner's, in seconds from local midnight
     demand: Demand = field(default_factory=Demand)
+    failure: str | None = None  # why its latest loan did not come about
 
     @property
     def is_away(self) -> bool:
         return self.state in (LenderState.LENT, LenderState.WANTED)
+
+    def may_go(self, now: float) -> bool:
+        """Whether its owner's terms allow a loan to begin now."""
+        swap_at = self.next_swap_at(planned=0)
+        is_idle = self.state is LenderState.IDLE and now >= self.idle_since + self.after_idle_s
+        return is_idle and swap_at is not None and swap_at <= now
 
     def next_swap_at(self, planned: int) -> float | None:
         """Return when the limit allows one more loan after `planned` others, which all begin within the coming day."""

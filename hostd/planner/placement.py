@@ -20,7 +20,7 @@ def _cards_for(claim: Claim, ledger: Ledger) -> list[int | None] | Reason:
     if not claim.uses_gpu or ledger.kind is BoxKind.UNIFIED:
         return [None]
     if ledger.kind is BoxKind.UNKNOWN:
-        return ReadingMissing("NVML")
+        return ReadingMissing(ledger.gpu_source)
     if ledger.kind is BoxKind.HOST:
         return NoSuchGpu() if claim.gpu_memory_bytes else [None]
     cards = [pool.card for pool in ledger.pools.values() if pool.card is not None]

@@ -1,40 +1,27 @@
-"""All that the planner is told. It knows no true duration, and nothing of the future."""
+"""All that the planner is told: whatever can hold work up, but no true duration and nothing of the future."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from hostd.core.claims import Claim, Rank
+from hostd.core.claims import HOST, Amounts, card_pool
 from hostd.core.ledger import Account, Ledger
-from hostd.planner.clock import DAY_S
+from hostd.core.reasons import (
+    BeingPrepared,
+    Blocked,
+    CannotStart,
+    MemoryFalling,
+    Paused,
+    Suspended,
+    WaitsForJobs,
+    WaitsForService,
+)
 from hostd.planner.day_plan import DayPlan
 from hostd.planner.forecast.durations import Forecast
 from hostd.planner.lenders import Lender
-
-STARVED_AFTER_S = DAY_S
-_ABOVE_ALL_PRIORITIES = 11
-
-
-@dataclass(frozen=True)
-class Waiter:
-    key: str
-    label: str  # how other waiters' reasons name it
-    claim: Claim
-    rank: Rank
-    may_wait: bool = True
-    parent_id: str | None = None  # the lease from inside which the claim was made
-    forecast: Forecast | None = None
-    deadline_at: float | None = None
-    after: tuple[str, ...] = ()  # the jobs that must end first, and have not
-    restores: str | None = None  # the lent service that this claim wakes
-
-    def is_starved(self, now: float) -> bool:
-        return now - self.rank.queued_at >= STARVED_AFTER_S
-
-    def rank_at(self, now: float) -> Rank:
-        """A wake goes ahead of everything, and a job that has waited for a day goes ahead of the rest."""
-        if self.restores:
-            return Rank(_ABOVE_ALL_PRIORITIES + 1, self.rank.queued_at)
-        return Rank(_ABOVE_ALL_PRIORITIES, self.rank.queued_at) if self.is_starved(now) else self.rank
+from hostd.planner.line import Line
+from hostd.planner.waiter import Waiter
 
 
 @dataclass(frozen=True)
@@ -46,27 +33,89 @@ class Run:
 
 
 @dataclass(frozen=True)
+class ServiceStanding:
+    """A configured service, as far as its own starts and the jobs that it works for depend on it."""
+
+    hindrance: str | None = None  # why it cannot take a job now, such as "is asleep"
+    held: Amounts = field(default_factory=Counter)
+    start_peak: Amounts = field(default_factory=Counter)
+    is_booting: bool = False  # its process is starting, so the ledger holds its share already
+    is_released: bool = False
+    owed: Amounts = field(default_factory=Counter)  # what it has lent, and must get back
+
+    loaded: Amounts = field(default_factory=Counter)  # the part of `held` that its models take
+    kept_models: frozenset[str] = frozenset()  # those of its latest job, if it should still have them
+    has_leftovers: bool = False  # it may hold models that hostd's jobs loaded, which are hostd's to unload
+    may_unload: bool = False  # the config lets hostd unload any of its models
+    is_unloading: bool = False
+
+
+@dataclass(frozen=True)
 class Snapshot:
     ledger: Ledger
-    waiters: Sequence[Waiter]
+    waiters: Iterable[Waiter]  # a `Line` saves the sorting
     now: float = 0
     runs: Mapping[str, Run] = field(default_factory=dict)  # by lease id
     lenders: Sequence[Lender] = ()
     utc_offset_s: float = 0
     day: DayPlan | None = None  # the latest, however old
+    services: Mapping[str, ServiceStanding] = field(default_factory=dict)
+    is_paused: bool = False
+    alarm: MemoryFalling | None = None  # the guard's
+    store_trouble: str | None = None
+    suspended_pids: Collection[int] = ()
+    can_evict: bool = False  # hostd knows of files whose eviction would raise MemFree
+    evictions: Mapping[str, bool] = field(default_factory=dict)  # whether each is over, by the waiter that it is for
+
+    @cached_property
+    def line(self) -> Line:
+        return Line.of(self.waiters, self.day and self.day.unless_expired(self.now), self.now)
+
+    @cached_property
+    def needed_services(self) -> frozenset[str]:
+        """Those that are working for a job, or for which a job is ready."""
+        ready = (each for each in self.line.heads if isinstance(self.blocker(each), WaitsForService | None))
+        working = (lease.service for lease in self.ledger.leases.values() if lease.service)
+        return frozenset((*working, *(each.service.name for each in ready if each.service)))
+
+    @cached_property
+    def lendable(self) -> list[Lender]:
+        return [each for each in self.lenders if each.is_away or each.name not in self.needed_services]
 
     def run_of(self, account: Account) -> Run:
         return self.runs.get(account.leases[0].id, Run())
 
-    def in_order_of(self, day: DayPlan | None) -> list[Waiter]:
-        """Keep the plan's order, and put each claim that it does not know ahead of the first that it outranks."""
-        now = self.now
-        by_key = {waiter.key: waiter for waiter in self.waiters}
-        planned = [by_key.pop(key) for key in (day.waiting if day else ()) if key in by_key]
-        newer = sorted(by_key.values(), key=lambda waiter: waiter.rank_at(now))[::-1]
-        order = []
-        for waiter in planned:
-            while newer and newer[-1].rank_at(now) < waiter.rank_at(now):
-                order.append(newer.pop())
-            order.append(waiter)
-        return order + newer[::-1]
+    def blocker(self, waiter: Waiter) -> Blocked | None:
+        """Return why it cannot start, however much room there is."""
+        if waiter.caller_pid and waiter.caller_pid in self.suspended_pids:
+            return Suspended(waiter.caller_pid)  # a grant to a process that cannot run would only hold others up
+        if waiter.is_job and self.store_trouble:
+            return CannotStart(self.store_trouble)
+        if self.is_paused and waiter.obeys_pause and waiter.parent_id not in self.ledger.leases:
+            return Paused()
+        if waiter.after:
+            return WaitsForJobs(waiter.after)
+        if waiter.is_provisional:
+            return BeingPrepared()
+        if waiter.service:
+            standing = self.services.get(waiter.service.name, ServiceStanding("is no longer in the config"))
+            return WaitsForService(waiter.service.name, standing.hindrance) if standing.hindrance else None
+        return None
+
+    def discounted(self, waiter: Waiter) -> Waiter:
+        """Return it with its claim less the models that its service has loaded already."""
+        standing = self.services.get(waiter.service.name) if waiter.service else None
+        if not (waiter.service and standing and standing.kept_models):
+            return waiter
+        claim, models = waiter.claim, waiter.service.model_bytes
+        shared_bytes = sum(size for name, size in models.items() if name in standing.kept_models)
+        kept_bytes = min(shared_bytes, self.loaded_bytes(waiter))
+        if claim.gpu_memory_bytes:  # a byte stays, so that it is still GPU work
+            return replace(waiter, claim=replace(claim, gpu_memory_bytes=max(1, claim.gpu_memory_bytes - kept_bytes)))
+        return replace(waiter, claim=replace(claim, memory_bytes=max(0, claim.memory_bytes - kept_bytes)))
+
+    def loaded_bytes(self, waiter: Waiter) -> int:
+        """What the models in a job's service take of the pool that the job would use."""
+        assert waiter.service
+        pool = card_pool(waiter.claim.cards[0]) if waiter.claim.cards else HOST
+        return self.services[waiter.service.name].loaded[pool]

@@ -30,6 +30,11 @@ class Spare:
         with suppress(OSError):  # the next job then starts a wrapper of its own
             self._process = self._process or _start([_USUAL_MODULE], subprocess.DEVNULL)
 
+    def close(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.communicate()
+
     def assign(self, folder: JobFolder) -> subprocess.Popen[bytes] | None:
         process, self._process = self._process, None
         if process is None or process.poll() is not None:

@@ -1,11 +1,11 @@
 """When a server was last used, and whether that went through its gateway."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from hostd.core.clock import Clock
 from hostd.servers.protocol import Observation
 
 # A server that counts no requests is at work when it uses the CPU, as inference on a GPU does too.
@@ -30,19 +30,17 @@ class Sample:
 
 
 class Activity:
-    """Times are `time.monotonic`'s."""
+    """Whoever makes a server work says so here. Times are monotonic."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock, on_use: Callable[[], None] = lambda: None) -> None:
+        self._clock = clock
+        self._on_use = on_use
         self.in_flight = 0  # requests that hostd has made or passed on, and that have not ended
-        self.used_at = time.monotonic()
+        self.used_at = self._clock.monotonic()
         self.bypassed_at = -math.inf
-        self.on_use: Callable[[], None] = lambda: None
         self._working = 0
         self._explained_until = -math.inf
         self._sample: Sample | None = None
-
-    def idle_s(self) -> float:
-        return 0.0 if self.in_flight else time.monotonic() - self.used_at
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -62,19 +60,22 @@ class Activity:
                 yield
         finally:
             self._working -= 1
-            self._explained_until = time.monotonic() + _COUNTER_LAG_S
+            self._explained_until = self._clock.monotonic() + _COUNTER_LAG_S
             if is_use:
                 self.note_use()
 
+    def restart_idle_time(self) -> None:
+        self.used_at = self._clock.monotonic()
+
     def note_use(self) -> None:
-        self.used_at = time.monotonic()
-        self.on_use()
+        self.restart_idle_time()
+        self._on_use()
 
     def note_sample(self, sample: Sample | None) -> None:
         """Take in a poll's findings, or that there were none."""
         earlier, self._sample = self._sample, sample
         if sample is None or earlier is None:
-            self.used_at = time.monotonic()  # nothing is known of the time before
+            self.restart_idle_time()  # nothing is known of the time before
         elif sample.shows_work_since(earlier) and not self._working and earlier.at > self._explained_until:
             self.bypassed_at = sample.at
             self.note_use()

@@ -1,8 +1,11 @@
-"""The kinds of server that hostd knows."""
+"""The kinds of server that hostd knows: each module here, or `adapter.py` in a folder here, that has an `ADAPTER`."""
 
-from hostd.servers import llamacpp, vllm
-from hostd.servers.comfyui import adapter as comfyui
-from hostd.servers.ollama import adapter as ollama
+from functools import cache
+
+from hostd._kinds import declared
 from hostd.servers.protocol import Adapter
 
-ADAPTERS: dict[str, Adapter] = {"vllm": vllm, "ollama": ollama, "llamacpp": llamacpp, "comfyui": comfyui}
+
+@cache
+def adapters() -> dict[str, Adapter]:
+    return declared("ADAPTER", "servers/[a-z]*.py", "servers/*/adapter.py")

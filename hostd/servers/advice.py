@@ -21,9 +21,9 @@ def safe_share(pool: Pool) -> float | None:
 
 
 def advice_for(service: Service, pool: Pool, now: float) -> Iterator[Notice]:
-    if service.lifecycle.state(now) == "stuck":
-        timeout = format_duration(service.lifecycle.start_timeout_s)
-        trouble = "has stopped answering" if service.lifecycle.observation else f"is not ready after {timeout}"
+    if service.health.state(now) == "stuck":
+        timeout = format_duration(service.health.start_timeout_s)
+        trouble = "has stopped answering" if service.health.observation else f"is not ready after {timeout}"
         where = f", and that it answers at {service.url}" if service.url else ""
         yield Notice(code="stuck", message=f"{service.name} {trouble}, and holds up no work; check its log{where}")
     if service.detail:
@@ -34,7 +34,7 @@ def advice_for(service: Service, pool: Pool, now: float) -> Iterator[Notice]:
             message=f"{service.name} has lately done work that did not come through its gateway, which hostd can "
             f"neither admit nor hold during a loan; point its clients at {service.gateway}",
         )
-    if service.measured is None or service.adapter.MEMORY is not Memory.SHARE:
+    if service.measured is None or service.adapter.memory is not Memory.SHARE:
         return
     share = safe_share(pool)
     fix = f"start it with --gpu-memory-utilization {share:g} or less" if share else "lower memory.floor"

@@ -10,9 +10,8 @@ from hostd.config.services import ServiceConfig
 from hostd.core.leases import Container
 from hostd.machine import network
 from hostd.machine.processes import Process, ProcessTable
-from hostd.servers.adapters import ADAPTERS
+from hostd.servers.adapters import adapters
 from hostd.servers.protocol import Launch
-from hostd.servers.vllm import ENGINE_TITLE
 
 _LOOPBACK_FOR_ANY = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _PORT_FORWARDERS = ("docker-proxy", "rootlesskit", "systemd", "init")  # they listen on a server's behalf
@@ -28,7 +27,7 @@ class Sighting:
 
     @property
     def port(self) -> int | None:
-        return self.launch.port or ADAPTERS[self.kind].DEFAULT_PORT
+        return self.launch.port or adapters()[self.kind].default_port
 
 
 def find_servers(
@@ -50,14 +49,14 @@ def find_servers(
 
 
 def find_orphaned_engines(table: ProcessTable, servers: list[Sighting]) -> list[Process]:
-    """Return the vLLM engines with no server above them. One can hold 100 GiB long after its server was killed."""
-    engines = (process for process in table if process.command and process.command[0].startswith(ENGINE_TITLE))
+    """Return the engines with no server above them. One can hold 100 GiB long after its server was killed."""
+    engines = (process for process in table if _is_engine(process))
     return [engine for engine in engines if not any(engine.pid in server.pids for server in servers)]
 
 
 def own_url(sighting: Sighting) -> str | None:
     """Return where an unconfigured server answers, if its command line settles that."""
-    if ADAPTERS[sighting.kind].DEFAULT_PORT is None:
+    if adapters()[sighting.kind].default_port is None:
         return None
     host = sighting.launch.host or "0.0.0.0"
     hosts = network.separate_addresses(sighting.top.pid)
@@ -69,8 +68,13 @@ def own_url(sighting: Sighting) -> str | None:
 
 @lru_cache(maxsize=8192)
 def _recognise(process: Process) -> tuple[str, Launch] | None:
-    launches = ((kind, adapter.recognise(process)) for kind, adapter in ADAPTERS.items())
+    launches = ((kind, adapter.recognise(process)) for kind, adapter in adapters().items())
     return next(((kind, launch) for kind, launch in launches if launch), None)
+
+
+@lru_cache(maxsize=8192)
+def _is_engine(process: Process) -> bool:
+    return any(adapter.is_engine(process) for adapter in adapters().values())
 
 
 def _by_command_line(table: ProcessTable) -> Iterator[Sighting]:

@@ -11,19 +11,21 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from hostd.config.services import ServiceConfig
+from hostd.core.leases import ProcessId
 from hostd.machine import pidfd, procfs
 from hostd.machine.commands import CommandError, output_of
 from hostd.runner.folder import JobFolder, Launch
 from hostd.runner.signals import CANCEL
 from hostd.runner.spawn import SpawnedWrapper
-from hostd.servers.record import Record
 from hostd.servers.server import ServiceError
 
 _ANSWER_TIMEOUT_S = 30.0
 _UNIT_STOP_TIMEOUT_S = 300.0  # the unit has its own, shorter, grace period
 
+_OnSpawn = Callable[[ProcessId], None]
 
-class Manager(Protocol):
+
+class Launcher(Protocol):
     async def start_command(self) -> tuple[str, ...]:
         """Raise unless it could be stopped and started again. Return its command line, as far as that is known."""
 
@@ -35,14 +37,15 @@ class Manager(Protocol):
         """Say how it ended and where its log is, if it no longer runs."""
 
 
-def manager_for(
-    config: ServiceConfig, stop_timeout_s: float, folder: Path, record: Record, save: Callable[[], None]
-) -> Manager | None:
+def launcher_for(
+    config: ServiceConfig, stop_timeout_s: float, folder: Path, wrapper: ProcessId | None, on_spawn: _OnSpawn
+) -> Launcher | None:
+    """`wrapper` is the one that an earlier daemon spawned. `on_spawn` must store each new one."""
     if config.unit:  # before its container, which the unit would only start again
         return _Unit(config.unit, config.unit_scope)
     if config.container:
         return _Container(config.container, stop_timeout_s)
-    return _Command(config, stop_timeout_s, JobFolder(folder), record, save) if config.command else None
+    return _Command(config, stop_timeout_s, JobFolder(folder), wrapper, on_spawn) if config.command else None
 
 
 class _Unit:
@@ -112,7 +115,12 @@ class _Command:
     """Runs under a job's wrapper, and so outlives the daemon."""
 
     def __init__(
-        self, config: ServiceConfig, stop_timeout_s: float, folder: JobFolder, record: Record, save: Callable[[], None]
+        self,
+        config: ServiceConfig,
+        stop_timeout_s: float,
+        folder: JobFolder,
+        wrapper: ProcessId | None,
+        on_spawn: _OnSpawn,
     ) -> None:
         assert config.command
         self._launch = Launch(
@@ -122,13 +130,13 @@ class _Command:
             stop_timeout_s=stop_timeout_s,
         )
         self._folder = folder
-        self._record = record
-        self._save = save
+        self._wrapper = wrapper
+        self._on_spawn = on_spawn
         self._spawned: SpawnedWrapper | None = None
 
     @property
     def _is_running(self) -> bool:
-        return self._record.wrapper is not None and procfs.is_alive(self._record.wrapper)
+        return self._wrapper is not None and procfs.is_alive(self._wrapper)
 
     async def start_command(self) -> tuple[str, ...]:
         program = self._launch.command[0]
@@ -147,21 +155,21 @@ class _Command:
             self._spawned = SpawnedWrapper(self._folder)
         except OSError as error:
             raise ServiceError(f"cannot start it: {error}") from None
-        self._record.wrapper = self._spawned.id
-        self._save()
+        self._wrapper = self._spawned.id
+        self._on_spawn(self._wrapper)
         self._spawned.go()
 
     async def stop(self) -> None:
-        if self._record.wrapper:
-            pidfd.send(self._record.wrapper, CANCEL)
-            await pidfd.exited(self._record.wrapper)
+        if self._wrapper:
+            pidfd.send(self._wrapper, CANCEL)
+            await pidfd.exited(self._wrapper)
             self._reap()
 
     async def failure(self) -> str | None:
         if self._is_running:
             return None
         self._reap()
-        result = self._record.wrapper and self._folder.read_result(self._record.wrapper)
+        result = self._wrapper and self._folder.read_result(self._wrapper)
         how = result and (result.error or f"its command exited with code {result.exit_code}")
         return f"{how or 'its command is not running'}; see {self._folder.log}"
 

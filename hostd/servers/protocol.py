@@ -1,12 +1,12 @@
-"""What hostd needs to know about one kind of server. An adapter is a module with these functions."""
+"""What hostd needs to know about one kind of server. A kind is a subclass of `Adapter`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
 
 from hostd.machine.processes import Process
-from hostd.servers.server import Server
+from hostd.servers.server import Server, ServiceError
 
 
 @dataclass(frozen=True)
@@ -63,35 +63,54 @@ class Traffic(Enum):
     FORBIDDEN = auto()
 
 
-class Adapter(Protocol):
+class Adapter(ABC):
     """Every call that asks the server raises ServiceError if it does not answer as it should."""
 
-    @property
-    def DEFAULT_PORT(self) -> int | None:  # noqa: N802 (a module's constant)
-        """None if the command line does not settle the port. Such a server is asked only at a configured URL."""
+    kind: str  # as the config names it
+    memory = Memory.MODEL
+    default_port: int | None = None  # set only if the command line settles the port. Else it needs a configured URL.
+    usual_port: int | None = None  # a guess, for `hostd setup`
+    sleep_advice = ""  # for a server that can sleep only if it was started in a certain way
 
-    @property
-    def MEMORY(self) -> Memory: ...  # noqa: N802
-
-    def recognise(self, process: Process) -> Launch | None:
-        """Return what the command line says, if this is the server's top process."""
-
+    @abstractmethod
     async def observe(self, server: Server) -> Observation:
         """Ask how it is, without waking it or keeping it awake."""
 
+    def recognise(self, process: Process) -> Launch | None:
+        """Return what the command line says, if this is the server's top process."""
+        return None
+
+    def is_engine(self, process: Process) -> bool:
+        """Whether this is a worker that can outlive the server, and keep its memory."""
+        return False
+
+    def slots(self, service: str) -> dict[str, int]:
+        """Return the slots that a service of this kind adds to the box."""
+        return {}
+
     async def is_busy(self, server: Server) -> bool:
         """Whether a release now would cut off a request. Asked only just before one."""
+        return False
+
+    def can_unload(self, command: Sequence[str]) -> bool:
+        """Whether `release` is safe and cheap enough for `hostd setup` to prefer it to a stop."""
+        return False
 
     async def check_can_sleep(self, server: Server) -> None:
         """Raise, with the flag that it lacks, unless `release` and `restore` would work."""
+        raise ServiceError(f"a {self.kind} server cannot sleep; lend by stop instead")
 
     async def release(self, server: Server) -> None:
         """Have it give up its memory by its own means, once its running requests have ended."""
+        await self.check_can_sleep(server)
 
     async def restore(self, server: Server, models: Sequence[LoadedModel]) -> None:
         """Undo `release`, however far that or an earlier `restore` got."""
+        return
 
     async def prove(self, server: Server) -> str | None:
         """Make a real request. Return an answer that a healthy server would always give, if there is one."""
+        return None
 
-    def classify(self, method: str, path: str) -> Traffic: ...
+    def classify(self, method: str, path: str) -> Traffic:
+        return Traffic.WORK if method == "POST" else Traffic.READ

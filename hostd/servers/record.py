@@ -1,27 +1,19 @@
-"""What hostd has done to a service and means to do. It is saved before each step, so the next daemon can finish it."""
+"""What hostd has done to a service and learned of it. It is stored before each step, so the next daemon can go on."""
 
-import time
 from collections import Counter
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Literal
 
 from hostd.core.claims import Amounts
 from hostd.core.leases import ProcessId
 from hostd.core.loads import LoadRecord
+from hostd.core.services import Phase
 from hostd.servers.protocol import LoadedModel
 
 Method = Literal["stop", "sleep"]
 
 
-class Goal(StrEnum):
-    UP = "up"  # start or wake it, and prove that it works
-    LENT = "lent"  # released until the work that needs its memory is over, or a request comes
-    ASLEEP = "asleep"  # released by its owner, until a request comes
-    STOPPED = "stopped"  # stopped by its owner, until they start it
-
-
-@dataclass
+@dataclass(frozen=True)
 class Rest:
     """One release, from just before it begins until the service is back."""
 
@@ -31,12 +23,11 @@ class Rest:
     models: tuple[LoadedModel, ...] = ()
     proof: str | None = None  # its answer to the proving request beforehand
     is_owed: bool = True  # hostd keeps trying to bring it back, as it does not after the owner's stop
-    is_released: bool = False
     shows_as_asleep: bool = False  # not every kind of server has such a state
 
 
 @dataclass(frozen=True)
-class Start:
+class StartRecord:
     """One start or wake. Its times count from its admission."""
 
     at: float
@@ -46,11 +37,11 @@ class Start:
     evicted_bytes: int = 0
 
 
-@dataclass
+@dataclass(frozen=True)
 class Record:
     boot_id: str = ""
-    watched_since: float = field(default_factory=time.time)
-    goal: Goal | None = None  # None while hostd leaves it alone
+    watched_since: float = 0
+    phase: Phase = Phase.WATCHED
     rest: Rest | None = None
     wrapper: ProcessId | None = None  # of a service that hostd runs by its command
     swaps: list[float] = field(default_factory=list)  # when each recent loan began
@@ -63,10 +54,4 @@ class Record:
     most_held: Amounts = field(default_factory=Counter)
     empty_held: Amounts = field(default_factory=Counter)  # with no model loaded
     kept_asleep: Amounts = field(default_factory=Counter)  # what its sleep did not free
-    last_start: Start | None = None
-
-    @property
-    def is_settled(self) -> bool:
-        if self.goal is None or self.goal is Goal.UP:
-            return self.goal is None
-        return bool(self.rest and self.rest.is_released and (self.goal is not Goal.STOPPED or self.rest.by == "stop"))
+    last_start: StartRecord | None = None

@@ -1,4 +1,4 @@
-"""One followed server, and what the ledger keeps for it."""
+"""One server at one moment: what is seen of it, what hostd is doing to it, and what the ledger keeps for it."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,16 +9,19 @@ from hostd.core.claims import HOST, Amounts
 from hostd.core.leases import Usage
 from hostd.core.ledger import Pool, ServiceHolding
 from hostd.core.reasons import Reason
+from hostd.core.services import GOALS, IN_QUEUE, SETTLED, Goal, Phase
 from hostd.replies import ServiceAction, ServiceState
 from hostd.servers.activity import Activity
-from hostd.servers.adapters import ADAPTERS
+from hostd.servers.adapters import adapters
 from hostd.servers.discovery import Sighting
-from hostd.servers.health import Lifecycle
+from hostd.servers.health import Health
 from hostd.servers.protocol import Adapter, Memory, Observation
-from hostd.servers.record import Goal, Record
+from hostd.servers.record import Record
 
 # On a GB10, vLLM's start overshoots its share by 17 GiB or more. A sixth of that pool is 20 GiB.
 START_PEAK_FRACTION = 1 / 6
+
+_RESTING = IN_QUEUE | {Phase.LENT, Phase.ASLEEP, Phase.BACKING_OFF}
 
 
 @dataclass(frozen=True)
@@ -29,32 +32,26 @@ class Measured:
     lease_id: str | None = None
 
 
-@dataclass
-class Service:
+@dataclass(frozen=True)
+class Observed:
+    """The part that readings and polls give. Only `ServerWatch` replaces one."""
+
     name: str
     kind: str
-    lifecycle: Lifecycle
+    health: Health
+    activity: Activity
     config: ServiceConfig | None = None
     url: str | None = None
     port: int | None = None
     measured: Measured | None = field(default=None, repr=False)  # None while it has no process
-    record: Record = field(default_factory=Record)
-    activity: Activity = field(default_factory=Activity)
-    admitted: Amounts | None = None  # what it may grow to, during a start, wake or load that hostd has admitted
-    reason: Reason | None = None  # why such a one waits
-    detail: str | None = None  # what hostd is waiting for, or what last went wrong
-    failed_at: float | None = None  # when hostd last failed to reach the present goal, by `time.monotonic`
-    has_jobs: bool = False  # some job is queued for it, or running in it
-    command: tuple[str, ...] = ()  # that its manager starts it by, once that has been asked
-    gateway: str | None = None  # its URL, once it listens
 
     @property
     def adapter(self) -> Adapter:
-        return ADAPTERS[self.kind]
+        return adapters()[self.kind]
 
     @property
     def observation(self) -> Observation:
-        return self.lifecycle.observation or Observation()
+        return self.health.observation or Observation()
 
     @property
     def held(self) -> Amounts:
@@ -62,12 +59,6 @@ class Service:
         if self.measured is None:
             return Counter()
         return self.measured.usage.amounts + Counter({HOST: self.measured.mapped_weights_bytes})
-
-    @property
-    def owed(self) -> Amounts:
-        """What it has lent, and must get back."""
-        is_lent = self.record.goal in (Goal.LENT, Goal.UP) and self.admitted is None
-        return self.record.rest.held - self.held if self.record.rest and is_lent else Counter()
 
     @property
     def share(self) -> float | None:
@@ -83,18 +74,62 @@ class Service:
         allowed: list[ServiceAction] = ["start", "stop"] if self.config and self.config.is_managed else []
         return [*allowed, "sleep", "wake"] if self.config and self.config.lend else allowed
 
+
+@dataclass(frozen=True)
+class Service(Observed):
+    """Only `ServiceTable` replaces one. Of its own fields, the record alone outlasts the daemon."""
+
+    record: Record = field(default_factory=Record)
+    admitted: Amounts | None = None  # what it may grow to, during a start, wake or load that hostd has admitted
+    reason: Reason | None = None  # why such a one waits in the queue
+    detail: str | None = None  # what else hostd is waiting for, or what last went wrong
+    failed_at: float | None = None  # when its latest step failed, if it did; monotonic
+    loan_failure: str | None = None  # why the latest loan did not come about
+    kept_models: frozenset[str] = frozenset()  # those of its latest job
+    kept_since: float = 0  # monotonic
+    command: tuple[str, ...] = ()  # that its launcher starts it by, once that has been asked
+    is_urgent: bool = False  # the guard asked for its present release
+    gateway: str | None = None  # its URL, once it listens
+
+    @property
+    def phase(self) -> Phase:
+        return self.record.phase
+
+    @property
+    def goal(self) -> Goal | None:
+        return GOALS.get(self.phase)
+
+    @property
+    def is_changing(self) -> bool:
+        return self.phase not in SETTLED
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether hostd has ended its process, or is about to."""
+        return self.goal is Goal.STOPPED or bool(self.record.rest and self.record.rest.by == "stop")
+
+    @property
+    def owed(self) -> Amounts:
+        """What it has lent, and must get back."""
+        is_lent = self.goal in (Goal.LENT, Goal.UP) and self.admitted is None
+        return self.record.rest.held - self.held if self.record.rest and is_lent else Counter()
+
+    @property
+    def loaded(self) -> Amounts:
+        """What its models take."""
+        return self.held - self.record.empty_held
+
     def state(self, now: float) -> ServiceState:
-        seen, goal, rest = self.lifecycle.state(now), self.record.goal, self.record.rest
-        if goal is Goal.UP and self.admitted is not None:
+        seen, rest = self.health.state(now), self.record.rest
+        if self.phase is Phase.STARTING:
             return "starting"
-        if (
-            rest
-            and rest.is_released
-            and goal is not Goal.STOPPED
-            and seen == ("down" if rest.by == "stop" else "ready")
-        ):
+        if rest and self.phase in _RESTING and seen == ("down" if rest.by == "stop" else "ready"):
             return "asleep"  # a request wakes it, whichever way it was released
         return seen
+
+    def is_awake(self, now: float) -> bool:
+        """Whether a request should go to it now, rather than wait."""
+        return self.goal is None and self.state(now) not in ("asleep", "starting")
 
     def share_bytes(self, pool: Pool) -> int | None:
         if self.config and self.config.memory is not None:
@@ -113,7 +148,7 @@ class Service:
     def start_peak_bytes(self, pool: Pool) -> int:
         if self.config and self.config.start_peak is not None:
             return self.config.start_peak
-        if self.adapter.MEMORY is not Memory.SHARE:
+        if self.adapter.memory is not Memory.SHARE:
             return 0
         if self.share_bytes(pool) is None:
             return pool.total_bytes  # with no share set, it may take everything
@@ -122,7 +157,7 @@ class Service:
     def holding(self, pools: Mapping[str, Pool], now: float) -> ServiceHolding | None:
         if self.measured is None and self.admitted is None:
             return None
-        is_booting = self.lifecycle.state(now) == "starting"
+        is_booting = self.health.state(now) == "starting"
         shares: Amounts = Counter(self.admitted)
         peaks: Amounts = Counter()
         for pool in self.homes(pools):

@@ -14,12 +14,8 @@ from prometheus_client.samples import Sample
 from hostd.machine.processes import Process
 from hostd.servers.command_lines import long_options, port_in, program_and_arguments
 from hostd.servers.proof import first_token
-from hostd.servers.protocol import Launch, LoadedModel, Memory, Observation, Traffic
+from hostd.servers.protocol import Adapter, Launch, LoadedModel, Memory, Observation, Traffic
 from hostd.servers.server import Server, ServiceError
-
-DEFAULT_PORT = 8000
-MEMORY = Memory.SHARE
-ENGINE_TITLE = "VLLM::EngineCore"
 
 _COMMAND_MODULES = ("vllm", "vllm.entrypoints.cli.main", "vllm.scripts")
 _SERVER_MODULES = ("vllm.entrypoints.openai.api_server", "vllm.entrypoints.api_server")
@@ -41,87 +37,95 @@ _SERVING = (
 _ADAPTER_CHANGES = ("/v1/load_lora_adapter", "/v1/unload_lora_adapter")
 
 
-def recognise(process: Process) -> Launch | None:
-    program, arguments = program_and_arguments(process.command)
-    is_serve_command = PurePath(program).name in _COMMAND_MODULES and arguments[:1] == ("serve",)
-    if not (is_serve_command or program in _SERVER_MODULES) or "--help" in arguments or "-h" in arguments:
-        return None
-    given = long_options(arguments)
-    from_file = _config_file(process, given["config"]) if "config" in given else {}
-    options = (from_file or {}) | given
-    share = _fraction(options.get(name) for name in _SHARE_OPTIONS)
-    return Launch(
-        port=port_in(options),
-        host=options.get("host"),
-        uses_tls="ssl-certfile" in options,
-        model=options.get("model")
-        or next((word for word in arguments[1:2] if is_serve_command and word[:1] != "-"), None),
-        share=share,
-        lacks_share=share is None and from_file is not None and "kv-cache-memory-bytes" not in options,
+class Vllm(Adapter):
+    kind = "vllm"
+    memory = Memory.SHARE
+    default_port = 8000
+    sleep_advice = (
+        "Start it with VLLM_SERVER_DEV_MODE=1 and --enable-sleep-mode. Waking has frozen GB10s, so stopping is "
+        "safer: give it a unit, container or command, and 'lend: {by: stop}'."
     )
 
+    def is_engine(self, process: Process) -> bool:
+        return bool(process.command) and process.command[0].startswith("VLLM::EngineCore")
 
-async def observe(server: Server) -> Observation:
-    await server.text("/health")
-    try:
+    def recognise(self, process: Process) -> Launch | None:
+        program, arguments = program_and_arguments(process.command)
+        is_serve_command = PurePath(program).name in _COMMAND_MODULES and arguments[:1] == ("serve",)
+        if not (is_serve_command or program in _SERVER_MODULES) or "--help" in arguments or "-h" in arguments:
+            return None
+        given = long_options(arguments)
+        from_file = _config_file(process, given["config"]) if "config" in given else {}
+        options = (from_file or {}) | given
+        share = _fraction(options.get(name) for name in _SHARE_OPTIONS)
+        return Launch(
+            port=port_in(options),
+            host=options.get("host"),
+            uses_tls="ssl-certfile" in options,
+            model=options.get("model")
+            or next((word for word in arguments[1:2] if is_serve_command and word[:1] != "-"), None),
+            share=share,
+            lacks_share=share is None and from_file is not None and "kv-cache-memory-bytes" not in options,
+        )
+
+    async def observe(self, server: Server) -> Observation:
+        await server.text("/health")
+        try:
+            seen = parse_metrics(await server.text("/metrics"))
+        except (ServiceError, ValueError):
+            return Observation()  # healthy all the same
+        if seen.is_asleep:
+            with suppress(ServiceError):  # a request that hangs until the wake shows only here, and only with a flag
+                return replace(seen, requests_waiting=(await server.get("/load"))["server_load"])
+        return seen
+
+    async def is_busy(self, server: Server) -> bool:
         seen = parse_metrics(await server.text("/metrics"))
-    except (ServiceError, ValueError):
-        return Observation()  # healthy all the same
-    if seen.is_asleep:
-        with suppress(ServiceError):  # a request that hangs until the wake shows only here, and only with a flag
-            return replace(seen, requests_waiting=(await server.get("/load"))["server_load"])
-    return seen
+        if seen.requests_running is None:
+            raise ServiceError("it does not say whether it is busy; start it without --disable-log-stats")
+        return bool(seen.requests_running or seen.requests_waiting)
+
+    async def check_can_sleep(self, server: Server) -> None:
+        try:
+            await _is_sleeping(server)
+        except ServiceError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                fix = "start it with VLLM_SERVER_DEV_MODE=1 and --enable-sleep-mode, or lend by stop"
+                raise ServiceError(f"it has no sleep routes; {fix}") from None
+            raise
+
+    async def release(self, server: Server) -> None:
+        # Level 1 copies the weights to host memory, which frees none of a GB10's. The default mode aborts requests.
+        await server.post("/sleep?level=2&mode=wait")
+
+    async def restore(self, server: Server, models: Sequence[LoadedModel]) -> None:
+        try:
+            if not await _is_sleeping(server):
+                return
+        except ServiceError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return  # with no sleep routes, it has not slept
+            raise
+        await server.post("/wake_up?tags=weights")
+        await server.post("/collective_rpc", {"method": "reload_weights"})  # or it answers with noise, and no error
+        await server.post("/wake_up")
+        await server.post("/reset_prefix_cache")
+        if await _is_sleeping(server):
+            raise ServiceError("it is still asleep after /wake_up")
+
+    async def prove(self, server: Server) -> str | None:
+        return await first_token(server, (await server.get("/v1/models"))["data"][0]["id"])
+
+    def classify(self, method: str, path: str) -> Traffic:
+        top = path.split("/")[1]
+        if top in _MONITORING:
+            return Traffic.WATCH
+        if top not in _SERVING or path in _ADAPTER_CHANGES:
+            return Traffic.FORBIDDEN
+        return Traffic.WORK if method == "POST" or path == "/v1/realtime" else Traffic.READ
 
 
-async def is_busy(server: Server) -> bool:
-    seen = parse_metrics(await server.text("/metrics"))
-    if seen.requests_running is None:
-        raise ServiceError("it does not say whether it is busy; start it without --disable-log-stats")
-    return bool(seen.requests_running or seen.requests_waiting)
-
-
-async def check_can_sleep(server: Server) -> None:
-    try:
-        await _is_sleeping(server)
-    except ServiceError as error:
-        if error.status == HTTPStatus.NOT_FOUND:
-            fix = "start it with VLLM_SERVER_DEV_MODE=1 and --enable-sleep-mode, or lend by stop"
-            raise ServiceError(f"it has no sleep routes; {fix}") from None
-        raise
-
-
-async def release(server: Server) -> None:
-    # Level 1 copies the weights to host memory, which frees none of a GB10's. The default mode aborts requests.
-    await server.post("/sleep?level=2&mode=wait")
-
-
-async def restore(server: Server, models: Sequence[LoadedModel]) -> None:
-    try:
-        if not await _is_sleeping(server):
-            return
-    except ServiceError as error:
-        if error.status == HTTPStatus.NOT_FOUND:
-            return  # with no sleep routes, it has not slept
-        raise
-    await server.post("/wake_up?tags=weights")
-    await server.post("/collective_rpc", {"method": "reload_weights"})  # or it answers with noise, and no error
-    await server.post("/wake_up")
-    await server.post("/reset_prefix_cache")
-    if await _is_sleeping(server):
-        raise ServiceError("it is still asleep after /wake_up")
-
-
-async def prove(server: Server) -> str | None:
-    return await first_token(server, (await server.get("/v1/models"))["data"][0]["id"])
-
-
-def classify(method: str, path: str) -> Traffic:
-    top = path.split("/")[1]
-    if top in _MONITORING:
-        return Traffic.WATCH
-    if top not in _SERVING or path in _ADAPTER_CHANGES:
-        return Traffic.FORBIDDEN
-    return Traffic.WORK if method == "POST" or path == "/v1/realtime" else Traffic.READ
+ADAPTER = Vllm()
 
 
 async def _is_sleeping(server: Server) -> bool:

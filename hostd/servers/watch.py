@@ -1,9 +1,10 @@
-"""Keeps the list of services: adds those that appear, and asks each how it is."""
+"""Keeps the list of servers: adds those that appear, and asks each how it is."""
 
 import asyncio
-import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from http import HTTPStatus
 from itertools import chain, count
 
@@ -11,14 +12,15 @@ import aiohttp
 import psutil
 
 from hostd.config import Config
+from hostd.core.clock import Clock
 from hostd.core.leases import Container
 from hostd.machine import docker, network, procfs
-from hostd.servers.activity import Sample
+from hostd.servers.activity import Activity, Sample
 from hostd.servers.discovery import Sighting, own_url
-from hostd.servers.health import Lifecycle
+from hostd.servers.health import Health
 from hostd.servers.protocol import Observation
 from hostd.servers.server import Server, ServiceError, expecting_json
-from hostd.servers.service import Measured, Service
+from hostd.servers.service import Measured, Observed
 
 _STARTING_POLL_S = 0.5
 _POLL_S = 5.0  # each poll is two lines in vLLM's own log
@@ -26,51 +28,62 @@ _SHORTEST_POLL_S = 0.25
 _FORGET_AFTER_S = 3600.0
 
 
-class ServiceWatch:
-    def __init__(self, config: Config, on_change: Callable[[], None]) -> None:
+class ServerWatch:
+    def __init__(
+        self,
+        config: Config,
+        clock: Clock,
+        on_change: Callable[[], None] = lambda: None,
+        on_use: Callable[[str], None] = lambda _: None,  # of a configured service
+    ) -> None:
         self._start_timeout_s = config.start_timeout
+        self._clock = clock
         self._on_change = on_change
         self._polls: dict[str, asyncio.Task[None]] = {}
         self._polled_at: dict[str, float] = {}
         self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True))
         self.containers: dict[str, Container] = {}
-        self.services = {
-            name: Service(name, each.kind, Lifecycle(each.start_timeout or config.start_timeout), each, each.url)
-            for name, each in config.services.items()
-        }
+        self.servers: dict[str, Observed] = {}
+        for name, each in config.services.items():
+            health, activity = (
+                Health(each.start_timeout or config.start_timeout),
+                Activity(clock, partial(on_use, name)),
+            )
+            self.servers[name] = Observed(name, each.kind, health, activity, each, each.url)
 
     def update(self, found: Iterable[Measured]) -> None:
         """Take in the servers that a reading found, and start the polls that are due."""
-        now = time.monotonic()
+        now = self._clock.monotonic()
         present: dict[str, Measured] = {}
         # Known processes first, so that a newcomer on the same port cannot take over their entry.
         for measured in sorted(found, key=lambda each: self._known(each.sighting) is None):
-            present[self._service_for(measured.sighting, taken=present).name] = measured
-        for service in list(self.services.values()):
-            service.measured = present.get(service.name)
-            self._note_process(service, now)
-            if not service.config and service.lifecycle.absent_s(now) > _FORGET_AFTER_S:
-                del self.services[service.name]
+            present[self._name_for(measured.sighting, taken=present)] = measured
+        for name, earlier in list(self.servers.items()):
+            server = self.servers[name] = self._seeing(earlier, present.get(name), now)
+            if not server.config and now - server.health.last_seen_at > _FORGET_AFTER_S:
+                del self.servers[name]
             else:
-                self._poll_if_due(service, _STARTING_POLL_S if service.lifecycle.state(now) == "starting" else _POLL_S)
+                self._poll_if_due(name, _STARTING_POLL_S if server.health.state(now) == "starting" else _POLL_S)
 
     async def refresh(self) -> None:
-        """Ask every service now. Cancelling this leaves the polls running."""
-        for service in self.services.values():
-            self._poll_if_due(service, _SHORTEST_POLL_S)
+        """Ask every server now. Cancelling this leaves the polls running."""
+        for name in self.servers:
+            self._poll_if_due(name, _SHORTEST_POLL_S)
         if self._polls:
             await asyncio.wait(self._polls.values())
 
-    async def ask(self, service: Service) -> None:
-        """Return once a poll that began after this call has ended."""
-        if earlier := self._polls.get(service.name):
+    async def ask(self, name: str) -> Observed:
+        """Return the server once a poll that began after this call has ended."""
+        if earlier := self._polls.get(name):
             await asyncio.wait([earlier])
-        self._poll_if_due(service, 0)
-        await asyncio.wait([self._polls[service.name]])
+        self._poll_if_due(name, 0)
+        await asyncio.wait([self._polls[name]])
+        return self.servers[name]
 
-    def server(self, service: Service) -> Server:
-        assert service.url
-        return Server(self._session, service.url, service.config)
+    def api_of(self, name: str) -> Server:
+        server = self.servers[name]
+        assert server.url
+        return Server(self._session, server.url, server.config)
 
     async def close(self) -> None:
         for poll in self._polls.values():
@@ -78,93 +91,92 @@ class ServiceWatch:
         await asyncio.gather(*self._polls.values(), return_exceptions=True)
         await self._session.close()
 
-    def _known(self, sighting: Sighting) -> Service | None:
-        unconfigured = (each for each in self.services.values() if not each.config)
-        return next((each for each in unconfigured if each.lifecycle.process == sighting.top.id), None)
+    def _known(self, sighting: Sighting) -> str | None:
+        unconfigured = (each for each in self.servers.values() if not each.config)
+        return next((each.name for each in unconfigured if each.health.process == sighting.top.id), None)
 
-    def _service_for(self, sighting: Sighting, taken: Collection[str]) -> Service:
-        if sighting.configured_as:
-            return self.services[sighting.configured_as]
-        if known := self._known(sighting):
+    def _name_for(self, sighting: Sighting, taken: Collection[str]) -> str:
+        if known := sighting.configured_as or self._known(sighting):
             return known
-        for each in self.services.values():
+        for each in self.servers.values():
             if not each.config and each.name not in taken and (each.kind, each.port) == (sighting.kind, sighting.port):
-                return each
+                return each.name
         names = chain([sighting.kind], (f"{sighting.kind}-{number}" for number in count(2)))
-        name = next(name for name in names if name not in self.services)
-        self.services[name] = Service(name, sighting.kind, Lifecycle(self._start_timeout_s), port=sighting.port)
-        return self.services[name]
+        name = next(name for name in names if name not in self.servers)
+        health = Health(self._start_timeout_s)
+        self.servers[name] = Observed(name, sighting.kind, health, Activity(self._clock), port=sighting.port)
+        return name
 
-    def _note_process(self, service: Service, now: float) -> None:
-        top = service.measured.sighting.top.id if service.measured else None
-        if top != service.lifecycle.process:
-            self._polled_at.pop(service.name, None)
-            if service.measured and not service.config:
-                service.url = own_url(service.measured.sighting)
-        service.lifecycle.saw(top, procfs.age_s(top) if top else 0, now)
-        if top and not _is_polled(service):
-            service.lifecycle.heard(Observation(), now)  # known by its process alone
+    def _seeing(self, server: Observed, measured: Measured | None, now: float) -> Observed:
+        top, url = measured.sighting.top.id if measured else None, server.url
+        if top != server.health.process:
+            self._polled_at.pop(server.name, None)
+            url = own_url(measured.sighting) if measured and not server.config else url
+        health = server.health.seeing(top, procfs.age_s(top) if top else 0, now)
+        server = replace(server, measured=measured, url=url, health=health)
+        if top and not _is_polled(server):
+            return replace(server, health=health.hearing(Observation(), now))  # known by its process alone
+        return server
 
-    def _poll_if_due(self, service: Service, interval_s: float) -> None:
-        now = time.monotonic()
-        is_due = service.name not in self._polled_at or now - self._polled_at[service.name] >= interval_s
-        if is_due and service.name not in self._polls and _is_polled(service):
-            self._polled_at[service.name] = now
-            self._polls[service.name] = asyncio.create_task(self._poll(service), name=f"poll {service.name}")
+    def _poll_if_due(self, name: str, interval_s: float) -> None:
+        now = self._clock.monotonic()
+        is_due = name not in self._polled_at or now - self._polled_at[name] >= interval_s
+        if is_due and name not in self._polls and _is_polled(self.servers[name]):
+            self._polled_at[name] = now
+            self._polls[name] = asyncio.create_task(self._poll(name), name=f"poll {name}")
 
-    async def _poll(self, service: Service) -> None:
+    async def _poll(self, name: str) -> None:
         try:
-            await self._locate_container(service)
-            process = service.lifecycle.process
-            observation = await self._observe(service)
-            if process == service.lifecycle.process:  # else the answer was its predecessor's
-                now = time.monotonic()
-                before = service.lifecycle.state(now)
-                service.lifecycle.heard(observation, now)
-                service.activity.note_sample(Sample(now, observation, _cpu_s(service)) if observation else None)
-                if service.lifecycle.state(now) != before:
+            await self._locate_container(self.servers[name])
+            asked = self.servers[name]
+            observation = await self._observe(asked)
+            server, now = self.servers[name], self._clock.monotonic()
+            if server.health.process == asked.health.process:  # else the answer was its predecessor's
+                self.servers[name] = replace(server, health=server.health.hearing(observation, now))
+                server.activity.note_sample(Sample(now, observation, _cpu_s(server)) if observation else None)
+                if self.servers[name].health.state(now) != server.health.state(now):
                     self._on_change()
         finally:
-            del self._polls[service.name]
+            del self._polls[name]
 
-    async def _locate_container(self, service: Service) -> None:
-        known = self.containers.get(service.name)
-        if not service.config or not service.config.container or (known and procfs.is_alive(known.init)):
+    async def _locate_container(self, server: Observed) -> None:
+        known = self.containers.get(server.name)
+        if not server.config or not server.config.container or (known and procfs.is_alive(known.init)):
             return
-        if container := await docker.find_running(service.config.container):
-            self.containers[service.name] = container
+        if container := await docker.find_running(server.config.container):
+            self.containers[server.name] = container
             self._on_change()
 
-    def _is_second_on_its_url(self, service: Service) -> bool:
+    def _is_second_on_its_url(self, server: Observed) -> bool:
         """Then any answer is the first server's, and this one is still starting."""
-        mine = service.lifecycle.process
-        others = (each.lifecycle.process for each in self.services.values() if each.url == service.url and service.url)
+        mine = server.health.process
+        others = (each.health.process for each in self.servers.values() if each.url == server.url and server.url)
         return mine is not None and any(other and other.start_ticks < mine.start_ticks for other in others)
 
-    async def _observe(self, service: Service) -> Observation | None:
-        if self._is_second_on_its_url(service):
+    async def _observe(self, server: Observed) -> Observation | None:
+        if self._is_second_on_its_url(server):
             return None
         try:
-            if service.url:
+            if server.url:
                 with expecting_json():
-                    return await service.adapter.observe(self.server(service))
+                    return await server.adapter.observe(self.api_of(server.name))
         except ServiceError as error:
             if error.status:  # with 200, it is healthy and only the details were odd
                 return Observation() if error.status == HTTPStatus.OK else None
         # A container's own network may be out of reach. vLLM listens only once its engine is up, so that will do.
-        pid = service.measured.sighting.top.pid if service.measured else None
-        if pid and service.port and network.separate_addresses(pid) is not None:
-            return Observation() if network.listening_sockets(service.port, seen_by=pid) else None
+        pid = server.measured.sighting.top.pid if server.measured else None
+        if pid and server.port and network.separate_addresses(pid) is not None:
+            return Observation() if network.listening_sockets(server.port, seen_by=pid) else None
         return None
 
 
-def _cpu_s(service: Service) -> float:
+def _cpu_s(server: Observed) -> float:
     spent_s = 0.0
-    for pid in service.measured.sighting.pids if service.measured else ():
+    for pid in server.measured.sighting.pids if server.measured else ():
         with suppress(psutil.Error):
             spent_s += sum(psutil.Process(pid).cpu_times()[:2])
     return spent_s
 
 
-def _is_polled(service: Service) -> bool:
-    return bool(service.config or (service.measured and service.adapter.DEFAULT_PORT))
+def _is_polled(server: Observed) -> bool:
+    return bool(server.config or (server.measured and server.adapter.default_port))

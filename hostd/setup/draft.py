@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import yaml
 
-from hostd.config import Config, load_config
+from hostd.config import Config
+from hostd.daemon.config_file import read_config
 from hostd.errors import HostdError
 from hostd.setup.templates import config_text
 
@@ -23,7 +24,7 @@ class Draft:
     @classmethod
     def of(cls, path: Path) -> Self:
         if path.exists():
-            return cls(path, load_config(path))  # a unit that cannot start would only fail later, and more quietly
+            return cls(path, read_config(path))  # a unit that cannot start would only fail later, and more quietly
         text = config_text()
         return cls(path, Config.model_validate(yaml.safe_load(text)), text)
 

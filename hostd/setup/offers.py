@@ -7,13 +7,9 @@ from urllib.parse import urlsplit
 
 from hostd.config import Config
 from hostd.machine import network
+from hostd.servers.adapters import adapters
 from hostd.setup.draft import Settings
 from hostd.setup.servers import Found, servers_for
-
-_NEEDED_TO_SLEEP = {
-    "vllm": " Start it with VLLM_SERVER_DEV_MODE=1 and --enable-sleep-mode. Waking has frozen GB10s, so stopping is "
-    "safer: give it a unit, container or command, and 'lend: {by: stop}'."
-}
 
 
 @dataclass(frozen=True)
@@ -59,22 +55,24 @@ def _gateways(config: Config, servers: list[Found]) -> Iterator[Offer]:
 
 
 def _lending(server: Found) -> Offer | None:
-    kind, name = server.config.kind, server.name
-    can_unload = kind in ("ollama", "comfyui") or "--models-dir" in server.command
-    by = "sleep" if can_unload else "stop" if server.config.is_managed else "sleep" if kind == "vllm" else None
-    if server.config.lend or by is None:
+    adapter, name = adapters()[server.config.kind], server.name
+    if server.config.is_managed and not adapter.can_unload(server.command):
+        by = "stop"
+    else:
+        by = "sleep" if adapter.can_unload(server.command) or adapter.sleep_advice else ""
+    if server.config.lend or not by:
         return None
     act = "stop it" if by == "stop" else "have it unload"
     needs = (
-        _NEEDED_TO_SLEEP.get(kind, "")
+        adapter.sleep_advice
         if by == "sleep"
-        else " Its container must not run with --rm." * bool(server.config.container)
+        else "Its container must not run with --rm." * bool(server.config.container)
     )
     return Offer(
         "lend",
         f"When {name} is idle and a job needs its memory, may hostd {act}, and bring it back afterwards?",
         _settings(server, lend={"by": by}),
-        f"{name} lends its memory after five idle minutes.{needs}",
+        f"{name} lends its memory after five idle minutes. {needs}".rstrip(),
     )
 
 

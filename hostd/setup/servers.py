@@ -12,9 +12,8 @@ from hostd.config import Config
 from hostd.config.services import ServiceConfig
 from hostd.machine import docker
 from hostd.machine.processes import ProcessTable
+from hostd.servers.adapters import adapters
 from hostd.servers.discovery import Sighting, find_servers, own_url
-
-_USUAL_PORTS = {"ollama": 11434, "comfyui": 8188}
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def servers_for(config: Config) -> Iterator[Found]:
 
 
 def _entry_for(server: Sighting) -> dict[str, str] | None:
-    port = server.port or _own_listening_port(server) or _USUAL_PORTS.get(server.kind)
+    port = server.port or _own_listening_port(server) or adapters()[server.kind].usual_port
     if port is None:
         return None
     if server.top.container_id is None:

@@ -16,7 +16,9 @@ from hostd.planner.admit.plan import plan
 from hostd.planner.day.plan import plan_day
 from hostd.planner.day_plan import DayPlan
 from hostd.planner.forecast.durations import Forecast
-from hostd.planner.snapshot import Run, Snapshot, Waiter
+from hostd.planner.lenders import LenderState
+from hostd.planner.snapshot import Run, Snapshot
+from hostd.planner.waiter import Waiter
 from hostd.simulator.scenario import Job, Scenario, Schedule
 from hostd.simulator.server import Server
 
@@ -63,14 +65,15 @@ class _Simulation:
         """Carry out the present of a new plan, and return when the next is due."""
         snapshot = self._snapshot()
         self._day = day = plan_day(snapshot)
-        room_bytes = snapshot.ledger.headroom()[HOST]
-        if woken := [name for name in day.restore if self._servers[name].frees_bytes <= room_bytes]:
+        decided, room_bytes = plan(replace(snapshot, day=day)), snapshot.ledger.headroom()[HOST]
+        wanted = [*decided.restore, *(each.name for each in snapshot.lenders if each.state is LenderState.WANTED)]
+        if woken := [name for name in wanted if self._servers[name].frees_bytes <= room_bytes]:
             self._servers[woken[0]].wake(self._now)
-        elif day.lend:
-            self._servers[day.lend[0]].sleep(self._now)
-        if woken or day.lend:
+        elif decided.lend:
+            self._servers[decided.lend[0]].sleep(self._now)
+        if woken or decided.lend:
             return self._now
-        for job_id, decision in plan(replace(snapshot, day=day)).items():
+        for job_id, decision in decided.decisions.items():
             if isinstance(decision, Grant):
                 self._start(self._waiting.pop(job_id), decision)
         return day.replan_at
@@ -88,6 +91,7 @@ class _Simulation:
             label=job.id,
             claim=Claim(round(job.memory_gib * GIB), slots=job.slots),
             rank=Rank(job.priority, job.arrival_s),
+            is_job=True,
             forecast=None if job.estimate_s is None else Forecast(job.estimate_s),
             deadline_at=self._scenario.due_s(job),
             after=tuple(job.after),

@@ -64,7 +64,7 @@ def test_bad_requests_get_a_problem_that_names_the_cause(box):
         ("POST", "/v1/leases", lease | {"container": "--help"}, 422, "not a container"),
         ("POST", "/v1/leases", lease | {"name": "a\nb"}, 422, "one line"),
         ("POST", "/v1/leases", lease | {"\ud800": 1}, 422, "unknown key"),
-        ("POST", "/v1/jobs", {"kind": "dance"}, 422, "command, render"),
+        ("POST", "/v1/jobs", {"kind": "dance"}, 422, "command, image, load, render, stream"),
         ("POST", "/v1/jobs", COMMAND | {"command": "ls -l"}, 422, "command: should be a valid list"),
         ("POST", "/v1/jobs", COMMAND | {"command": ["a\0"]}, 422, "NUL"),
         ("POST", "/v1/jobs", COMMAND | {"priority": 11}, 422, "priority"),

@@ -6,9 +6,9 @@ from copy import deepcopy
 
 import pytest
 
+from hostd.api.listeners import Listeners
 from hostd.api.status_feed import StatusFeed, is_news
 from hostd.core.units import GIB, MIB
-from hostd.daemon.events import Events
 
 STATUS = {
     "paused": False,
@@ -61,7 +61,7 @@ def test_only_a_change_that_matters_is_news(change, matters):
 
 def test_an_idle_box_is_quiet_and_a_slow_listener_gets_only_the_newest_status():
     async def follow():
-        events, status = Events(most_listeners=9), deepcopy(STATUS)
+        events, status = Listeners(most_listeners=9), deepcopy(STATUS)
         feed = StatusFeed(events, lambda: deepcopy(status))
         running = asyncio.create_task(feed.run())
         with events.listen() as slow, feed.feeding(slow), events.listen() as quick, feed.feeding(quick):
@@ -79,7 +79,7 @@ def test_an_idle_box_is_quiet_and_a_slow_listener_gets_only_the_newest_status():
 
 def test_a_listener_that_falls_far_behind_is_dropped_and_the_others_miss_nothing():
     async def follow():
-        events = Events(most_listeners=9)
+        events = Listeners(most_listeners=9)
         with events.listen() as stalled, events.listen() as quick:
             for number in range(5000):
                 events.publish("job", {"id": number})

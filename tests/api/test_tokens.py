@@ -12,7 +12,7 @@ from hostd import Client, ForbiddenError, UnauthorizedError
 from hostd._paths import StateDir
 from hostd.api.problems import as_problems
 from hostd.api.sign_in import SignInRoutes
-from hostd.api.token_table import TokenBook
+from hostd.api.token_table import TokenTable
 from hostd.store.database import Store
 from tests.support.box import until
 
@@ -104,9 +104,9 @@ def test_open_gives_a_link_whose_code_works_once_and_is_not_a_token(box):
 @pytest.mark.parametrize(("later_s", "status"), [(290, 201), (301, 401)])
 def test_a_code_lasts_five_minutes(tmp_path, monkeypatch, later_s, status):
     async def use_a_code():
-        routes = SignInRoutes(TokenBook(StateDir(tmp_path), Store(tmp_path / "db")))
-        application = web.Application(middlewares=[as_problems])
-        application.add_routes([web.post("/invite", routes.invite), web.post("/enter", routes.enter)])
+        routes = SignInRoutes(TokenTable(StateDir(tmp_path), Store(tmp_path / "db")))
+        application = web.Application()
+        application.add_routes([web.post("/invite", routes.invite), web.post("/enter", as_problems(routes.enter))])
         async with TestClient(TestServer(application)) as client:
             code = (await (await client.post("/invite")).json())["code"]
             then = time.time() + later_s

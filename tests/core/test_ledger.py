@@ -47,7 +47,7 @@ def test_two_leases_of_one_process_add_up_and_its_use_counts_once():
     world = World()
     for name in ("first", "second"):
         world.ask(name, 20)
-        world.leases[name].process = ProcessId("boot", 1, 1)
+        world.leases[name] = replace(world.leases[name], process=ProcessId("boot", 1, 1))
     ledger = replace(world.ledger, used={"first": host(25), "second": host(25)})
     assert ledger.promised[HOST] == 15 * GIB
     overran_before_the_second = replace(ledger, used={"first": host(40), "second": host(0)})

@@ -7,6 +7,7 @@ from hostd.daemon.admission.model_fit import judge_model
 from hostd.models.attention import attention_in_config
 from hostd.models.loaders import context_in, uses_direct_io
 from hostd.models.model import ModelQuery, Weights, find_weights
+from hostd.planner.snapshot import Snapshot
 from tests.support.models import LLAMA, write_gguf, write_model
 from tests.support.world import World
 
@@ -59,7 +60,7 @@ def test_the_largest_context_is_the_one_that_just_fits(attention):
     world.ask("train", 10)
 
     def fit(context):
-        return judge_model(weights, context, world.ledger, [])
+        return judge_model(weights, context, Snapshot(world.ledger, []))
 
     now, alone = fit(None)["model"]["largest_context_now"], fit(None)["model"]["largest_context"]
     verdicts = [fit(context)["verdict"] for context in (now, now + 256, alone, alone + 256)]
@@ -70,15 +71,15 @@ def test_the_largest_context_is_the_one_that_just_fits(attention):
 
 def test_on_discrete_cards_a_model_is_held_against_one_card(attention):
     weights = Weights("m", ["m"], 15 * GIB, "safetensors", attention(LLAMA), [])
-    fit = judge_model(weights, 8192, World(cards=(12, 24)).ledger, [])
+    fit = judge_model(weights, 8192, Snapshot(World(cards=(12, 24)).ledger, []))
     assert (fit["verdict"], fit["memory_bytes"], fit["model"]["gpu_memory_utilization"]) == ("now", GIB, 0.76)
-    assert judge_model(weights, 8192, World(cards=(12, 12)).ledger, [])["verdict"] == "never"
+    assert judge_model(weights, 8192, Snapshot(World(cards=(12, 12)).ledger, []))["verdict"] == "never"
 
 
 @pytest.mark.parametrize("config", [None, {"model_type": "novel"}, LLAMA | {"model_type": "novel"}])
 def test_it_says_when_it_does_not_know_an_architecture(attention, config):
     weights = Weights("m", ["m"], GIB, "safetensors", config and attention(config), [])
-    assert "does not know" in judge_model(weights, None, World().ledger, [])["model"]["notes"][0]
+    assert "does not know" in judge_model(weights, None, Snapshot(World().ledger, []))["model"]["notes"][0]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import pytest
 from hostd.core.claims import Claim
 from hostd.core.units import GIB
 from hostd.daemon.admission.fit import judge
+from hostd.planner.snapshot import Snapshot
 from tests.support.world import World
 
 
@@ -23,6 +24,6 @@ def test_a_size_fits_now_or_after_named_work_or_never(gib, verdict, after):
     world.ask("render", 10)
     world.ask("train", 15)
     world.use("train", 7)
-    fit = judge(Claim(gib * GIB), world.ledger, [])
+    fit = judge(Claim(gib * GIB), Snapshot(world.ledger, []))
     assert (fit["verdict"], fit["after"]) == (verdict, after)
     assert all(name in fit["message"] for name in after)

@@ -4,15 +4,18 @@ import pytest
 
 from hostd.cli.tune_trials import Trials, smallest_near_the_best
 from hostd.config.storage import StorageConfig
-from hostd.core.claims import HOST
+from hostd.core.claims import HOST, Grant
 from hostd.core.ledger import BoxKind
 from hostd.core.loads import Readahead
+from hostd.core.reasons import Evicting
 from hostd.core.units import GIB, MIB
 from hostd.machine.mounts import mount_in
-from hostd.models.readahead.budget import room_for_windows, short_of_free_bytes
+from hostd.models.readahead.budget import room_for_windows
 from hostd.models.readahead.windows import Tunings, choose_window
 from hostd.models.reader.loader import Sight
 from hostd.models.reader.loader_position import LoaderPosition
+from hostd.planner.admit.plan import plan
+from hostd.planner.snapshot import Snapshot
 from tests.support.world import World
 
 MOUNTINFO = rb"""28 1 254:0 / / rw - ext4 /dev/vda rw
@@ -77,8 +80,13 @@ def test_memfree_must_also_cover_what_other_gpu_work_has_yet_to_allocate():
     world.ask("train", 30, gpu=1)
     world.use("train", 10)
     world.ask("render", 5)
-    assert short_of_free_bytes(with_free(world.ledger, 25), 8 * GIB) == 3 * GIB
-    assert short_of_free_bytes(replace(with_free(world.ledger, 25), kind=BoxKind.DISCRETE), 8 * GIB) == 0
+    world.queue("image", 8, gpu=1)
+    snapshot = Snapshot(with_free(world.ledger, 25), list(world.waiters.values()), can_evict=True)
+    assert (plan(snapshot).decisions, plan(snapshot).evict) == ({"image": Evicting(3 * GIB)}, {"image": 8 * GIB})
+    assert plan(replace(snapshot, evictions={"image": False})).evict
+    without_need = (replace(snapshot, evictions={"image": True}), replace(snapshot, can_evict=False))
+    for each in (*without_need, replace(snapshot, ledger=replace(snapshot.ledger, kind=BoxKind.HOST))):
+        assert isinstance(plan(each).decisions["image"], Grant)
 
 
 def position_after(*sights):

@@ -36,7 +36,7 @@ def test_pages_that_the_driver_keeps_are_unexplained_unless_a_process_has_them()
 
     def unexplained_bytes(process_bytes):
         gpus = GpuReading((Gpu(0, "NVIDIA GB10", None, None, is_unified=True, process_bytes=process_bytes),))
-        return balance(Config(), Reading(meminfo, gpus), {}, []).pools["host"].unexplained_bytes
+        return balance(Config(), Reading(meminfo, gpus), {}, [], now=0).pools["host"].unexplained_bytes
 
     assert unexplained_bytes({}) == 84056824 * KIB
     assert unexplained_bytes({7: 80 * GIB}) == 84056824 * KIB - 80 * GIB

@@ -4,9 +4,10 @@ import pytest
 
 from hostd.core.claims import Grant
 from hostd.core.reasons import Behind, BeingPlanned, PlannedLater, TooLarge, WaitsForJobs
-from hostd.planner.admit.plan import plan
-from hostd.planner.day.plan import needs_new_plan, plan_day
+from hostd.planner.day.plan import plan_day
+from hostd.planner.replanning import needs_new_plan
 from tests.support.timed_world import HOUR, MINUTE, TimedWorld
+from tests.support.world import decisions
 
 
 @pytest.mark.parametrize(("cards", "minutes"), [(1, 106), (2, 58)])
@@ -140,7 +141,7 @@ def test_an_immediate_lease_never_waits_for_a_plan_and_a_job_only_briefly(guarde
 def test_a_plan_that_nothing_renews_stops_holding_jobs_back(guarded):
     guarded.submit("long", 20, 240)
     guarded.settle()
-    assert isinstance(plan(replace(guarded.snapshot(), now=guarded.now + HOUR))["long"], Grant)
+    assert isinstance(decisions(replace(guarded.snapshot(), now=guarded.now + HOUR))["long"], Grant)
 
 
 def test_a_new_plan_is_due_on_any_event_and_every_half_hour():

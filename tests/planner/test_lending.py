@@ -5,7 +5,10 @@ from hostd.core.reasons import KeptForService, MemoryHeld, WaitsForQuiet
 from hostd.core.units import GIB
 from hostd.planner.day.plan import plan_day
 from hostd.planner.forecast.demand import learn_demand
+from hostd.planner.snapshot import ServiceStanding
+from hostd.planner.waiter import Start
 from tests.support.timed_world import DAY, HOUR, MIDNIGHT, MINUTE, TimedWorld, habit, requests_between
+from tests.support.world import host
 
 BY_DAY = habit((8, 22))
 
@@ -86,7 +89,7 @@ def test_a_job_does_not_wait_on_a_plain_lease_that_may_never_end():
     world = beside_chat()
     world.submit("notebook", 15)
     world.tick()
-    world.leases["notebook"].job_id = None
+    world.leases["notebook"] = replace(world.leases["notebook"], job_id=None)
     world.submit("job", 15, 10)
     world.settle()
     assert "job" in world.starts
@@ -145,7 +148,8 @@ def test_the_claim_that_wakes_a_service_goes_first_and_may_have_its_memory():
     world.request("chat")
     world.submit("urgent", 30, 1, priority=10)
     world.submit("wake", 70, priority=1)
-    world.waiters["wake"] = replace(world.waiters["wake"], restores="chat")
+    world.waiters["wake"] = replace(world.waiters["wake"], growth=Start("chat", host(70)))
+    world.standings["chat"] = ServiceStanding(is_released=True)
     assert world.tick() == ["wake"]
 
 

@@ -7,8 +7,8 @@ from hostd.core.claims import HOST, Grant
 from hostd.core.ledger import BoxKind, total
 from hostd.core.reasons import Behind, NeedsMemory, NeedsSlot, NoSuchGpu, ReadingMissing, ServiceStarting, TooLarge
 from hostd.core.units import GIB
-from hostd.planner.admit.plan import Snapshot, plan
-from tests.support.world import World, host
+from hostd.planner.snapshot import Snapshot
+from tests.support.world import World, decisions, host
 
 
 def test_two_jobs_cannot_claim_the_same_memory():
@@ -118,9 +118,9 @@ def test_nothing_is_granted_from_a_pool_that_cannot_be_read():
     world.queue("cpu", 1)
     ledger = world.ledger
     blind = replace(ledger, pools=ledger.pools | {"gpu0": replace(ledger.pools["gpu0"], available_bytes=None)})
-    decisions = plan(Snapshot(blind, list(world.waiters.values())))
-    assert decisions["gpu"] == ReadingMissing("NVML")
-    assert decisions["cpu"].amounts == {HOST: GIB}
+    decided = decisions(Snapshot(blind, list(world.waiters.values())))
+    assert decided["gpu"] == ReadingMissing(ledger.gpu_source)
+    assert decided["cpu"].amounts == {HOST: GIB}
 
 
 def test_a_nested_claim_draws_on_the_lease_around_it():
@@ -155,7 +155,7 @@ def test_what_a_grandchild_drew_cannot_be_drawn_again():
 def test_an_overrun_a_starting_server_and_unseen_use_are_not_spare():
     def can_draw(world, **changes):
         world.queue("inner", 50, inside="outer")
-        decision = plan(Snapshot(replace(world.ledger, **changes), list(world.waiters.values())))["inner"]
+        decision = decisions(Snapshot(replace(world.ledger, **changes), list(world.waiters.values())))["inner"]
         return isinstance(decision, Grant)
 
     plain, overrun, serving = worlds = [World() for _ in range(3)]

@@ -1,7 +1,7 @@
 import pytest
 
-from hostd.daemon.jobs.presets import read_config
-from hostd.jobs.kinds import KINDS
+from hostd.daemon.config_file import read_config
+from hostd.jobs.kinds import job_kinds
 from hostd.jobs.presets.preset import Preset
 
 
@@ -20,7 +20,7 @@ def request_of(load):
 
     def request_of(text, **params):
         entry = load(f"presets:\n  p: {{{text}}}\n").presets["p"]
-        preset = Preset("p", entry, KINDS[entry.kind].request_model)
+        preset = Preset("p", entry, job_kinds()[entry.kind].request_model)
         return preset.request(preset.values_from(params))
 
     return request_of

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hostd.daemon.jobs.presets import read_config
+from hostd.daemon.config_file import read_config
 from hostd.errors import InvalidRequestError
 from hostd.jobs.presets.preset import Preset
 from hostd.servers.comfyui.job import ImageRequest

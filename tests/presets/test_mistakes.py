@@ -57,7 +57,7 @@ def test_a_scripts_own_arguments_are_not_shell_text(request_of):
     ("preset", "message"),
     [
         ("command: [ls]", "p.kind: is required"),
-        ("kind: shell", "p.kind: should be one of command, render"),
+        ("kind: shell", "p.kind: should be one of command, image, load, render"),
         ("kind: command, comand: [ls]", "p.comand: unknown key; did you mean 'command'?"),
         ("kind: command, command: ls -l", "p.command: should be a valid list, such as [one, two]"),
         (ECHO + ", attached: true", "p.attached: the daemon runs a preset"),

@@ -68,12 +68,14 @@ def test_an_engine_is_an_orphan_only_without_its_server():
     ],
 )
 def test_vllms_command_line(command, launch):
-    assert vllm.recognise(process(1, 0, command)) == launch
+    assert vllm.ADAPTER.recognise(process(1, 0, command)) == launch
 
 
 def test_vllms_config_file_counts_and_its_command_line_wins(tmp_path):
     (tmp_path / "v.yaml").write_text("gpu-memory-utilization: 0.4\nport: 81\n")
-    assert vllm.recognise(process(1, 0, f"vllm serve --config {tmp_path}/v.yaml --port 82")) == Launch(82, share=0.4)
+    assert vllm.ADAPTER.recognise(process(1, 0, f"vllm serve --config {tmp_path}/v.yaml --port 82")) == Launch(
+        82, share=0.4
+    )
 
 
 def test_vllms_real_metrics():

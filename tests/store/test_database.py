@@ -46,7 +46,11 @@ def test_a_version_1_database_opens_whole(tmp_path):
         database.executescript((DATA / "schema-1.sql").read_text())
     store = Store(tmp_path / "db")
     [running, queued], [lease] = store.unfinished_jobs(), store.leases()
-    assert (running.work.encode.encoder, running.attempts[0].cause, running.peak) == ("libx264", "no_driver", Peak(7))
+    assert (running.work.details["encoder"], running.attempts[0].cause, running.peak) == (
+        "libx264",
+        "no_driver",
+        Peak(7),
+    )
     assert (queued.work.claim, queued.work.environment) == (Claim(1, 2, {"gpu": 1}, (0,)), {"A": "b"})
     assert (lease.id, lease.process, lease.container.id) == (running.lease_id, running.wrapper, "3f")
     assert lease.grant.amounts - lease.baseline.usage.amounts == {"host": 4, "cpu_encode": 1}

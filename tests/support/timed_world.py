@@ -7,13 +7,13 @@ from math import inf
 from hostd.core.claims import Grant, Rank
 from hostd.core.leases import Lease
 from hostd.core.units import GIB
-from hostd.planner.admit.plan import plan
-from hostd.planner.day.plan import needs_new_plan, plan_day
+from hostd.planner.day.plan import plan_day
 from hostd.planner.forecast.demand import learn_demand
 from hostd.planner.forecast.durations import Forecast
 from hostd.planner.lenders import Lender, LenderState
+from hostd.planner.replanning import needs_new_plan
 from hostd.planner.snapshot import Run, Snapshot
-from tests.support.world import World, host
+from tests.support.world import World, decisions, host
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 MIDNIGHT = 20_000 * DAY
@@ -36,7 +36,7 @@ class TimedWorld(World):
         super().__init__(**box)
         self.now, self.day = MIDNIGHT + at * MINUTE, None
         self.lenders, self.runs, self.starts, self.ends, self.loans = {}, {}, {}, {}, []
-        self._takes_s, self._ends_at = {}, {}
+        self.standings, self._takes_s, self._ends_at = {}, {}, {}
 
     @property
     def minute(self):
@@ -73,7 +73,15 @@ class TimedWorld(World):
     def snapshot(self):
         unfinished = self.waiters.keys() | self.leases.keys()
         waiters = [replace(each, after=tuple(sorted(unfinished & {*each.after}))) for each in self.waiters.values()]
-        return Snapshot(self.ledger, waiters, self.now, self.runs, list(self.lenders.values()), day=self.day)
+        return Snapshot(
+            self.ledger,
+            waiters,
+            self.now,
+            self.runs,
+            list(self.lenders.values()),
+            day=self.day,
+            services=self.standings,
+        )
 
     def run(self, until=None, check=lambda: None):
         """Go on until that minute, or for a week or until all the work is done."""
@@ -97,7 +105,7 @@ class TimedWorld(World):
 
     def tick(self):
         started = []
-        for name, decision in plan(self.snapshot()).items():
+        for name, decision in decisions(self.snapshot()).items():
             waiter = self.waiters[name]
             if isinstance(decision, Grant):
                 self.leases[name] = Lease(name, name, decision, waiter.rank, self.now, "", job_id=name)

@@ -7,11 +7,17 @@ from hostd.core.claims import HOST, Claim, Grant, Rank, card_pool
 from hostd.core.leases import Lease
 from hostd.core.ledger import BoxKind, Ledger, Pool, ServiceHolding, total
 from hostd.core.units import GIB
-from hostd.planner.admit.plan import Snapshot, Waiter, plan
+from hostd.planner.admit.plan import plan
+from hostd.planner.snapshot import Snapshot
+from hostd.planner.waiter import Waiter
 
 
 def host(gib):
     return Counter({HOST: round(gib * GIB)})
+
+
+def decisions(snapshot):
+    return plan(snapshot, explain=snapshot.waiters).decisions
 
 
 class World:
@@ -43,7 +49,7 @@ class World:
         claim = Claim(
             round(memory * GIB), gpu_memory * GIB, slots, may_use_floor="cpu_encode" in slots, is_guess=is_guess
         )
-        self.waiters[name] = Waiter(name, name, claim, Rank(priority, next(self._clock)), may_wait, inside)
+        self.waiters[name] = Waiter(name, name, claim, Rank(priority, next(self._clock)), may_wait, inside, is_job=True)
 
     def ask(self, name, memory, **claim):
         """Queue a claim, plan, and return whether it was granted."""
@@ -52,7 +58,7 @@ class World:
 
     def tick(self):
         started = []
-        for name, decision in plan(Snapshot(self.ledger, list(self.waiters.values()))).items():
+        for name, decision in decisions(Snapshot(self.ledger, list(self.waiters.values()))).items():
             waiter = self.waiters[name]
             if isinstance(decision, Grant):
                 self.leases[name] = Lease(

@@ -6,13 +6,13 @@ from urllib.parse import urlsplit
 from aiohttp import BasicAuth, web
 
 from hostd.api.access import bearer
-from hostd.api.token_table import Token, TokenBook
+from hostd.api.token_table import Token, TokenTable
 from hostd.config.services import ServiceConfig
 from hostd.errors import ForbiddenError, UnauthorizedError
 from hostd.machine.network import is_loopback
 
 
-def check_entry(request: web.Request, config: ServiceConfig, tokens: TokenBook) -> Token | None:
+def check_entry(request: web.Request, config: ServiceConfig, tokens: TokenTable) -> Token | None:
     """Raise unless the request may pass. Return the hostd token that it carries, which must go no further."""
     assert config.gateway
     is_local = is_loopback(config.gateway.host)
@@ -51,7 +51,7 @@ def _host_name(request: web.Request) -> str:
     return ""
 
 
-def _as_password(request: web.Request, tokens: TokenBook) -> Token | None:
+def _as_password(request: web.Request, tokens: TokenTable) -> Token | None:
     with suppress(ValueError):
         return tokens.look_up(BasicAuth.decode(request.headers.get("Authorization", "")).password)
     return tokens.look_up(request.headers.get("X-Api-Key", ""))  # where Anthropic's clients put their key

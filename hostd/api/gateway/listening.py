@@ -1,29 +1,31 @@
 """Opening the gateways' ports."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
 
-from hostd.api.gateway.gateway import Gateway
+from hostd._kinds import declared
+from hostd.api.gateway.gateway import Facilities, Gateway
 from hostd.api.ports import SHUTDOWN_GRACE_S, open_port
-from hostd.api.token_table import TokenBook
+from hostd.api.token_table import TokenTable
 from hostd.core.units import MIB
-from hostd.daemon.admission.scheduler import Coordinator
-from hostd.servers.comfyui.gateway import ComfyUiGateway
-from hostd.servers.ollama.gateway import OllamaGateway
+from hostd.daemon.services.controller import ServiceController
+from hostd.servers.watch import ServerWatch
 
-_GATEWAYS: dict[str, type[Gateway]] = {"ollama": OllamaGateway, "comfyui": ComfyUiGateway}
-_LARGEST_INSPECTED_BODY_BYTES = 100 * MIB  # ComfyUI's own limit; bodies that hostd need not read have none
+_LARGEST_INSPECTED_BODY_BYTES = 100 * MIB  # bodies that hostd need not read have no limit
 
 
 @asynccontextmanager
-async def gateways(coordinator: Coordinator, tokens: TokenBook) -> AsyncIterator[None]:
+async def gateways(
+    controllers: Iterable[ServiceController], watch: ServerWatch, tokens: TokenTable, facilities: Facilities
+) -> AsyncIterator[None]:
     async with AsyncExitStack() as opened:
-        for name, keeper in coordinator.services.keepers.items():
-            if keeper.config.gateway is None:
+        for controller in controllers:
+            if controller.config.gateway is None:
                 continue
-            gateway = _GATEWAYS.get(keeper.config.kind, Gateway)(name, coordinator, tokens)
+            own_class = declared("GATEWAY", "servers/*/gateway.py").get(controller.config.kind, Gateway)
+            gateway = own_class(controller, watch.api_of(controller.name), tokens, facilities)
             opened.push_async_callback(gateway.close)
             application = web.Application(client_max_size=_LARGEST_INSPECTED_BODY_BYTES)
             application.router.add_route("*", "/{path:.*}", gateway.handle)
@@ -36,6 +38,6 @@ async def gateways(coordinator: Coordinator, tokens: TokenBook) -> AsyncIterator
             )
             await runner.setup()
             opened.push_async_callback(runner.cleanup)
-            address = await open_port(runner, keeper.config.gateway, f"services.{name}.gateway")
-            keeper.service.gateway = f"http://{address}"
+            address = await open_port(runner, controller.config.gateway, f"services.{controller.name}.gateway")
+            controller.note_gateway(f"http://{address}")
         yield

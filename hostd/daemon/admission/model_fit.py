@@ -2,23 +2,23 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
 
 from hostd import replies
 from hostd.core.claims import HOST, Claim, Slot
-from hostd.core.ledger import BoxKind, Ledger
+from hostd.core.ledger import BoxKind
 from hostd.daemon.admission.fit import judge
 from hostd.models.estimate import estimate
 from hostd.models.model import Weights
-from hostd.planner.admit.plan import Waiter
 from hostd.planner.forecast.estimates import DEFAULT_CLAIM_BYTES
+from hostd.planner.snapshot import Snapshot
 
 _CONTEXT_STEP = 256
 _LONGEST_CONTEXT = 2**20  # for a model that names no limit of its own
 
 
-def judge_model(weights: Weights, context: int | None, ledger: Ledger, queue: Sequence[Waiter]) -> replies.Fit:
+def judge_model(weights: Weights, context: int | None, snapshot: Snapshot, parent_id: str | None = None) -> replies.Fit:
     """The model is taken to run on the GPU, if the box has one."""
+    ledger = snapshot.ledger
     uses_gpu = ledger.kind is not BoxKind.HOST
     pools = [pool for pool in ledger.pools.values() if pool.card is not None] or [ledger.pools[HOST]]
     needs = estimate(weights, context, uses_gpu=uses_gpu)
@@ -28,7 +28,7 @@ def judge_model(weights: Weights, context: int | None, ledger: Ledger, queue: Se
     headroom = ledger.headroom()
     roomiest = max(pools, key=lambda pool: (pool.total_bytes >= needs.total_bytes, headroom.get(pool.name, 0)))
     share = math.ceil(100 * needs.total_bytes / roomiest.total_bytes) / 100
-    fit = judge(claim, ledger, queue)
+    fit = judge(claim, snapshot, parent_id)
     fit["model"] = replies.ModelFit(
         path=weights.path,
         files=weights.files,

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from hostd.core.jobs import Job
 from hostd.core.leases import Baseline, Container, Lease, Usage
-from hostd.daemon.leases.table import LeaseBook
+from hostd.daemon.jobs.table import JobTable
+from hostd.daemon.leases.table import LeaseTable
 from hostd.jobs.docker_run import parse_docker_run
 from hostd.machine import docker, pidfd, procfs
 from hostd.machine.commands import CommandError
 from hostd.machine.meminfo import read_meminfo
-from hostd.runner.folder import JobFolder
 
 _LOOK_S = 0.05
 _LONGEST_ASK_GAP_S = 2.0
@@ -47,23 +47,17 @@ class ContainerEnd:
 class JobContainer:
     """Counts a job's container toward its lease, and stops it when the job is cancelled."""
 
-    def __init__(
-        self,
-        job: Job,
-        lease: Lease,
-        book: LeaseBook,
-        folder: JobFolder,
-        stop_timeout_s: float,
-        report: Callable[[str], None],
-    ) -> None:
+    def __init__(self, job: Job, jobs: JobTable, leases: LeaseTable, stop_timeout_s: float) -> None:
         self._job = job
-        self._lease = lease
-        self._book = book
-        self._report = report
-        self._folder = folder
+        self._jobs = jobs
+        self._leases = leases
         self._stop_timeout_s = stop_timeout_s
         self._docker_run = parse_docker_run(job.work.command)
         self.cancelled = asyncio.Event()
+
+    @property
+    def _lease(self) -> Lease:
+        return self._leases.open[self._job.lease_id or ""]
 
     @staticmethod
     def is_needed_by(job: Job) -> bool:
@@ -81,7 +75,7 @@ class JobContainer:
                 if self._client_has_exited():
                     return None
                 await asyncio.sleep(_LOOK_S)
-            self._lease.baseline = Baseline(Usage(), read_meminfo().shared_bytes)
+            self._leases.change(self._lease.id, container=None, baseline=Baseline(Usage(), read_meminfo().shared_bytes))
             container = await self._adopt()
         if container is None:  # it never started, or came and went between two looks
             container_id = self._name() if is_detached else None
@@ -99,18 +93,18 @@ class JobContainer:
         return None if code is None and self._docker_run and not is_detached else ContainerEnd(code)
 
     async def _adopt(self) -> Container | None:
-        container = self._lease.container = await locate(self._name, self._client_has_exited)
+        container = await locate(self._name, self._client_has_exited)
         if container:
-            if self._was_running_before(container):
-                self._lease.baseline = None  # what it holds already is not this job's
-            self._book.save(self._lease)
+            # What a container holds already, if it was running before, is not this job's.
+            baseline = None if self._was_running_before(container) else self._lease.baseline
+            self._leases.change(self._lease.id, container=container, baseline=baseline)
         return container
 
     def _name(self) -> str | None:
         if self._docker_run is None:
             return self._job.work.container_name
         with suppress(OSError):
-            id_file = self._docker_run.id_file(self._job.work.cwd, self._folder.container_id)
+            id_file = self._docker_run.id_file(self._job.work.cwd, self._jobs.folder(self._job.id).container_id)
             return procfs.container_in(id_file.read_bytes())
         return None
 
@@ -125,7 +119,9 @@ class JobContainer:
         await self.cancelled.wait()
         while True:
             try:
-                await docker.stop(container, 0 if self._job.stopped_because else self._stop_timeout_s)
+                is_killed = self._jobs.get(self._job.id).stopped_because
+                await docker.stop(container, 0 if is_killed else self._stop_timeout_s)
             except CommandError as error:
-                self._report(f"cannot stop container {container.id[:12]}, so it keeps its lease: {error}")
+                trouble = f"cannot stop container {container.id[:12]}, so it keeps its lease: {error}"
+                self._jobs.note_trouble(self._job.id, trouble)
             await asyncio.sleep(_STOP_RETRY_S)

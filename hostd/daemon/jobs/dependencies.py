@@ -2,44 +2,55 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections import defaultdict
 
 from hostd.core.jobs import Ending, Job, Outcome, State
 from hostd.daemon.jobs.intake import Intake
-from hostd.daemon.jobs.table import JobBook
+from hostd.daemon.jobs.table import JobTable
 from hostd.errors import HostdError
 
 _log = logging.getLogger(__name__)
 
 
 class Dependencies:
-    def __init__(self, jobs: JobBook, intake: Intake, tasks: asyncio.TaskGroup, wake: Callable[[], None]) -> None:
+    def __init__(self, jobs: JobTable, intake: Intake, tasks: asyncio.TaskGroup) -> None:
         self._jobs = jobs
         self._intake = intake
         self._tasks = tasks
-        self._wake = wake
         self._awaited: dict[str, tuple[str, ...]] = {}
-        self._preparing: set[str] = set()
+        self._children: defaultdict[str, set[str]] = defaultdict(set)
+        self._to_review: set[str] = set()
 
     def awaited_by(self, job: Job) -> tuple[str, ...]:
-        return self._awaited.get(job.id, tuple(job.after))
+        return self._awaited.get(job.id, ())
 
-    def review(self) -> None:
-        """Skip each job whose parent did not succeed, and ready those whose parents all have."""
-        waiting = [job for job in self._jobs.unfinished.values() if job.after and job.state is State.QUEUED]
-        still_awaited = {}
-        for job in waiting:
-            if why := self._why_to_skip(job):
-                self._jobs.finish(job, Ending(Outcome.SKIPPED, detail=why))
+    def note(self, job: Job) -> None:
+        if job.state is State.FINISHED:
+            self._awaited.pop(job.id, None)
+            self._to_review |= self._children.pop(job.id, set())
+        elif job.after and job.id not in self._awaited and job.state is State.QUEUED:
+            self._awaited[job.id] = tuple(job.after)
+            self._to_review.add(job.id)
+
+    def review(self) -> list[Job]:
+        """Skip each job whose parent did not succeed. Return those that may now wait for fewer."""
+        reviewed = set()
+        while self._to_review:
+            if not self._awaited.get(job_id := self._to_review.pop()):
                 continue
-            still_awaited[job.id] = tuple(each for each in self.awaited_by(job) if each in self._jobs.unfinished)
-            if job.work.is_provisional and not still_awaited[job.id] and job.id not in self._preparing:
-                self._preparing.add(job.id)
-                self._tasks.create_task(self._prepare(job), name=f"prepare {job.id}")
-        self._awaited = still_awaited
+            if why := self._why_to_skip(job_id):
+                self._jobs.finish(job_id, Ending(Outcome.SKIPPED, detail=why))
+                continue
+            reviewed.add(job_id)
+            self._awaited[job_id] = tuple(each for each in self._awaited[job_id] if each in self._jobs.unfinished)
+            for parent in self._awaited[job_id]:
+                self._children[parent].add(job_id)
+            if not self._awaited[job_id] and self._jobs.unfinished[job_id].work.is_provisional:
+                self._tasks.create_task(self._prepare(job_id), name=f"prepare {job_id}")
+        return [self._jobs.unfinished[each] for each in reviewed if each in self._jobs.unfinished]
 
-    def _why_to_skip(self, job: Job) -> str | None:
-        for parent in self.awaited_by(job):
+    def _why_to_skip(self, job_id: str) -> str | None:
+        for parent in self._awaited[job_id]:
             try:
                 if self._jobs.outcome_of(parent) not in (None, Outcome.SUCCEEDED):
                     return f"it follows job {parent}, which did not succeed; 'hostd retry {parent}' queues both again"
@@ -47,13 +58,11 @@ class Dependencies:
                 return f"it follows job {parent}, of which nothing is known: {error}"
         return None
 
-    async def _prepare(self, job: Job) -> None:
+    async def _prepare(self, job_id: str) -> None:
         try:
-            await self._intake.prepare_again(job)
+            await self._intake.prepare_again(job_id)
         except Exception as error:  # even a bug fails only this job, or each restart would meet it again
             if not isinstance(error, HostdError):
-                _log.exception("cannot prepare job %s", job.id)
-            if job.state is State.QUEUED:
-                self._jobs.finish(job, Ending(Outcome.FAILED, detail=str(error)))
-        self._preparing.remove(job.id)
-        self._wake()
+                _log.exception("cannot prepare job %s", job_id)
+            if (job := self._jobs.unfinished.get(job_id)) and job.work.is_provisional:
+                self._jobs.finish(job_id, Ending(Outcome.FAILED, detail=str(error)))

@@ -1,100 +1,101 @@
-"""The queue of jobs: what each asks of the planner, and acting on what it decides."""
+"""Jobs in the queue: keeping each queued job there as a waiter, and acting on the answer that it gets."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from hostd.core.encodes import ATTEMPTS_KEPT, Attempt, Cause
-from hostd.core.jobs import Ending, Job, Outcome, State
+from hostd.core.claims import Grant
+from hostd.core.encodes import ATTEMPTS_KEPT, Attempt
+from hostd.core.jobs import Ending, Job, Outcome, Peak, State
 from hostd.core.leases import Baseline, Usage
-from hostd.core.reasons import CannotStart, Paused, Reason, Suspended
-from hostd.daemon.admission.day_planner import forecast_of
-from hostd.daemon.admission.pause import Pause
+from hostd.core.reasons import CannotStart, Reason
+from hostd.daemon.admission.queue import Queue
 from hostd.daemon.jobs.dependencies import Dependencies
+from hostd.daemon.jobs.forecasts import forecast_of
 from hostd.daemon.jobs.supervisor import Supervisor
-from hostd.daemon.jobs.table import JobBook
-from hostd.daemon.leases.table import LeaseBook, new_lease
-from hostd.daemon.monitor.reading import Reading
-from hostd.daemon.services.hosting import Hosts
-from hostd.errors import ConflictError
+from hostd.daemon.jobs.table import JobTable
+from hostd.daemon.leases.table import LeaseTable
+from hostd.daemon.monitor.monitor import Monitor
+from hostd.daemon.services.backends import ServiceBackends
+from hostd.errors import ConflictError, HostdError
 from hostd.jobs.kind import Context
-from hostd.jobs.kinds import KINDS
-from hostd.machine import procfs
-from hostd.planner.admit.plan import Decision, Waiter
+from hostd.jobs.kinds import job_kinds
+from hostd.planner.waiter import Waiter
 
 
 @dataclass
-class JobDesk:
-    _jobs: JobBook
-    _leases: LeaseBook
+class Dispatcher:
+    _jobs: JobTable
+    _leases: LeaseTable
+    _queue: Queue
     _supervisor: Supervisor
     _dependencies: Dependencies
-    _hosts: Hosts
-    _pause: Pause
+    _backends: ServiceBackends
+    _monitor: Monitor
     _context: Callable[[], Context]
-    _wake: Callable[[], None]
 
-    def retry(self, job: Job, attempts: list[Attempt]) -> None:
+    def note(self, job: Job) -> None:
+        """Take in a job that is new or has changed."""
+        self._dependencies.note(job)
+        if job.state is State.QUEUED and not job.is_cancelling:
+            self._queue.put(self._waiter(job), self)
+        else:
+            self._queue.remove(job.id)
+
+    def review(self) -> None:
+        for job in self._dependencies.review():
+            self.note(job)
+
+    def admit(self, waiter: Waiter, grant: Grant) -> None:
+        job = self._jobs.unfinished[waiter.key]
+        lease = replace(
+            self._leases.draft(job.name, waiter, grant),
+            job_id=job.id,
+            container_name=job.work.container_name,
+            is_lasting=job.work.claim.is_lasting,
+            baseline=Baseline(Usage(), self._monitor.reading.meminfo.shared_bytes),  # its processes do not exist yet
+        )
+        if job.work.service:
+            if self._backends.holds_other_models(job.work.service.name, grant):
+                self._jobs.note_peak(job.id, Peak(is_whole=False))  # it may reuse or drop those, so it teaches nothing
+            lease = self._backends.take_in(job.work.service.name, lease)
+        try:
+            self._supervisor.start(job, lease)
+        except (OSError, HostdError) as error:  # as on a full disk, which is no fault of the job's
+            self._queue.note_reason(job.id, CannotStart(str(error)))
+
+    def refuse(self, waiter: Waiter, reason: Reason) -> None:
+        job = self._jobs.unfinished[waiter.key]
+        if refused := job_kinds()[job.kind].refused(job.work, reason):
+            self.retry(job.id, [*job.attempts, refused])
+            return
+        why = (
+            "it was started inside another lease, so it cannot wait: " if waiter.parent_id in self._leases.open else ""
+        )
+        self._jobs.finish(job.id, Ending(Outcome.SKIPPED, detail=f"{why}{reason}"), reason=reason.describe())
+
+    def retry(self, job_id: str, attempts: list[Attempt]) -> None:
         """Give up a job's claim after the last of `attempts`, and queue what its kind would try next."""
+        job = self._jobs.get(job_id)
         is_open = job.state is not State.FINISHED
-        work = KINDS[job.kind].retry(job.work, attempts[-1], self._context()) if is_open else None
+        work = job_kinds()[job.kind].retry(job.work, attempts[-1], self._context()) if is_open else None
         if work is None:
             raise ConflictError(f"job {job.id} has nothing left to try")
-        job.attempts, job.work = attempts[-ATTEMPTS_KEPT:], work
-        self._jobs.requeue(job)
-        self._wake()
+        self._jobs.requeue(job.id, work=work, attempts=attempts[-ATTEMPTS_KEPT:])
 
-    def waiters(self) -> list[Waiter]:
-        return [
-            Waiter(
-                key=job.id,
-                label=f"job {job.id} ({job.name})",
-                claim=self._hosts.leftovers.still_to_claim(job.work),
-                rank=job.rank,
-                may_wait=job.work.may_wait or job.work.is_provisional,
-                parent_id=self._leases.if_open(job.parent_lease_id),
-                forecast=forecast_of(job),
-                deadline_at=job.deadline_at,
-                after=self._dependencies.awaited_by(job),
-            )
-            for job in self._jobs.unfinished.values()
-            if job.state is State.QUEUED and not job.is_cancelling and not self._is_held_back(job)
-        ]
-
-    def _is_held_back(self, job: Job) -> bool:
-        reason = self._hindrance(job)
-        if reason:
-            self._jobs.explain_wait(job, reason)
-        return reason is not None or (job.work.is_provisional and not self._dependencies.awaited_by(job))
-
-    def _hindrance(self, job: Job) -> Reason | None:
-        """Return why a job cannot start, however much room there is."""
-        stat = procfs.stat(job.wrapper.pid) if job.wrapper else None
-        if stat and stat.is_suspended:
-            return Suspended(stat.id.pid)  # a grant to a process that cannot run would only hold others up
-        if self._jobs.trouble:
-            return CannotStart(self._jobs.trouble)
-        is_under_way = job.started_at or self._leases.if_open(job.parent_lease_id)
-        if self._pause.is_on and not is_under_way:
-            return Paused()
-        return self._hosts.hindrance(job.work.hosted) if job.work.hosted else None
-
-    def decide(self, waiter: Waiter, decision: Decision, reading: Reading) -> None:
-        job = self._jobs.unfinished[waiter.key]
-        if not isinstance(decision, Reason):
-            lease = new_lease(job.name, waiter, decision)
-            lease.job_id, lease.container_name = job.id, job.work.container_name
-            lease.is_lasting = job.work.claim.is_lasting
-            lease.baseline = Baseline(Usage(), reading.meminfo.shared_bytes)  # its processes do not exist yet
-            if job.work.hosted:
-                self._hosts.take_in(job, waiter.claim, lease)
-            self._supervisor.start(job, lease)
-        elif job.work.encode and not waiter.may_wait:
-            refused = Attempt(job.work.encode.encoder, job.work.command, cause=Cause.NOT_ADMITTED, detail=str(decision))
-            self.retry(job, [*job.attempts, refused])
-        elif waiter.parent_id:
-            detail = f"it was started inside another lease, so it cannot wait: {decision}"
-            self._jobs.finish(job, Ending(Outcome.SKIPPED, detail=detail), reason=decision)
-        elif decision.is_final and job.is_attached:  # a submitted job stays queued, since a config change can save it
-            self._jobs.finish(job, Ending(Outcome.SKIPPED, detail=str(decision)), reason=decision)
-        else:
-            self._jobs.explain_wait(job, decision)
+    def _waiter(self, job: Job) -> Waiter:
+        return Waiter(
+            key=job.id,
+            label=f"job {job.id} ({job.name})",
+            claim=job.work.claim,
+            rank=job.rank,
+            may_wait=job.work.may_wait or job.work.is_provisional,
+            parent_id=job.parent_lease_id,
+            obeys_pause=job.started_at is None,  # else it is under way, and only needs another claim
+            is_job=True,
+            forecast=forecast_of(job),
+            deadline_at=job.deadline_at,
+            after=self._dependencies.awaited_by(job),
+            is_provisional=job.work.is_provisional,
+            caller_pid=job.wrapper.pid if job.wrapper else None,
+            service=job.work.service,
+        )

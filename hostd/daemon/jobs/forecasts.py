@@ -3,6 +3,8 @@
 from dataclasses import astuple
 
 from hostd.core.jobs import Job, Outcome, Peak, Work
+from hostd.jobs.kinds import job_kinds
+from hostd.planner.forecast.durations import Forecast
 from hostd.planner.forecast.estimates import RUNS_REMEMBERED, highest
 from hostd.planner.forecast.like_jobs import Example, Features, forecast_duration, forecast_peak
 from hostd.store.database import Store
@@ -26,13 +28,17 @@ class Forecasts:
     def duration(self, kind: str, work: Work, estimate_s: float | None) -> tuple[float, float] | None:
         if work.effort:
             like = self._store.latest_successes("kind", kind, _LIKE_JOBS)
-        elif work.fingerprint and not work.encode:  # an encode's fingerprint says nothing of its length
+        elif work.fingerprint and job_kinds()[kind].has_steady_duration:
             like = self._store.jobs_to_learn_from(work.fingerprint, RUNS_REMEMBERED)[::-1]
         else:
             like = []
         examples = [_example(job, kind) for job in like if job.outcome is Outcome.SUCCEEDED]
         forecast = forecast_duration(Features(kind, work.fingerprint, work.effort, estimate_s=estimate_s), examples)
         return astuple(forecast) if forecast else None
+
+
+def forecast_of(job: Job) -> Forecast | None:
+    return Forecast(*job.forecast) if job.forecast else None
 
 
 def _example(job: Job, kind: str) -> Example:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hostd._paths import StateDir
 from hostd.config.limits import LimitsConfig
-from hostd.daemon.jobs.table import JobBook
+from hostd.daemon.jobs.table import JobTable
 from hostd.errors import HostdError
 from hostd.machine.threads import in_daemon_thread
 from hostd.runner import logs
@@ -23,7 +23,7 @@ _BYTES_PER_BLOCK = 512
 
 
 class Housekeeping:
-    def __init__(self, limits: LimitsConfig, state: StateDir, store: Store, jobs: JobBook) -> None:
+    def __init__(self, limits: LimitsConfig, state: StateDir, store: Store, jobs: JobTable) -> None:
         self._limits = limits
         self._state = state
         self._store = store

@@ -1,57 +1,48 @@
 """From a request to a job in the queue: alone, in a batch, or once more."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
 
 from hostd._validation import in_one_line, problems
 from hostd.core.claims import HOST, Claim, Rank
+from hostd.core.clock import Clock
 from hostd.core.jobs import Job, Outcome, State, Work
 from hostd.core.leases import ProcessId
 from hostd.core.ledger import BoxKind
 from hostd.daemon.admission.refusals import refuse_the_impossible
 from hostd.daemon.jobs.forecasts import Forecasts
 from hostd.daemon.jobs.supervisor import Supervisor
-from hostd.daemon.jobs.table import JobBook
-from hostd.daemon.leases.table import LeaseBook
+from hostd.daemon.jobs.table import JobTable
+from hostd.daemon.leases.table import LeaseTable
 from hostd.errors import ConflictError, HostdError, InvalidRequestError, LimitError, NeverFitsError
 from hostd.jobs.kind import Context, JobRequest, tidy_name
-from hostd.jobs.kinds import KINDS
+from hostd.jobs.kinds import job_kinds
 from hostd.planner.forecast.estimates import DEFAULT_CLAIM_BYTES, claim_for_peak
 
 
+@dataclass
 class Intake:
-    def __init__(
-        self,
-        jobs: JobBook,
-        leases: LeaseBook,
-        supervisor: Supervisor,
-        forecasts: Forecasts,
-        context: Callable[[], Context],
-        wake: Callable[[], None],
-    ) -> None:
-        self._jobs = jobs
-        self._leases = leases
-        self._supervisor = supervisor
-        self._forecasts = forecasts
-        self._context = context
-        self._wake = wake
+    _jobs: JobTable
+    _leases: LeaseTable
+    _supervisor: Supervisor
+    _forecasts: Forecasts
+    _context: Callable[[], Context]
+    _clock: Clock
 
     async def submit(self, request: JobRequest, caller: ProcessId | None = None, *, may_retry: bool = True) -> Job:
         """Queue a job. `caller` is given when that process will run it, and only then can the job be nested."""
         self._check_room_for(1)
         job = await self._draft(request, has_parents=bool(request.after), keeps_request=may_retry)
         if caller:
-            job.is_attached, job.wrapper, job.parent_lease_id = True, caller, self._leases.parent_for(caller.pid)
+            job = replace(job, is_attached=True, wrapper=caller, parent_lease_id=self._leases.parent_for(caller.pid))
         if job.parent_lease_id and any(self._jobs.outcome_of(each) is not Outcome.SUCCEEDED for each in job.after):
             raise ConflictError("work inside another job cannot wait for one; use 'hostd submit --after' for that")
-        self._jobs.add([job])
+        [job] = self._jobs.add([job])
         if caller:
             self._supervisor.follow(job)
-        self._wake()
         return job
 
     async def submit_batch(self, units: Sequence[JobRequest], assembly: JobRequest | None) -> list[Job]:
@@ -64,9 +55,7 @@ class Intake:
                 jobs.append(await self._draft(request, has_parents=bool(request.after) or not is_unit))
             except HostdError as error:
                 raise type(error)(f"{f'unit {number}' if is_unit else 'assembly'}: {error}", error.reason) from None
-        self._jobs.add(jobs, last_waits_for_the_rest=assembly is not None)
-        self._wake()
-        return jobs
+        return self._jobs.add(jobs, last_waits_for_the_rest=assembly is not None)
 
     async def retry(self, job: Job, environment: Mapping[str, str] | None, memory_bytes: int | None) -> None:
         """Queue a job again under its own id, and with it those that were skipped for want of it alone."""
@@ -78,26 +67,24 @@ class Intake:
         await self._reopen(job, environment, {"memory": memory_bytes} if memory_bytes else {})
         reopened = [job]
         for parent in reopened:
-            for child in self._jobs.skipped_after(parent):
+            for child in self._jobs.skipped_after(parent.id):
                 if child.request and not any(map(self._has_failed, child.after)):
                     await self._reopen(child, environment, {})
                     reopened.append(child)
 
-    async def prepare_again(self, job: Job) -> None:
+    async def prepare_again(self, job_id: str) -> None:
         """Work a job out anew, now that those before it have made its inputs."""
-        work = await self._work_for(_request_of(job, {}))
-        if job.state is State.QUEUED:
-            job.forecast = self._forecasts.duration(job.kind, work, job.estimate_s)
-            self._jobs.replace_work(job, work)
+        work = await self._work_for(_request_of(self._jobs.get(job_id), {}))
+        if (job := self._jobs.unfinished.get(job_id)) and job.work.is_provisional:
+            self._jobs.replace_work(job_id, work, self._forecasts.duration(job.kind, work, job.estimate_s))
 
     async def _reopen(self, job: Job, environment: Mapping[str, str] | None, changes: dict[str, Any]) -> None:
-        if "env" in KINDS[job.kind].request_model.model_fields:
+        if "env" in job_kinds()[job.kind].request_model.model_fields:
             changes = changes | {"env": environment}
         fresh = await self._draft(_request_of(job, changes), has_parents=bool(job.after))
         if job.id in self._jobs.unfinished:
             raise ConflictError(f"job {job.id} has been retried already")
         self._jobs.reopen(replace(fresh, id=job.id, after=job.after))
-        self._wake()
 
     def _needed_bytes(self, job: Job) -> int | None:
         """Return a larger `memory` for a job that the guard stopped past its claim."""
@@ -105,7 +92,7 @@ class Intake:
         if (
             job.outcome is not Outcome.STOPPED
             or not job.peak
-            or "memory" not in KINDS[job.kind].request_model.model_fields
+            or "memory" not in job_kinds()[job.kind].request_model.model_fields
         ):
             return None
         host, in_host_bytes = ledger.pools[HOST], claim.gpu_memory_bytes * (ledger.kind is BoxKind.UNIFIED)
@@ -122,7 +109,7 @@ class Intake:
         return self._jobs.outcome_of(job_id) not in (None, Outcome.SUCCEEDED)
 
     async def _draft(self, request: JobRequest, *, has_parents: bool, keeps_request: bool = True) -> Job:
-        kind = KINDS[request.kind]
+        kind = job_kinds()[request.kind]
         after = list(dict.fromkeys(self._jobs.get(each).id for each in request.after))
         kept = kind.keepable(request) if keeps_request else None
         is_provisional = has_parents and kind.awaits_inputs and kept is not None
@@ -137,7 +124,7 @@ class Intake:
             id="",
             kind=request.kind,
             name=request.name or tidy_name(kind.default_name(request)) or request.kind,
-            rank=Rank(request.priority, time.time()),
+            rank=Rank(request.priority, self._clock.time()),
             work=work,
             request=kept,
             after=after,
@@ -147,7 +134,7 @@ class Intake:
         )
 
     async def _work_for(self, request: JobRequest) -> Work:
-        work = await KINDS[request.kind].prepare(request, self._context())
+        work = await job_kinds()[request.kind].prepare(request, self._context())
         if work.may_wait:
             refuse_the_impossible(work.claim, self._context().ledger)
         return work
@@ -156,7 +143,7 @@ class Intake:
 def _request_of(job: Job, changes: dict[str, Any]) -> JobRequest:
     if job.request is None:
         raise ConflictError(f"hostd does not keep enough of job {job.id} to run it again; start it as you did before")
-    model: type[JobRequest] = KINDS[job.kind].request_model
+    model: type[JobRequest] = job_kinds()[job.kind].request_model
     try:
         return model.model_validate(job.request | changes)
     except ValidationError as error:

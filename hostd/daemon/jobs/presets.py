@@ -2,19 +2,17 @@
 
 import asyncio
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hostd import replies
 from hostd._paths import StateDir
-from hostd.config import Config, load_config
+from hostd.config import Config
 from hostd.config.parameters import ParameterConfig
 from hostd.core.jobs import Job
 from hostd.daemon.jobs.intake import Intake
-from hostd.daemon.jobs.table import JobBook
+from hostd.daemon.jobs.table import JobTable
 from hostd.errors import InvalidRequestError, NotFoundError
-from hostd.jobs.kinds import KINDS
-from hostd.jobs.presets.checks import mistakes
+from hostd.jobs.kinds import job_kinds
 from hostd.jobs.presets.preset import Preset
 from hostd.machine.threads import in_daemon_thread
 
@@ -24,18 +22,12 @@ if TYPE_CHECKING:
 _FILES_TIMEOUT_S = 20.0
 
 
-def read_config(path: Path) -> Config:
-    """Read the config, and check each preset against its kind."""
-    request_models = {name: kind.request_model for name, kind in KINDS.items()}
-    return load_config(path, lambda config: mistakes(config, request_models))
-
-
-class PresetDesk:
-    def __init__(self, config: Config, state: StateDir, jobs: JobBook, intake: Intake) -> None:
+class Presets:
+    def __init__(self, config: Config, state: StateDir, jobs: JobTable, intake: Intake) -> None:
         self._jobs = jobs
         self._intake = intake
         self._presets = {
-            name: Preset(name, entry, KINDS[entry.kind].request_model) for name, entry in config.presets.items()
+            name: Preset(name, entry, job_kinds()[entry.kind].request_model) for name, entry in config.presets.items()
         }
         self._scheduler: Scheduler | None = None
         if config.schedules:

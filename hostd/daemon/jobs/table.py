@@ -1,23 +1,23 @@
 """The record of jobs: unfinished ones in memory, all of them in the store, and an event for each change."""
 
 import logging
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from hostd._paths import StateDir
-from hostd.api import views
 from hostd.core.claims import HOST, card_pool
-from hostd.core.jobs import Ending, Expected, Job, Outcome, Peak, State, Step, Work
+from hostd.core.clock import Clock
+from hostd.core.jobs import Ending, Job, Outcome, Peak, State, Step, Work
 from hostd.core.leases import Lease
 from hostd.core.ledger import Ledger
 from hostd.core.loads import LoadRecord
-from hostd.core.reasons import Reason
 from hostd.daemon.events import Events
-from hostd.daemon.leases.table import LeaseBook
+from hostd.daemon.jobs.summaries import detail_of, encoder_of
+from hostd.daemon.leases.table import LeaseTable
 from hostd.errors import NotFoundError
 from hostd.runner.folder import JobFolder, write_whole
 from hostd.store.database import Store
@@ -25,35 +25,42 @@ from hostd.store.database import Store
 _log = logging.getLogger(__name__)
 
 
-class JobBook:
-    def __init__(self, state: StateDir, store: Store, leases: LeaseBook, events: Events) -> None:
+class JobTable:
+    """The only writer of jobs. Its commands take an id, so that nobody can write back a job that is out of date."""
+
+    def __init__(self, state: StateDir, store: Store, leases: LeaseTable, events: Events, clock: Clock) -> None:
         self._state = state
         self._store = store
         self._leases = leases
         self._events = events
+        self._clock = clock
         self._just_ended: list[Job] = []
-        self._untidied: list[Job] = []
+        self._untidied: list[str] = []
         if not store.has_numbered_jobs:
-            store.number_jobs_after(
-                max((int(each.name) for each in state.jobs.glob("*") if each.name.isdecimal()), default=0)
-            )
-        self.unfinished = {job.id: job for job in store.unfinished_jobs()}
+            numbers = (int(each.name) for each in state.jobs.glob("*") if each.name.isdecimal())
+            store.number_jobs_after(max(numbers, default=0))
+        self._unfinished = {job.id: job for job in store.unfinished_jobs()}
+
+    @property
+    def unfinished(self) -> Mapping[str, Job]:
+        return self._unfinished
+
+    @property
+    def running(self) -> list[Job]:
+        return [self._unfinished[each.job_id] for each in self._leases.open.values() if each.job_id in self._unfinished]
 
     @property
     def trouble(self) -> str | None:
         return self._store.trouble
 
-    @property
-    def is_any_running(self) -> bool:
-        return any(lease.job_id for lease in self._leases.leases.values())
+    def get(self, job_id: str) -> Job:
+        job = self._unfinished.get(job_id) or self._store.job(job_id)
+        if job is None:
+            raise NotFoundError(f"there is no job {job_id!r}; 'hostd jobs' lists them")
+        return job
 
-    def catch_up(self) -> None:
-        """Write what the disk has refused. Until then, a wrapper's result is the only record there of a job's end."""
-        self._store.catch_up()
-        while self._untidied and not self._store.trouble:
-            if (job := self._untidied.pop()).id not in self.unfinished:
-                with suppress(OSError):
-                    self.folder(job).tidy()
+    def newest(self, limit: int, before: int | None, state: State | None) -> list[Job]:
+        return [self._unfinished.get(job.id, job) for job in self._store.newest_jobs(limit, before, state)]
 
     def outcome_of(self, job_id: str) -> Outcome | None:
         """A job that was there to be followed, and has been pruned, is long done."""
@@ -62,141 +69,130 @@ class JobBook:
         except NotFoundError:
             return Outcome.SUCCEEDED
 
+    def skipped_after(self, job_id: str) -> list[Job]:
+        return self._store.skipped_after(job_id)
+
+    def folder(self, job_id: str) -> JobFolder:
+        return JobFolder(self._state.job(job_id))
+
     def take_written_logs(self) -> list[Path]:
         """Return the logs that may have grown since the last call."""
         ended, self._just_ended = self._just_ended, []
-        running = (self.unfinished.get(lease.job_id or "") for lease in self._leases.leases.values())
-        return [self.folder(job).log for job in (*ended, *running) if job and not job.is_attached]
+        return [self.folder(job.id).log for job in (*ended, *self.running) if not job.is_attached]
 
-    def get(self, job_id: str) -> Job:
-        job = self.unfinished.get(job_id) or self._store.job(job_id)
-        if job is None:
-            raise NotFoundError(f"there is no job {job_id!r}; 'hostd jobs' lists them")
-        return job
-
-    def newest(self, limit: int, before: int | None, state: State | None) -> list[Job]:
-        return [self.unfinished.get(job.id, job) for job in self._store.newest_jobs(limit, before, state)]
-
-    def folder(self, job: Job) -> JobFolder:
-        return JobFolder(self._state.job(job.id))
-
-    def skipped_after(self, job: Job) -> list[Job]:
-        return self._store.skipped_after(job.id)
-
-    def add(self, jobs: Sequence[Job], *, last_waits_for_the_rest: bool = False) -> None:
+    def add(self, drafts: Sequence[Job], *, last_waits_for_the_rest: bool = False) -> list[Job]:
         """Give each its id, and record all of them or none."""
+        jobs: list[Job] = []
         with self._store.transaction(survives_power_cut=True):
-            for job in jobs:
-                if last_waits_for_the_rest and job is jobs[-1]:
-                    job.after += [each.id for each in jobs[:-1]]
-                self._store.add_job(partial(self._with_id, job))
+            for draft in drafts:
+                units = [each.id for each in jobs] if last_waits_for_the_rest and draft is drafts[-1] else []
+                jobs.append(self._store.add_job(partial(self._filed, replace(draft, after=draft.after + units))))
         for job in jobs:
-            if job.state is not State.FINISHED:
-                self.unfinished[job.id] = job
-            self._announce(job)
+            self._publish(job)
+        return jobs
 
     def reopen(self, job: Job) -> None:
-        """Put a new job in the place of a finished one. Its log goes on from the old one's."""
+        """Put a new job in the place of the finished one with its id. Its log goes on from the old one's."""
         with self._store.transaction(survives_power_cut=True):
-            self._store.save_job(self._with_id(job, job.id))
-        self.unfinished[job.id] = job
-        self._announce(job)
+            job = self._filed(job, job.id)
+            self._store.save_job(job)
+        self._publish(job)
 
-    def replace_work(self, job: Job, work: Work) -> None:
-        with self._store.transaction(survives_power_cut=True):
-            replaced = self._with_id(replace(job, work=work), job.id)
-            self._store.save_job(replaced)
-        job.work = replaced.work
-        self._announce(job)
+    def replace_work(self, job_id: str, work: Work, forecast: tuple[float, float] | None) -> None:
+        self.reopen(replace(self._unfinished[job_id], work=work, forecast=forecast))
 
-    def _with_id(self, job: Job, job_id: str) -> Job:
-        job.id = job_id
-        for name, text in job.work.files.items():
-            self.folder(job).create()
-            write_whole(self.folder(job).path / name, text, survives_power_cut=True)
-        job.work = replace(job.work, files={})
-        return job
-
-    def save(self, job: Job) -> None:
-        self._store.save_job(job)
-        self._announce(job)
-
-    def explain_wait(self, job: Job, reason: Reason) -> None:
-        earlier, job.reason = job.reason, reason.describe()
-        if earlier is None or earlier["message"] != job.reason["message"]:
-            self._announce(job)
-
-    def note_expected(self, job: Job, expected: Expected | None) -> None:
-        """Times shift with every plan, so only a deadline's fate is worth an event."""
-        earlier, job.expected = job.expected or Expected(), expected
-        if expected and expected.misses_deadline != earlier.misses_deadline:
-            self._announce(job)
-
-    def note_progress(self, job: Job, progress: float | None, is_on_air: bool) -> None:
-        if job.state is State.RUNNING and (progress, is_on_air) != (job.progress, job.is_on_air):
-            job.progress, job.is_on_air = progress, is_on_air
-            self._announce(job)
-
-    def note_load(self, job: Job, record: LoadRecord) -> None:
-        job.load = record
-        if job.work.readahead.only_warms and record.size_bytes:
-            job.progress = record.loaded_bytes / record.size_bytes
-        (self.save if record.state == "done" else self._announce)(job)
-
-    def report(self, job: Job, trouble: str) -> None:
-        if trouble != job.detail:
-            _log.warning("job %s: %s", job.id, trouble)
-            job.detail = trouble
-            self._announce(job)
-
-    def start(self, job: Job, lease: Lease) -> None:
+    def start(self, job_id: str, lease: Lease) -> None:
         """Raises, and changes nothing, if the start cannot be recorded."""
-        started = replace(job, lease_id=lease.id, wrapper=lease.process, started_at=job.started_at or lease.granted_at)
-        started.advance(Step.ADMIT)
-        with self._store.transaction(survives_power_cut=True):
-            self._store.save_lease(lease)
-            self._store.save_job(started)
-        vars(job).update(vars(started))
-        self._leases.note_saved(lease)
-        self._announce(job)
+        job = self._unfinished[job_id]
+        started_at = job.started_at or lease.granted_at
+        job = job.advanced(Step.ADMIT, lease_id=lease.id, wrapper=lease.process, started_at=started_at)
+        self._leases.add_with(lease, partial(self._store.save_job, job))
+        self._publish(job)
         _log.info("job %s (%s) started", job.id, job.name)
 
-    def requeue(self, job: Job) -> None:
-        job.advance(Step.REQUEUE)
-        job.peak = None
-        self._save_without_lease(job)
+    def requeue(self, job_id: str, **changes: Any) -> None:
+        self._save_without_lease(self._unfinished[job_id].advanced(Step.REQUEUE, peak=None, **changes))
 
-    def finish(self, job: Job, ending: Ending, *, at: float | None = None, reason: Reason | None = None) -> None:
-        job.advance(Step.END)
-        job.outcome, job.exit_code, job.detail = ending.outcome, ending.exit_code, ending.detail
-        job.finished_at, job.reason = at or time.time(), reason.describe() if reason else None
-        job.work, job.outputs, job.expected = replace(job.work, environment=None), ending.outputs, None
+    def finish(self, job_id: str, ending: Ending, *, at: float | None = None, **changes: Any) -> None:
+        job = self._unfinished[job_id].ended(ending, at or self._clock.time(), **changes)
         self._save_without_lease(job)
-        del self.unfinished[job.id]
         self._just_ended.append(job)
-        self._untidied.append(job)
+        self._untidied.append(job_id)
         self.catch_up()
-        view = views.job(job)
-        said = [view["outcome"], view["encoder"], view["detail"]]
-        _log.info("job %s (%s) %s", job.id, job.name, "; ".join(filter(None, said)))
+        _log.info(
+            "job %s (%s) %s", job.id, job.name, "; ".join(filter(None, [job.outcome, encoder_of(job), detail_of(job)]))
+        )
+
+    def note_cancelling(self, job_id: str, stopped_because: str | None = None) -> None:
+        job = self._unfinished[job_id]
+        self._save(replace(job, is_cancelling=True, stopped_because=stopped_because or job.stopped_because))
+
+    def note_progress(self, job_id: str, progress: float | None, is_on_air: bool) -> None:
+        job = self.get(job_id)
+        if job.state is State.RUNNING and (progress, is_on_air) != (job.progress, job.is_on_air):
+            self._publish(replace(job, progress=progress, is_on_air=is_on_air))
+
+    def note_load(self, job_id: str, load: LoadRecord) -> None:
+        job = self._unfinished[job_id]
+        is_its_work = job.work.readahead.only_warms and load.size_bytes
+        job = replace(job, load=load, progress=load.loaded_bytes / load.size_bytes if is_its_work else job.progress)
+        (self._save if load.state == "done" else self._publish)(job)
+
+    def note_trouble(self, job_id: str, trouble: str) -> None:
+        if trouble != self._unfinished[job_id].detail:
+            _log.warning("job %s: %s", job_id, trouble)
+            self._publish(replace(self._unfinished[job_id], detail=trouble))
+
+    def note_eviction(self, key: str, evicted_bytes: int) -> None:
+        if job := self._unfinished.get(key):
+            self._unfinished[key] = replace(job, evicted_bytes=job.evicted_bytes + evicted_bytes)
+
+    def note_peak(self, job_id: str, seen: Peak) -> None:
+        """Take in one more sight of a job's memory."""
+        job = self._unfinished[job_id]
+        if (peak := (job.peak or Peak()).raised_to(seen)) != job.peak:
+            self._unfinished[job_id] = replace(job, peak=peak)
+            self._store.save_job(self._unfinished[job_id], survives_power_cut=False)
 
     def note_use(self, ledger: Ledger, *, is_gpu_hidden: bool) -> None:
         """Raise each running job's peak to what it uses now."""
-        for lease in ledger.leases.values():
-            if job := self.unfinished.get(lease.job_id or ""):
-                used = ledger.used_by(lease)
-                card_bytes = 0 if lease.grant.card is None else used[card_pool(lease.grant.card)]
-                is_unseen = lease.service is not None and lease.id not in ledger.used
-                is_whole = not (is_unseen or (is_gpu_hidden and job.work.claim.uses_gpu))
-                if job.raise_peak(Peak(used[HOST], card_bytes, is_whole)):
-                    self._store.save_job(job, survives_power_cut=False)
+        for job in self.running:
+            lease = ledger.leases[job.lease_id or ""]
+            used = ledger.used_by(lease)
+            card_bytes = 0 if lease.grant.card is None else used[card_pool(lease.grant.card)]
+            is_unseen = lease.service is not None and lease.id not in ledger.used
+            is_whole = not (is_unseen or (is_gpu_hidden and job.work.claim.uses_gpu))
+            self.note_peak(job.id, Peak(used[HOST], card_bytes, is_whole))
+
+    def catch_up(self) -> None:
+        """Write what the disk has refused. Until then, a wrapper's result is the only record there of a job's end."""
+        self._store.catch_up()
+        while self._untidied and not self._store.trouble:
+            if (job_id := self._untidied.pop()) not in self._unfinished:
+                with suppress(OSError):
+                    self.folder(job_id).tidy()
+
+    def _filed(self, job: Job, job_id: str) -> Job:
+        """Return the job under this id, with its files moved from its record to its folder."""
+        for name, text in job.work.files.items():
+            self.folder(job_id).create()
+            write_whole(self.folder(job_id).path / name, text, survives_power_cut=True)
+        return replace(job, id=job_id, work=replace(job.work, files={}))
 
     def _save_without_lease(self, job: Job) -> None:
-        lease_id, job.lease_id = job.lease_id, None
+        lease_id, job = job.lease_id, replace(job, lease_id=None)
         with self._store.together(survives_power_cut=True):
-            self._leases.close(lease_id or "")
+            self._leases.close(*filter(None, [lease_id]))
             self._store.save_job(job)
-        self._announce(job)
+        self._publish(job)
 
-    def _announce(self, job: Job) -> None:
-        self._events.publish("job", views.job(job))
+    def _save(self, job: Job) -> None:
+        self._store.save_job(job)
+        self._publish(job)
+
+    def _publish(self, job: Job) -> None:
+        if job.state is State.FINISHED:
+            self._unfinished.pop(job.id, None)
+        else:
+            self._unfinished[job.id] = job
+        self._events.job.publish(job)

@@ -2,24 +2,23 @@
 
 import asyncio
 import secrets
-import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from hostd.core.claims import HOST, Claim, Grant, Rank
-from hostd.core.leases import Container, Lease, ProcessId
-from hostd.core.ledger import Ledger
-from hostd.core.reasons import Paused, Reason
-from hostd.daemon.admission.pause import Pause
-from hostd.daemon.admission.refusals import refusal, refuse_the_impossible
+from hostd.core.clock import Clock
+from hostd.core.leases import Lease, ProcessId
+from hostd.daemon.admission.queue import Queue
+from hostd.daemon.admission.refusals import refuse_the_impossible
 from hostd.daemon.jobs.containers import locate
-from hostd.daemon.leases.table import LeaseBook, baseline_in, new_lease
-from hostd.daemon.monitor.reading import Reading
+from hostd.daemon.leases.table import LeaseTable
+from hostd.daemon.monitor.monitor import Monitor
+from hostd.daemon.monitor.reading import Holder
 from hostd.errors import ConflictError, LimitError, NotFoundError
 from hostd.machine import docker, pidfd, procfs
-from hostd.planner.admit.plan import Decision, Waiter
+from hostd.planner.waiter import Waiter
 
 _DEFAULT_TTL_S = 300.0
 
@@ -39,178 +38,141 @@ class Application:
 
 
 @dataclass
-class _Pending:
-    waiter: Waiter
-    on_grant: Callable[[Waiter, Grant, Reading], Lease]
-    holder: tuple[ProcessId | None, Container | None] = (None, None)
-    obeys_pause: bool = False
-    answer: asyncio.Future[Lease] = field(default_factory=asyncio.Future)
-
-
-class LeaseDesk:
-    def __init__(
-        self,
-        book: LeaseBook,
-        pause: Pause,
-        limit: int,
-        tasks: asyncio.TaskGroup,
-        ledger: Callable[[], Ledger],
-        wake: Callable[[], None],
-    ) -> None:
-        self._book = book
-        self._pause = pause
-        self._limit = limit
-        self._tasks = tasks
-        self._ledger = ledger
-        self._wake = wake
-        self._pending: dict[str, _Pending] = {}
-        self._followers: dict[str, asyncio.Task[None]] = {}
+class LeaseController:
+    _leases: LeaseTable
+    _queue: Queue
+    _monitor: Monitor
+    _limit: int
+    _tasks: asyncio.TaskGroup
+    _clock: Clock
+    applicants: dict[str, Holder] = field(default_factory=dict)  # they are measured, so that a grant has its baseline
+    _followers: dict[str, asyncio.Task[None]] = field(default_factory=dict)
 
     def recover(self) -> None:
-        for lease in [each for each in self._book.leases.values() if each.job_id is None]:
+        for lease in [each for each in self._leases.open.values() if each.job_id is None]:
             if lease.boot_id == procfs.boot_id():
-                self._follow(lease)
+                self._follow(lease.id)
             else:
-                self._book.close(lease.id)
+                self._leases.close(lease.id)
 
     async def acquire(self, application: Application) -> Lease:
         """Return the lease, or raise NotAdmittedError or NeverFitsError with the reason."""
-        if len(self._followers) + len(self._pending) >= self._limit:
+        if len(self._followers) + len(self.applicants) >= self._limit:
             raise LimitError(f"{self._limit} leases are open or awaited; release some, or raise limits.leases")
-        refuse_the_impossible(application.claim, self._ledger())
         container = await docker.look_up(application.container_name) if application.container_name else None
-        if application.id and application.id in self._book.leases:
+        if application.id and application.id in self._leases.open:
             return self._own(application.id)
+        waiter = self._waiter(application.name, application.claim, application.priority, application.parent_id)
+        granted: list[Lease] = []
 
-        def open_lease(waiter: Waiter, grant: Grant, reading: Reading) -> Lease:
-            lease = new_lease(application.name, waiter, grant)
-            lease.id = application.id or lease.id
-            lease.process, lease.ttl_s = application.process, application.ttl_s
-            lease.container_name, lease.container = application.container_name, container
-            lease.baseline = baseline_in(reading, waiter.key)
-            return self._restart_ttl(lease)
+        def open_lease(grant: Grant) -> None:
+            lease = self._leases.draft(application.name, waiter, grant)
+            lease = replace(
+                lease,
+                id=application.id or lease.id,
+                process=application.process,
+                container_name=application.container_name,
+                container=container,
+                baseline=self._monitor.reading.baseline_of(waiter.key),
+                unified_gpu_bytes=application.claim.gpu_memory_bytes if grant.card is None else 0,
+                ttl_s=application.ttl_s,
+            )
+            granted.append(replace(lease, expires_at=self._expiry(lease)))
+            self._leases.add(granted[0])
+            self._follow(lease.id)
 
-        rank = Rank(application.priority, time.time())
-        waiter = _waiter(application.name, application.claim, rank, application.parent_id)
-        obeys_pause = not (application.is_hold or application.parent_id)
-        pending = _Pending(waiter, open_lease, (application.process, container), obeys_pause)
+        self.applicants[waiter.key] = Holder(application.process, container)
         try:
-            return await self._ask(pending, application.wait_s)
+            await self._queue.turn(replace(waiter, obeys_pause=not application.is_hold), open_lease, application.wait_s)
         except asyncio.CancelledError:
-            if pending.answer.done() and not pending.answer.cancelled() and not pending.answer.exception():
-                self.release(pending.answer.result().id)  # granted just as the caller hung up
+            self._end(*(lease.id for lease in granted))  # granted just as the caller hung up
             raise
+        finally:
+            del self.applicants[waiter.key]
+        return granted[0]
 
     async def renew(self, lease_id: str, ttl_s: float | None, memory_bytes: int | None) -> Lease:
-        lease = self._own(lease_id)
         if memory_bytes is not None:
-            await self._resize(lease, memory_bytes)
-        lease.ttl_s = ttl_s or lease.ttl_s
-        return self._restart_ttl(self._own(lease_id))
+            await self._resize(self._own(lease_id), memory_bytes)
+        lease = self._own(lease_id)
+        self._restart_ttl(replace(lease, ttl_s=ttl_s or lease.ttl_s))
+        return self._own(lease_id)
 
     def release(self, lease_id: str) -> None:
-        self._book.close(self._own(lease_id).id)
-        self._followers.pop(lease_id).cancel()
-
-    def waiters(self) -> list[Waiter]:
-        return [
-            replace(each.waiter, parent_id=self._book.if_open(each.waiter.parent_id))
-            for each in self._pending.values()
-            if not each.answer.done() and not self._is_paused(each)
-        ]
-
-    def _is_paused(self, pending: _Pending) -> bool:
-        is_paused = pending.obeys_pause and self._pause.is_on
-        if is_paused and not pending.waiter.may_wait:
-            pending.answer.set_exception(refusal(Paused()))
-        return is_paused
-
-    def applicants(self) -> dict[str, tuple[ProcessId | None, Container | None]]:
-        """Who to measure, so that a grant comes with its baseline."""
-        return {key: pending.holder for key, pending in self._pending.items()}
-
-    def decide(self, waiter: Waiter, decision: Decision, reading: Reading) -> None:
-        pending = self._pending[waiter.key]
-        if not isinstance(decision, Reason):
-            pending.answer.set_result(pending.on_grant(waiter, decision, reading))
-        elif decision.is_final or waiter.parent_id or not waiter.may_wait:
-            pending.answer.set_exception(refusal(decision))
-
-    async def _ask(self, pending: _Pending, wait_s: float) -> Lease:
-        def stop_waiting() -> None:
-            pending.waiter = replace(pending.waiter, may_wait=False)
-            self._wake()
-
-        self._pending[pending.waiter.key] = pending
-        deadline = asyncio.get_running_loop().call_later(wait_s, stop_waiting)
-        if not wait_s:
-            stop_waiting()
-        self._wake()
-        try:
-            return await pending.answer
-        finally:
-            deadline.cancel()
-            del self._pending[pending.waiter.key]
+        self._end(self._own(lease_id).id)
 
     async def _resize(self, lease: Lease, memory_bytes: int) -> None:
-        def set_memory(drawn_bytes: int) -> Lease:
-            amounts = Counter({**lease.grant.amounts, HOST: memory_bytes})
-            drawn = (lease.grant.drawn + Counter({HOST: drawn_bytes})) & amounts
-            lease.grant = replace(lease.grant, amounts=+amounts, drawn=drawn)
-            return lease
+        host_bytes = memory_bytes + lease.unified_gpu_bytes
 
-        ledger = self._ledger()
+        def set_memory(more: Grant) -> None:
+            if present := self._leases.open.get(lease.id):
+                amounts = +Counter({**present.grant.amounts, HOST: host_bytes})
+                drawn = (present.grant.drawn + more.drawn) & amounts
+                self._leases.change(lease.id, grant=replace(present.grant, amounts=amounts, drawn=drawn))
+                self._queue.wake()
+
+        ledger = self._monitor.ledger()
         # Memory that the holder already uses is gone from the pool, whether or not it was granted.
-        more_bytes = memory_bytes - max(lease.grant.amounts[HOST], ledger.used_by(lease)[HOST])
+        more_bytes = host_bytes - max(lease.grant.amounts[HOST], ledger.used_by(lease)[HOST])
         if more_bytes <= 0:
-            set_memory(0)
+            set_memory(Grant(Counter()))
             return
-        refuse_the_impossible(Claim(memory_bytes), ledger)
-        waiter = _waiter(lease.name, Claim(more_bytes), Rank(lease.rank.priority, time.time()), lease.parent_id)
-        await self._ask(_Pending(waiter, lambda _waiter, grant, _reading: set_memory(grant.drawn[HOST])), wait_s=0)
+        refuse_the_impossible(Claim(host_bytes), ledger)
+        waiter = self._waiter(lease.name, Claim(more_bytes), lease.rank.priority, lease.parent_id)
+        await self._queue.turn(replace(waiter, obeys_pause=False), set_memory, wait_s=0)
+
+    def _waiter(self, name: str, claim: Claim, priority: int, parent_id: str | None) -> Waiter:
+        key, rank = f"application {secrets.token_hex(6)}", Rank(priority, self._clock.time())
+        return Waiter(key, f"the lease {name}", claim, rank, parent_id=parent_id)
 
     def _own(self, lease_id: str) -> Lease:
-        lease = self._book.leases.get(lease_id)
+        lease = self._leases.open.get(lease_id)
         if lease is None:
             raise NotFoundError(f"there is no lease {lease_id!r}; it has ended, so take a new one")
         if lease.job_id:
             raise ConflictError(f"lease {lease_id} belongs to job {lease.job_id}; cancel the job instead")
         return lease
 
-    def _restart_ttl(self, lease: Lease) -> Lease:
+    def _expiry(self, lease: Lease) -> float | None:
         ttl_s = lease.ttl_s or (None if lease.process or lease.container else _DEFAULT_TTL_S)
-        lease.expires_at = None if ttl_s is None else time.time() + ttl_s
-        self._book.save(lease)
-        self._follow(lease)
-        return lease
+        return None if ttl_s is None else self._clock.time() + ttl_s
 
-    def _follow(self, lease: Lease) -> None:
-        if earlier := self._followers.get(lease.id):
+    def _restart_ttl(self, lease: Lease) -> None:
+        self._leases.change(lease.id, container=lease.container, ttl_s=lease.ttl_s, expires_at=self._expiry(lease))
+        self._follow(lease.id)
+
+    def _end(self, *lease_ids: str) -> None:
+        self._leases.close(*lease_ids)
+        for follower in filter(None, [self._followers.pop(lease_id, None) for lease_id in lease_ids]):
+            follower.cancel()
+
+    def _follow(self, lease_id: str) -> None:
+        if earlier := self._followers.get(lease_id):
             earlier.cancel()
-        self._followers[lease.id] = self._tasks.create_task(self._end_in_time(lease), name=f"lease {lease.id}")
+        following = self._end_in_time(self._leases.open[lease_id])
+        self._followers[lease_id] = self._tasks.create_task(following, name=f"lease {lease_id}")
 
     async def _end_in_time(self, lease: Lease) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(None if lease.expires_at is None else lease.expires_at - time.time()):
-                if lease.container_name and lease.container is None and await self._adopt_container(lease):
+            async with asyncio.timeout(None if lease.expires_at is None else lease.expires_at - self._clock.time()):
+                # A container that had not started at the grant is waited for as long as the lease's process lives.
+                is_awaited = lease.container_name and lease.container is None
+                if is_awaited and (container := await locate(lambda: lease.container_name, _exit_check(lease))):
+                    self._restart_ttl(replace(lease, container=container))
                     return
                 await _holder_exit(lease)
-        self.release(lease.id)
-
-    async def _adopt_container(self, lease: Lease) -> bool:
-        """Wait for a container that had not started at the grant, for as long as the lease's process lives."""
-        lease.container = await locate(lambda: lease.container_name, lambda: _has_exited(lease.process))
-        if lease.container:
-            self._restart_ttl(lease)
-        return lease.container is not None
+            own = (self._leases.open[each] for each in self._followers)
+            self._end(*(each.id for each in own if _holder_of(each) == _holder_of(lease)))  # in one write, however many
+            return
+        self._end(lease.id)
 
 
-def _waiter(name: str, claim: Claim, rank: Rank, parent_id: str | None) -> Waiter:
-    return Waiter(f"application {secrets.token_hex(6)}", f"the lease {name}", claim, rank, parent_id=parent_id)
+def _holder_of(lease: Lease) -> object:
+    return lease.process, lease.container_name, lease.container
 
 
-def _has_exited(process: ProcessId | None) -> bool:
-    return process is not None and not procfs.is_alive(process)
+def _exit_check(lease: Lease) -> Callable[[], bool]:
+    return lambda: lease.process is not None and not procfs.is_alive(lease.process)
 
 
 async def _holder_exit(lease: Lease) -> None:

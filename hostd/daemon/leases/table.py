@@ -1,71 +1,87 @@
 """The leases that are open, kept alike in memory and in the store."""
 
 import secrets
-import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
-from hostd.api import views
 from hostd.core.claims import Grant
+from hostd.core.clock import Clock
 from hostd.core.leases import Baseline, Lease, lineage
 from hostd.daemon.events import Events
 from hostd.daemon.monitor.reading import Reading
 from hostd.errors import LimitError
 from hostd.machine import procfs
-from hostd.planner.admit.plan import Waiter
+from hostd.planner.waiter import Waiter
 from hostd.store.database import Store
 
 _DEEPEST_NESTING = 16
 
 
-def new_lease(name: str, waiter: Waiter, grant: Grant) -> Lease:
-    return Lease(
-        secrets.token_hex(6), name, grant, waiter.rank, time.time(), procfs.boot_id(), parent_id=waiter.parent_id
-    )
+class LeaseTable:
+    """The only writer of leases."""
 
-
-class LeaseBook:
-    def __init__(self, store: Store, events: Events, on_change: Callable[[], None]) -> None:
+    def __init__(self, store: Store, events: Events, clock: Clock) -> None:
         self._store = store
         self._events = events
-        self._on_change = on_change
-        self.leases = {lease.id: lease for lease in store.leases()}
+        self._clock = clock
+        self._open = {lease.id: lease for lease in store.leases()}
 
-    def save(self, lease: Lease) -> None:
+    @property
+    def open(self) -> Mapping[str, Lease]:
+        return self._open
+
+    def draft(self, name: str, waiter: Waiter, grant: Grant) -> Lease:
+        """Return a lease for a grant. It counts only once it is added."""
+        parent_id = waiter.parent_id if waiter.parent_id in self._open else None
+        now = self._clock.time()
+        return Lease(secrets.token_hex(6), name, grant, waiter.rank, now, procfs.boot_id(), parent_id=parent_id)
+
+    def add(self, lease: Lease) -> None:
         self._store.save_lease(lease)
-        self.note_saved(lease)
+        self._publish(lease)
 
-    def note_saved(self, lease: Lease) -> None:
-        self.leases[lease.id] = lease
-        self._events.publish("lease", views.lease(lease, None))
-        self._on_change()
+    def add_with(self, lease: Lease, store_job: Callable[[], None]) -> None:
+        """Record a lease and its job's start together. Raises, and changes nothing, if the disk refuses."""
+        with self._store.transaction(survives_power_cut=True):
+            self._store.save_lease(lease)
+            store_job()
+        self._publish(lease)
 
-    def close(self, lease_id: str) -> None:
-        """End a lease. Those nested in it now hold their whole claims themselves."""
-        ended = self.leases.get(lease_id)
-        if ended is None:
-            return
+    def change(self, lease_id: str, **changes: Any) -> None:
+        self.add(replace(self._open[lease_id], **changes))
+
+    def close(self, *lease_ids: str) -> None:
+        """End leases. Those nested in them now hold their whole claims themselves."""
+        ended = {lease_id: self._open.pop(lease_id) for lease_id in lease_ids if lease_id in self._open}
+        holders = {(lease.process, lease.parent_id) for lease in ended.values() if lease.process}
         with self._store.together(survives_power_cut=False):
-            for other in self.leases.values():
-                is_sibling = other is not ended and (other.process, other.parent_id) == (ended.process, ended.parent_id)
-                if is_sibling and other.process:
-                    other.baseline = None  # what the ended lease leaves behind must not pass for this one's use
-                    self._store.save_lease(other)
-            for nested in [each for each in self.leases.values() if each.parent_id == lease_id]:
-                nested.parent_id, nested.grant = None, replace(nested.grant, drawn=Counter())
-                self.save(nested)
-            self._store.delete_lease(lease_id)
-        self._events.publish("lease_ended", views.lease(self.leases.pop(lease_id), None))
-        self._on_change()
+            for other in list(self._open.values()):
+                if other.baseline and (other.process, other.parent_id) in holders:
+                    self._set_baseline(
+                        other, None
+                    )  # what an ended lease leaves behind must not pass for this one's use
+                if other.parent_id in ended:
+                    self.change(other.id, parent_id=None, grant=replace(other.grant, drawn=Counter()))
+            for lease_id in ended:
+                self._store.delete_lease(lease_id)
+        for lease in ended.values():
+            self._events.lease_ended.publish(lease)
 
-    def if_open(self, lease_id: str | None) -> str | None:
-        return lease_id if lease_id in self.leases else None
+    def set_missing_baselines(self, reading: Reading, measured: Mapping[str, Lease]) -> None:
+        """A holder that could not be measured whole at its grant is credited from the first time that it can be."""
+        with self._store.together(survives_power_cut=False):
+            for lease in list(self._open.values()):
+                then = measured.get(lease.id)
+                is_same_holder = then and then.container == lease.container and then.baseline is None
+                if lease.baseline is None and is_same_holder and (baseline := reading.baseline_of(lease.id)):
+                    self._set_baseline(lease, baseline)
 
     def parent_for(self, pid: int | None, *, of_its_own: Collection[str] | None = None) -> str | None:
         """Return the lease that a claim by `pid` is made inside, unless that would nest too deeply."""
         parent_id = self._enclosing(pid, of_its_own)
-        if parent_id and len(list(lineage(self.leases[parent_id], self.leases))) >= _DEEPEST_NESTING:
+        if parent_id and len(list(lineage(self._open[parent_id], self._open))) >= _DEEPEST_NESTING:
             raise LimitError(f"claims may be nested {_DEEPEST_NESTING} deep; check that a script does not call itself")
         return parent_id
 
@@ -74,9 +90,9 @@ class LeaseBook:
 
         A process with several leases can say which of them, if any, the claim is made in.
         """
-        if pid is None:
+        if pid is None or not self._open:
             return None
-        newest_first = sorted(self.leases.values(), key=lambda lease: lease.granted_at, reverse=True)
+        newest_first = sorted(self._open.values(), key=lambda lease: lease.granted_at, reverse=True)
         if of_its_own is not None:
             newest_first = [
                 each for each in newest_first if each.id in of_its_own or not each.process or each.process.pid != pid
@@ -88,19 +104,11 @@ class LeaseBook:
         container_id = procfs.container_id(pid)
         return next((each.id for each in newest_first if each.container and each.container.id == container_id), None)
 
-    def set_missing_baselines(self, reading: Reading, measured: dict[str, Lease]) -> None:
-        """A holder that could not be measured whole at its grant is credited from the first time that it can be."""
-        for lease in self.leases.values():
-            is_same_holder = (
-                lease.id in measured
-                and measured[lease.id].container == lease.container
-                and measured[lease.id].baseline is None
-            )
-            if lease.baseline is None and is_same_holder and (baseline := baseline_in(reading, lease.id)):
-                lease.baseline = baseline
-                self._store.save_lease(lease)
+    def _set_baseline(self, lease: Lease, baseline: Baseline | None) -> None:
+        """Nothing shows a baseline, so this is no event."""
+        self._open[lease.id] = replace(lease, baseline=baseline)
+        self._store.save_lease(self._open[lease.id])
 
-
-def baseline_in(reading: Reading, key: str) -> Baseline | None:
-    usage = reading.usage.get(key)
-    return Baseline(usage, reading.meminfo.shared_bytes) if usage and usage.is_whole else None
+    def _publish(self, lease: Lease) -> None:
+        self._open[lease.id] = lease
+        self._events.lease.publish(lease)

@@ -1,30 +1,32 @@
 """From a reading, the leases and the services to a ledger."""
 
-import time
 from collections.abc import Iterable, Mapping
 
 from hostd.config import Config, MemoryConfig
-from hostd.core.claims import HOST, turn_slot
+from hostd.core.claims import HOST
 from hostd.core.leases import Lease, credit
 from hostd.core.ledger import BoxKind, Ledger, Pool
 from hostd.daemon.monitor.reading import Reading
 from hostd.machine.gpus import Gpu, GpuReading
+from hostd.servers.adapters import adapters
 from hostd.servers.service import Service
 
 
-def balance(config: Config, reading: Reading, leases: Mapping[str, Lease], services: Iterable[Service]) -> Ledger:
+def balance(
+    config: Config, reading: Reading, leases: Mapping[str, Lease], services: Iterable[Service], now: float
+) -> Ledger:
     cards = [_card_pool(gpu) for gpu in reading.gpus.gpus or () if not gpu.is_unified]
     pools = {pool.name: pool for pool in (_host_pool(config.memory, reading), *cards)}
-    now = time.monotonic()
+    slots = (adapters()[each.kind].slots(name) for name, each in config.services.items())
     return Ledger(
         kind=_box_kind(reading.gpus),
         pools=pools,
-        slots=config.slots.model_dump()
-        | {turn_slot(name): 1 for name, each in config.services.items() if each.kind == "comfyui"},
+        slots=config.slots.model_dump() | {name: count for each in slots for name, count in each.items()},
         leases=dict(leases),
         used=credit(leases.values(), reading.usage, reading.meminfo.shared_bytes),
         last_seen=credit(leases.values(), reading.last_whole_usage, reading.meminfo.shared_bytes),
         services=tuple(filter(None, (service.holding(pools, now) for service in services))),
+        gpu_source=reading.gpus.source,
     )
 
 

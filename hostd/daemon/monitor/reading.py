@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hostd.config.services import ServiceConfig
-from hostd.core.leases import Container, Lease, ProcessId, Usage, families
-from hostd.machine.gpus import GpuReading
+from hostd.core.leases import Baseline, Container, Lease, ProcessId, Usage, families
+from hostd.machine import procfs
+from hostd.machine.gpus import GpuProbe, GpuReading
 from hostd.machine.gpus.nvidia.probe import NvidiaProbe
 from hostd.machine.meminfo import Meminfo, read_meminfo
 from hostd.machine.processes import Process, ProcessTable
@@ -13,14 +15,22 @@ from hostd.machine.usage import UsageMeter, mapped_weights_bytes
 from hostd.servers.discovery import find_orphaned_engines, find_servers
 from hostd.servers.service import Measured
 
-_FIRST_NVML_PATIENCE_S = 1.0  # enough for a healthy driver, so that the first status is complete
+_FIRST_GPU_PATIENCE_S = 1.0  # enough for a healthy driver, so that the first status is complete
+
+
+class Holder(NamedTuple):
+    process: ProcessId | None
+    container: Container | None
 
 
 @dataclass(frozen=True)
 class Subjects:
+    """Whom to look at, besides the servers."""
+
     leases: Mapping[str, Lease] = field(default_factory=dict)
-    applicants: Mapping[str, tuple[ProcessId | None, Container | None]] = field(default_factory=dict)
+    applicants: Mapping[str, Holder] = field(default_factory=dict)
     service_containers: Mapping[str, Container] = field(default_factory=dict)
+    caller_pids: Collection[int] = ()  # that wait to run their jobs
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,11 @@ class Reading:
     last_whole_usage: Mapping[str, Usage] = field(default_factory=dict)
     servers: Sequence[Measured] = ()
     orphans: Mapping[Process, Usage] = field(default_factory=dict)
+    suspended_pids: Collection[int] = ()
+
+    def baseline_of(self, key: str) -> Baseline | None:
+        usage = self.usage.get(key)
+        return Baseline(usage, self.meminfo.shared_bytes) if usage and usage.is_whole else None
 
 
 class Surveyor:
@@ -39,32 +54,34 @@ class Surveyor:
         self._table = ProcessTable()
         self._meter = UsageMeter()
         self._last_whole: dict[str, Usage] = {}
-        self._probe = NvidiaProbe(read_meminfo().total_bytes)
-        self._nvml_patience_s = _FIRST_NVML_PATIENCE_S
+        self._probe: GpuProbe = NvidiaProbe(read_meminfo().total_bytes)
+        self._gpu_patience_s = _FIRST_GPU_PATIENCE_S
 
     def close(self) -> None:
         self._probe.close()
 
     def read(self, subjects: Subjects) -> Reading:
-        gpus = self._probe.read(self._nvml_patience_s)
-        self._nvml_patience_s = 0
+        gpus = self._probe.read(self._gpu_patience_s)
+        self._gpu_patience_s = 0
         self._table.refresh()
         holders = self._lease_members(subjects.leases)
         servers = find_servers(self._table, self._services, subjects.service_containers)
         orphans = find_orphaned_engines(self._table, servers)
-        groups: list[Collection[int]] = [
+        members: list[Collection[int]] = [
             *holders.values(),
             *(self._members(*holder) for holder in subjects.applicants.values()),
             *(server.pids for server in servers),
             *(self._table.tree(orphan.pid) for orphan in orphans),
         ]
+        groups = list(map(frozenset, members))
 
         # Holders, memory, holders again, and credit the smaller: what is allocated or freed in between
         # can then only lower what is grantable.
-        before = [self._meter.measure(pids, gpus) for pids in groups]
+        before = {pids: self._meter.measure(pids, gpus) for pids in set(groups)}  # one process may have many leases
         meminfo = read_meminfo()
         gpus_after = self._probe.read() if groups else gpus
-        usage = (first.least(self._meter.measure(pids, gpus_after)) for first, pids in zip(before, groups, strict=True))
+        least = {pids: first.least(self._meter.measure(pids, gpus_after)) for pids, first in before.items()}
+        usage = (least[pids] for pids in groups)
 
         by_holder = {key: next(usage) for key in (*holders, *subjects.applicants)}
 
@@ -75,7 +92,7 @@ class Surveyor:
             Measured(server, next(usage), mapped_weights_bytes(server.pids), lease_around(server.top.pid))
             for server in servers
         ]
-        by_holder = _with_hosts(by_holder, subjects.leases, measured)
+        by_holder = _with_backends(by_holder, subjects.leases, measured)
         self._last_whole = {
             key: used if used.is_whole else self._last_whole.get(key, used) for key, used in by_holder.items()
         }
@@ -86,6 +103,9 @@ class Surveyor:
             last_whole_usage=self._last_whole,
             servers=measured,
             orphans={orphan: used for orphan, used in zip(orphans, usage, strict=True) if not lease_around(orphan.pid)},
+            suspended_pids=[
+                each.id.pid for each in map(procfs.stat, subjects.caller_pids) if each and each.is_suspended
+            ],
         )
 
     def _lease_members(self, leases: Mapping[str, Lease]) -> dict[str, set[int]]:
@@ -109,9 +129,9 @@ class Surveyor:
         return {*in_tree, *(self._table.in_container(container.id, container.init.pid) if container else ())}
 
 
-def _with_hosts(usage: dict[str, Usage], leases: Mapping[str, Lease], servers: list[Measured]) -> dict[str, Usage]:
+def _with_backends(usage: dict[str, Usage], leases: Mapping[str, Lease], servers: list[Measured]) -> dict[str, Usage]:
     """Where a service does a job's work, the service's use stands for the lease's."""
     by_service = {each.sighting.configured_as: each.usage for each in servers}
-    hosted = {lease.id: lease.service for lease in leases.values() if lease.service}
-    own = {key: used for key, used in usage.items() if key not in hosted}
-    return own | {lease_id: by_service[name] for lease_id, name in hosted.items() if name in by_service}
+    by_lease = {lease.id: lease.service for lease in leases.values() if lease.service}
+    own = {key: used for key, used in usage.items() if key not in by_lease}
+    return own | {lease_id: by_service[name] for lease_id, name in by_lease.items() if name in by_service}

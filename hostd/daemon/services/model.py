@@ -1,12 +1,13 @@
 """A service's model files: that they can be read, what they weigh, and reading them ahead of its start."""
 
-import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from hostd.core.ledger import BoxKind
 from hostd.core.loads import LoadRecord, Readahead
+from hostd.daemon.services.table import ServiceTable
 from hostd.errors import HostdError
 from hostd.machine import docker
 from hostd.models.estimate import estimate
@@ -17,22 +18,24 @@ from hostd.models.stores import stores_in
 from hostd.servers.server import ServiceError
 from hostd.servers.service import Service
 
-_RETRY_S = 1.0
-_LONGEST_RETRY_S = 30.0
-
 
 class ServiceModel:
     """The config's `model` must be readable. One that only the command line names is used if it can be found."""
 
-    def __init__(self, service: Service, storage: Storage) -> None:
-        assert service.config
-        self._service = service
-        self._config = service.config
+    def __init__(self, name: str, table: ServiceTable, storage: Storage) -> None:
+        config = table.get(name).config
+        assert config
+        self._name = name
+        self._config = config
+        self._table = table
         self._storage = storage
         self._weights: Weights | None = None
-        self.is_awaited = False
         self.load: LoadRecord | None = None  # of the latest start
         self.evicted_bytes = 0
+
+    @property
+    def _service(self) -> Service:
+        return self._table.get(self._name)
 
     async def check(self) -> None:
         record, self._weights = self._service.record, None
@@ -42,26 +45,13 @@ class ServiceModel:
             except HostdError as error:
                 if self._config.model or record.was_model_found:
                     raise ServiceError(str(error)) from None
-            record.was_model_found = self._weights is not None
-
-    async def until_it_answers(self) -> None:
-        retry_s = _RETRY_S
-        try:
-            while True:
-                try:
-                    return await self.check()
-                except ServiceError as error:
-                    self._service.detail, self.is_awaited = f"waiting for its model: {error}", True
-                await asyncio.sleep(retry_s)
-                retry_s = min(retry_s + _RETRY_S, _LONGEST_RETRY_S)
-        finally:
-            self.is_awaited = False
+            self._table.learn(self._name, replace(self._service.record, was_model_found=self._weights is not None))
 
     def estimate_bytes(self, box: BoxKind) -> int | None:
         context, uses_gpu = context_in(self._service.command), box is not BoxKind.HOST
         return estimate(self._weights, context, uses_gpu=uses_gpu).total_bytes if self._weights else None
 
-    async def on_host(self, paths: Sequence[str]) -> list[str]:
+    async def readable(self, paths: Sequence[str]) -> list[str]:
         """Return those of the server's files that hostd can find, by the paths that it knows them by."""
         found = []
         for path in paths:

@@ -20,7 +20,7 @@ from hostd.errors import HostdError, InvalidRequestError
 from hostd.machine.commands import CommandError, output_of
 from hostd.machine.meminfo import read_meminfo
 from hostd.models.model import ModelQuery, Weights
-from hostd.models.readahead.budget import promised_to_gpu_work, room_for_windows
+from hostd.models.readahead.budget import room_for_windows
 from hostd.models.readahead.connection import Connection
 
 _log = logging.getLogger(__name__)
@@ -139,7 +139,7 @@ class Storage:
         ledger = self._ledger()
         if ledger.kind is not BoxKind.UNIFIED:
             return 0
-        free_bytes = claim_bytes + promised_to_gpu_work(ledger)
+        free_bytes = claim_bytes + ledger.promised_to_gpu_work()
         evicted_bytes = await self._evict(free_bytes)
         if self._config.drop_caches and (before := read_meminfo()).free_bytes < free_bytes:
             try:

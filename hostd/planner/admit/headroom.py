@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import cache
 
 from hostd.core.claims import HOST, Amounts, Claim, Grant, card_pool
-from hostd.core.ledger import Account, Ledger, ServiceHolding, total
+from hostd.core.ledger import Ledger, ServiceHolding, total
 from hostd.core.reasons import (
     KeptForService,
     MemoryHeld,
@@ -16,24 +17,19 @@ from hostd.core.reasons import (
 )
 
 
-def held(account: Account) -> Amounts:
-    """What comes back when the account's work ends."""
-    return account.used + account.promised(with_peak=True)
-
-
-class Room:
+class Headroom:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._now = {False: ledger.headroom(), True: ledger.headroom_for_encodes()}
-        self._later = {False: ledger.headroom_later(), True: ledger.headroom_later(may_use_floor=True)}
-        self._starting = [service for service in ledger.services if service.is_starting]
+        self._now = cache(lambda may_use_floor: ledger.headroom_for_encodes() if may_use_floor else ledger.headroom())
+        self._later = cache(lambda may_use_floor: ledger.headroom_later(may_use_floor=may_use_floor))
+        self.starting = [service for service in ledger.services if service.is_starting]
         self._taken: Amounts = Counter()
 
     def take(self, grant: Grant) -> None:
         self._taken += grant.amounts - grant.drawn
 
     def left(self, claim: Claim) -> dict[str, int]:
-        return {name: amount - self._taken[name] for name, amount in self._now[claim.may_use_floor].items()}
+        return {name: amount - self._taken[name] for name, amount in self._now(claim.may_use_floor).items()}
 
     def owed(self, claim: Claim, grant: Grant, lent: Mapping[str, Amounts]) -> Reason | None:
         """Return why `grant` would keep a lent service from waking once the jobs on its memory have ended."""
@@ -43,7 +39,7 @@ class Room:
                 continue
             spare = self.left(claim).get(pool, 0) - owed[pool]
             jobs = (each for each in self._ledger.accounts if not each.is_lasting and each.leases[0].job_id)
-            for borrowed in sorted((held(job)[pool] for job in jobs), reverse=True):
+            for borrowed in sorted((job.held[pool] for job in jobs), reverse=True):
                 spare += borrowed if spare < 0 else 0
             if needed > spare:
                 return KeptForService(max(lent, key=lambda name: lent[name][pool]), pool, needed - spare)
@@ -51,23 +47,23 @@ class Room:
 
     def later(self, claim: Claim) -> dict[str, int]:
         """What `claim` could have once the leases that end by themselves have ended."""
-        return self._later[claim.may_use_floor]
+        return self._later(claim.may_use_floor)
 
     def left_on_card(self, grant: Grant) -> int:
         if grant.card is None:
             return 0
         pool = card_pool(grant.card)
-        return self._now[False].get(pool, 0) - self._taken[pool]
+        return self._now(False).get(pool, 0) - self._taken[pool]
 
     def obstacle(self, claim: Claim, grant: Grant) -> Reason | None:
         """Return why `grant` cannot be made now, if it cannot."""
         needed = grant.amounts - grant.drawn
-        if needed and claim.uses_gpu and self._starting:
-            return _starting_reason(self._starting[0])
-        headroom = self._now[claim.may_use_floor]
+        if needed and claim.uses_gpu and self.starting:
+            return starting_reason(self.starting[0])
+        headroom = self._now(claim.may_use_floor)
         for name, amount in needed.items():
             if name not in headroom:
-                return ReadingMissing("/proc" if name == HOST else "NVML")
+                return ReadingMissing("/proc" if name == HOST else self._ledger.gpu_source)
             left = headroom[name] - self._taken[name]
             if amount <= left:
                 continue
@@ -80,9 +76,9 @@ class Room:
 
     def _explain_shortage(self, claim: Claim, shortage: NeedsMemory) -> Reason:
         pool = self._ledger.pools[shortage.pool]
-        for service in self._starting:
+        for service in self.starting:
             if service.promised(with_peak=not claim.may_use_floor)[pool.name] >= shortage.short_bytes:
-                return _starting_reason(service)
+                return starting_reason(service)
         lasting_short_bytes = shortage.needed_bytes - self.later(claim)[pool.name]
         if lasting_short_bytes <= 0:
             return shortage
@@ -109,5 +105,5 @@ class Room:
         return {}
 
 
-def _starting_reason(service: ServiceHolding) -> Reason:
+def starting_reason(service: ServiceHolding) -> Reason:
     return ServiceStarting(service.name, max(service.promised(with_peak=True).values(), default=0))

@@ -6,15 +6,16 @@ reservation, since holding others back would not help it.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from hostd.core.claims import Amounts, Grant, Rank, Slot
 from hostd.core.leases import Lease
 from hostd.core.ledger import total
 from hostd.core.reasons import Behind, Reason
-from hostd.planner.admit.headroom import Room, held
-from hostd.planner.snapshot import Snapshot, Waiter
+from hostd.planner.admit.headroom import Headroom
+from hostd.planner.snapshot import Snapshot
+from hostd.planner.waiter import Waiter
 
 Release = tuple[float, Amounts]  # in how many seconds, and what
 
@@ -26,6 +27,7 @@ class Reservation:
     room_later: dict[str, int]
     passed: Amounts
     gap_s: float  # it cannot start sooner than this
+    slots: Collection[str]
 
     def objection(self, passer: Waiter, grant: Grant) -> Reason | None:
         """Return why `grant` may not pass, if it may not."""
@@ -38,7 +40,7 @@ class Reservation:
         if not all(shortfalls):
             return None
         [(resource, short)] = shortfalls[0].most_common(1)
-        return Behind(self.waiter.label, resource, short, is_slot=resource in list(Slot))
+        return Behind(self.waiter.label, resource, short, is_slot=resource in self.slots)
 
     def _shortfall(self, option: Grant, passing: Grant) -> Amounts:
         needed = option.amounts + self.passed + passing.amounts
@@ -47,7 +49,7 @@ class Reservation:
 
 
 def reserve(
-    waiter: Waiter, options: list[Grant], snapshot: Snapshot, room: Room, just_granted: Iterable[Release]
+    waiter: Waiter, options: list[Grant], snapshot: Snapshot, room: Headroom, just_granted: Iterable[Release]
 ) -> Reservation | None:
     later = room.later(waiter.claim)
     reachable = [option for option in options if _fits(option, later)]
@@ -58,10 +60,10 @@ def reserve(
     releases = list(just_granted)
     for account in running:
         forecast, elapsed_s = snapshot.run_of(account).forecast, snapshot.now - account.leases[0].granted_at
-        releases.append((forecast.typical_s - elapsed_s if forecast else 0, held(account)))
+        releases.append((forecast.typical_s - elapsed_s if forecast else 0, account.held))
     # Forecasts can be wrong time after time, so a job that has waited too long stops relying on them.
     gap_s = 0 if waiter.is_starved(snapshot.now) else _gap_s(reachable, room.left(waiter.claim), releases)
-    return Reservation(waiter, reachable, later, passed, gap_s)
+    return Reservation(waiter, reachable, later, passed, gap_s, snapshot.ledger.slots)
 
 
 def _gap_s(options: list[Grant], left: dict[str, int], releases: list[Release]) -> float:

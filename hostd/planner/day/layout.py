@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hostd.core.claims import card_pool
 from hostd.planner.day.timeline import Need, Packing, Timeline
-from hostd.planner.snapshot import Waiter
+from hostd.planner.waiter import Waiter
 
 
 @dataclass(eq=False)

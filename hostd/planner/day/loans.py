@@ -82,7 +82,7 @@ def decide_lending(snapshot: Snapshot, needed: Sequence[Use], repaid_at: Callabl
     needed_until = {use.window.lender.name: use.end_at for use in needed if use.window.is_open}
     kept_before = snapshot.day.kept_until if snapshot.day else {}
     restore, kept_until = [], {}
-    for lender in (lender for lender in snapshot.lenders if lender.is_away):
+    for lender in (lender for lender in snapshot.lendable if lender.is_away):
         end_at = max(repaid_at(lender), needed_until.get(lender.name, now))
         if end_at == now and lender.state is LenderState.LENT:
             kept_until[lender.name] = kept_before.get(lender.name, now + lender.keep_s)

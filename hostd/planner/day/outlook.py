@@ -8,16 +8,16 @@ from math import inf
 from hostd.core.claims import HOST, Amounts, Claim
 from hostd.core.leases import Lease
 from hostd.core.ledger import total
-from hostd.core.reasons import Reason
+from hostd.core.reasons import Reason, WaitsForJobs
 from hostd.core.units import MIB
-from hostd.planner.admit.headroom import held
 from hostd.planner.day.layout import Layout, Task
 from hostd.planner.day.timeline import Need, Packing, Timeline
 from hostd.planner.day_plan import HORIZON_S
 from hostd.planner.forecast.durations import UNKNOWN
 from hostd.planner.lenders import Lender, Window, windows
 from hostd.planner.placement import placements
-from hostd.planner.snapshot import Snapshot, Waiter
+from hostd.planner.snapshot import Snapshot
+from hostd.planner.waiter import Waiter
 
 _LEEWAY_SHARE = 0.4  # of a cautious run's excess; about one run in five ends that much early
 
@@ -37,7 +37,7 @@ class Outlook:
         ledger = snapshot.ledger
         self._packing = Packing([*ledger.pools, *ledger.slots])
         self._room = Counter(ledger.headroom_later())  # with nothing running, and every service awake
-        self._room.subtract(total(lender.frees for lender in snapshot.lenders if lender.is_away))
+        self._room.subtract(total(lender.frees for lender in snapshot.lendable if lender.is_away))
         self.running = self._running()
         self.queue = self._queue()
 
@@ -50,17 +50,17 @@ class Outlook:
         needed = {name for task in stuck for name in self.lenders_for(task)}
         return [
             window
-            for lender in self._snapshot.lenders
+            for lender in self._snapshot.lendable
             for window in windows(lender, now, utc_offset_s, is_needed=lender.name in needed)
         ]
 
     def lenders_for(self, task: Task) -> list[str]:
         """Name the services that share a pool with `task`, the largest first, if lending them all would let it run."""
-        room = self._packing.room(self._room) + sum(self._packing.pack(each.frees) for each in self._snapshot.lenders)
+        room = self._packing.room(self._room) + sum(self._packing.pack(each.frees) for each in self._snapshot.lendable)
         needs = [need for need, _ in task.options if need.fits(room)]
         return [
             lender.name
-            for lender in sorted(self._snapshot.lenders, key=lambda lender: -lender.frees.total())
+            for lender in sorted(self._snapshot.lendable, key=lambda lender: -lender.frees.total())
             if any(need.top_bits & self._packing.need(lender.frees).top_bits for need in needs)
         ]
 
@@ -95,12 +95,12 @@ class Outlook:
                 lease, forecast = account.leases[0], self._snapshot.run_of(account).forecast
                 elapsed_s = self._snapshot.now - lease.granted_at if forecast else 0
                 left_s = (forecast or UNKNOWN).expected_s(elapsed_s), (forecast or UNKNOWN).cautious_s(elapsed_s)
-                running.append(Running(lease, held(account), *left_s, is_open_ended=not (forecast or lease.job_id)))
+                running.append(Running(lease, account.held, *left_s, is_open_ended=not (forecast or lease.job_id)))
         return running
 
     def _queue(self) -> list[Task]:
         now = self._snapshot.now
-        waiters = [each for each in self._snapshot.waiters if is_planned(each)]
+        waiters = [self._snapshot.discounted(each) for each in self._snapshot.waiters if self._is_to_be_placed(each)]
         tasks = {waiter.key: self._task(waiter) for waiter in sorted(waiters, key=lambda each: each.rank_at(now))}
         ends_at = {each.lease.job_id: now + each.expected_s for each in self.running}
         for task in tasks.values():
@@ -111,6 +111,10 @@ class Outlook:
                 else:
                     task.ready_at = max(task.ready_at, ends_at.get(key, inf))
         return list(tasks.values())
+
+    def _is_to_be_placed(self, waiter: Waiter) -> bool:
+        """Nothing foretells the end of a pause or the like, so the work that waits for one has no time."""
+        return waiter.is_planned and isinstance(self._snapshot.blocker(waiter), WaitsForJobs | None)
 
     def _task(self, waiter: Waiter) -> Task:
         ledger, claim, forecast = self._snapshot.ledger, waiter.claim, waiter.forecast or UNKNOWN
@@ -151,8 +155,3 @@ def _last_start_at(task: Task, lent: Sequence[Window]) -> float:
         if lasts := [last for first, last in spans if first <= last]:
             return max(lasts)
     return -inf
-
-
-def is_planned(waiter: Waiter) -> bool:
-    """The rest are decided at once, or ahead of everything."""
-    return waiter.may_wait and not waiter.parent_id and not waiter.restores

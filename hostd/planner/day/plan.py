@@ -4,29 +4,30 @@ It keeps five rules: no pool or slot is overbooked; a job has its whole claim fo
 started is stopped; a service is swapped at most its limit; and a service is lent only while it should be quiet.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from math import inf
 
 from hostd.core.reasons import PlannedLater, WaitsForQuiet
 from hostd.planner.clock import MINUTE_S
 from hostd.planner.day.layout import Layout, Task, parents_first
 from hostd.planner.day.loans import Use, choose_windows, decide_lending, uses
-from hostd.planner.day.outlook import Outlook, is_planned
+from hostd.planner.day.outlook import Outlook
 from hostd.planner.day.search import best_order
 from hostd.planner.day.waits import Waits
-from hostd.planner.day_plan import GRACE_S, Booking, DayPlan
+from hostd.planner.day_plan import Booking, DayPlan
+from hostd.planner.line import Line
+from hostd.planner.replanning import facts
 from hostd.planner.snapshot import Snapshot
 
 _LONGEST_PLAN_LIFE_S = 30 * MINUTE_S
 _SHORTEST_PLAN_LIFE_S = 1
-_NOTABLE_SHARE_OF_POOL = 0.01
 _JOBS_WEIGHED = 100
 
 
 def plan_day(snapshot: Snapshot) -> DayPlan:
     now, outlook = snapshot.now, Outlook(snapshot)
     tasks = {task.waiter.key: task for task in outlook.queue}
-    earlier = [tasks[each.key] for each in snapshot.in_order_of(snapshot.day) if each.key in tasks]
+    earlier = [tasks[each.key] for each in Line.of(snapshot.waiters, snapshot.day, now) if each.key in tasks]
 
     offered = outlook.windows()
     windows = choose_windows(
@@ -55,35 +56,8 @@ def plan_day(snapshot: Snapshot) -> DayPlan:
         restore=lending.restore,
         is_firm=bool(pressing),
         kept_until=lending.kept_until,
-        facts=_facts(snapshot, lending.lend),
+        facts=facts(snapshot, lending.lend),
         room_later=snapshot.ledger.headroom_later(),
-    )
-
-
-def needs_new_plan(snapshot: Snapshot) -> bool:
-    """Whether the snapshot's own plan has had its time, or something has happened since it was made."""
-    day, ledger = snapshot.day, snapshot.ledger
-    if day is None or not day.made_at <= snapshot.now < day.replan_at or day.facts != _facts(snapshot, day.lend):
-        return True
-    if snapshot.now > day.made_at + GRACE_S and any(each.start_at == day.made_at for each in day.waiting.values()):
-        return True  # a job that should have started has not
-    room = ledger.headroom_later()
-    return any(
-        abs(room.get(name, 0) - day.room_later.get(name, 0)) > pool.total_bytes * _NOTABLE_SHARE_OF_POOL
-        for name, pool in ledger.pools.items()
-    )
-
-
-def _facts(snapshot: Snapshot, lend: Sequence[str]) -> Hashable:
-    return (
-        frozenset(
-            (each.key, each.claim.memory_bytes, each.claim.gpu_memory_bytes, each.deadline_at, each.after)
-            for each in snapshot.waiters
-            if is_planned(each)
-        ),
-        frozenset((lease.id, lease.grant.amounts.total()) for lease in snapshot.ledger.leases.values()),
-        frozenset(service.name for service in snapshot.ledger.services if service.is_starting),
-        frozenset((lender.name, lender.state) for lender in snapshot.lenders if lender.is_away or lender.name in lend),
     )
 
 

@@ -1,4 +1,4 @@
-"""An image job's command: `python -m hostd.servers.comfyui JOB_FOLDER`. SIGTERM cancels its own prompt, and no other."""
+"""An image job's command: `python -m hostd.servers.comfyui JOB_FOLDER`. SIGTERM cancels only its own prompt."""
 
 import asyncio
 import json

@@ -9,24 +9,28 @@ from typing import Any
 from aiohttp import web
 
 from hostd.api.bodies import json_object, validated
-from hostd.api.gateway.gateway import LOOK_GAP_S, Call, Gateway
+from hostd.api.gateway.gateway import Call, Gateway
 from hostd.core.jobs import Job, State
 from hostd.errors import HostdError, InvalidRequestError
+from hostd.servers.comfyui.adapter import ADAPTER
 from hostd.servers.comfyui.job import ImageRequest
 from hostd.servers.comfyui.order import REPLY_FILE
 from hostd.servers.protocol import Traffic
 from hostd.servers.server import expecting_json
 
 _REPLY_PATIENCE_S = 30.0
+_LOOK_GAP_S = 0.02
 
 
 class ComfyUiGateway(Gateway):
+    kind = ADAPTER.kind
+
     async def _serve(self, call: Call, traffic: Traffic) -> web.StreamResponse:
         request = call.request
         route = (request.method, *request.path.removeprefix("/api").split("/")[1:])
         if traffic is Traffic.WORK:
             return await self._queue(await json_object(request))
-        if route == ("GET", "queue") and self._waiting() and not self._is_stopped:
+        if route == ("GET", "queue") and self._waiting() and not self._service.is_stopped:
             return await self._whole_queue()
         if route in (("POST", "queue"), ("POST", "jobs", "cancel")):
             asked = await json_object(request)
@@ -41,16 +45,17 @@ class ComfyUiGateway(Gateway):
         prompt_id = str(body.get("prompt_id") or uuid.uuid4())
         relayed = {key: value for key, value in body.items() if key != "prompt"} | {"prompt_id": prompt_id}
         fields = {"kind": "image", "service": self._service.name, "workflow": body["prompt"], "relayed": relayed}
-        job = await self._coordinator.intake.submit(validated(ImageRequest, fields))
+        job = await self._facilities.intake.submit(validated(ImageRequest, fields))
         # Opened now, since a job that is refused at once has tidied its folder before the next look.
-        with (self._coordinator.jobs.folder(job).path / REPLY_FILE).open("a+b", buffering=0) as reply_file:
-            await self._coordinator.freshen()
+        with (self._facilities.jobs.folder(job.id).path / REPLY_FILE).open("a+b", buffering=0) as reply_file:
+            await self._facilities.queue.until_decided()
             said = b""
-            for _ in range(round(_REPLY_PATIENCE_S / LOOK_GAP_S)):
+            for _ in range(round(_REPLY_PATIENCE_S / _LOOK_GAP_S)):
+                job = self._facilities.jobs.get(job.id)
                 said += reply_file.read()
                 if said.endswith(b"\n") or job.state is not State.RUNNING:
                     break
-                await asyncio.sleep(LOOK_GAP_S)
+                await asyncio.sleep(_LOOK_GAP_S)
         if said.endswith(b"\n"):
             status, reply = json.loads(said.splitlines()[0])
             return web.json_response(reply, status=status)
@@ -67,17 +72,20 @@ class ComfyUiGateway(Gateway):
     def _waiting(self) -> dict[str, Job]:
         """Return the prompts that ComfyUI does not know of yet, by id."""
         return {
-            job.work.hosted.ticket: job
-            for job in self._coordinator.jobs.unfinished.values()
-            if job.state is State.QUEUED and job.work.hosted and job.work.hosted.service == self._service.name
+            job.work.details["prompt_id"]: job
+            for job in self._facilities.jobs.unfinished.values()
+            if job.state is State.QUEUED and job.work.service and job.work.service.name == self._controller.name
         }
 
     def _withdraw(self, prompt_ids: object) -> bool:
         listed = prompt_ids if isinstance(prompt_ids, Collection) else ()
         jobs = [job for each, job in self._waiting().items() if each in list(listed)]
         for job in jobs:
-            self._coordinator.supervisor.cancel(job)
+            self._facilities.supervisor.cancel(job.id)
         return bool(jobs)
 
     def _as_own_error(self, error: HostdError) -> object:
         return {"type": error.code, "message": str(error), "details": "", "extra_info": {}}
+
+
+GATEWAY = ComfyUiGateway

@@ -11,16 +11,18 @@ from typing import Any, Literal
 from pydantic import Field
 
 from hostd._validation import Name, Size, Text
-from hostd.core.claims import HOST, Claim, Grant, Slot, turn_slot
-from hostd.core.jobs import Ending, Hosted, Job, Outcome, Peak, Work
+from hostd.core.claims import HOST, Claim, Grant, Slot
+from hostd.core.jobs import Ending, Job, Outcome, Peak, ServiceUse, Work
 from hostd.core.ledger import BoxKind
 from hostd.core.units import MIB, format_size
 from hostd.errors import InvalidRequestError
-from hostd.jobs.kind import Context, Host, JobKind, JobRequest, fingerprint_of
+from hostd.jobs.kind import Context, JobKind, JobRequest, fingerprint_of
 from hostd.machine.threads import in_daemon_thread
 from hostd.planner.forecast.estimates import DEFAULT_CLAIM_BYTES, claim_for_weights
 from hostd.runner.folder import JobFolder, Launch, as_json
 from hostd.servers.comfyui import workflow as workflows
+from hostd.servers.comfyui.adapter import prompt_slot
+from hostd.servers.comfyui.model_files import Installation, find_installation
 from hostd.servers.comfyui.order import ORDER_FILE, Order, read_report
 
 _BYTES_PER_DECODED_PIXEL = 2178 * 2  # ComfyUI's own allowance for a VAE at half precision
@@ -43,6 +45,7 @@ class ImageRequest(JobRequest):
 
 
 class ImageKind(JobKind[ImageRequest]):
+    kind = "image"
     request_model = ImageRequest
     awaits_inputs = True
 
@@ -60,29 +63,27 @@ class ImageKind(JobKind[ImageRequest]):
     async def prepare(self, request: ImageRequest, context: Context) -> Work:
         workflow = workflows.with_changes(await _workflow_in(request), request.set)
         names = workflows.model_names(workflow)
-        host = await context.find_host(request.service, names)
-        if (missing := names.keys() - host.model_bytes.keys()) and not (request.memory or request.relayed):
+        comfyui = await find_installation(request.service, names, context)
+        if (missing := names.keys() - comfyui.model_bytes.keys()) and not (request.memory or request.relayed):
             fix = "check the name, or give --memory if a custom node finds it elsewhere"
-            raise InvalidRequestError(f"{host.name} lists no model named {min(missing)!r}; {fix}")
+            raise InvalidRequestError(f"{comfyui.name} lists no model named {min(missing)!r}; {fix}")
         own_id = str(uuid.uuid4())
         body = (request.relayed or {"prompt_id": own_id, "client_id": own_id}) | {"prompt": workflow}
         output_folder = None if request.relayed else _folder(request)
-        fingerprint, estimate_bytes = (
-            fingerprint_of(host.name, workflows.shape(workflow)),
-            _estimate_bytes(workflow, host),
-        )
-        likeness = fingerprint_of(host.name, sorted(names))
+        fingerprint = fingerprint_of(comfyui.name, workflows.shape(workflow))
+        likeness = fingerprint_of(comfyui.name, sorted(names))
         learned = context.learned_bytes(fingerprint) or context.likely_bytes(likeness, workflows.pixels(workflow))
-        claim, basis = _sized(request.memory, learned, estimate_bytes, host, context)
+        claim, basis = _sized(request.memory, learned, _estimate_bytes(workflow, comfyui), comfyui, context)
         return Work(
             command=[],
             claim=claim,
             claim_basis=basis,
             cwd=request.cwd,
             fingerprint=fingerprint,
-            model_files=host.readable_files,
-            hosted=Hosted(host.name, str(body.get("prompt_id")), host.model_bytes),
-            files={ORDER_FILE: as_json(Order(host.url, body, output_folder, host.api_key))},
+            model_files=comfyui.readable_files,
+            service=ServiceUse(comfyui.name, comfyui.model_bytes),
+            details={"prompt_id": str(body.get("prompt_id")), "is_last_try": False},
+            files={ORDER_FILE: as_json(Order(comfyui.url, body, output_folder, comfyui.api_key))},
             likeness=likeness,
             bulk=workflows.pixels(workflow),
             effort=workflows.steps(workflow) * workflows.pixels(workflow) or None,
@@ -93,15 +94,19 @@ class ImageKind(JobKind[ImageRequest]):
         return replace(super().launch(job, grant, folder, context), command=command, cwd="/")
 
     def conclude(self, job: Job, ending: Ending, folder: JobFolder, context: Context) -> Ending | Work:
-        report, hosted = read_report(folder.path), job.work.hosted
-        if report is None or hosted is None or job.is_cancelling:
+        report, details = read_report(folder.path), job.work.details
+        if report is None or job.is_cancelling:
             return ending
-        if report.ran_out_of_memory and not hosted.is_last_try:
+        if report.ran_out_of_memory and not details["is_last_try"]:
             basis = "half as much again, after ComfyUI ran out of memory"
-            last_try = replace(hosted, is_last_try=True)
-            return replace(job.work, claim=_larger(job, context), claim_basis=basis, hosted=last_try)
+            return replace(
+                job.work, claim=_larger(job, context), claim_basis=basis, details=details | {"is_last_try": True}
+            )
         outcome = Outcome.CANCELLED if report.was_interrupted else ending.outcome
         return Ending(outcome, ending.exit_code, report.error, report.outputs)
+
+
+KIND = ImageKind()
 
 
 def _folder(request: ImageRequest) -> str:
@@ -118,18 +123,22 @@ async def _workflow_in(request: ImageRequest) -> workflows.Workflow:
         raise InvalidRequestError(f"{path} does not answer; check the mount that it is on") from None
 
 
-def _estimate_bytes(workflow: workflows.Workflow, host: Host) -> int:
-    weights_bytes, pixels = sum(host.model_bytes.values()), workflows.pixels(workflow)
+def _estimate_bytes(workflow: workflows.Workflow, comfyui: Installation) -> int:
+    weights_bytes, pixels = sum(comfyui.model_bytes.values()), workflows.pixels(workflow)
     if not weights_bytes:
         return _WITHOUT_MODELS_BYTES + min(pixels, _MOST_PIXELS_AT_ONCE) * _BYTES_PER_PLAIN_PIXEL * len(workflow)
     return claim_for_weights(weights_bytes) + min(pixels, _MOST_PIXELS_AT_ONCE) * _BYTES_PER_DECODED_PIXEL
 
 
 def _sized(
-    given_bytes: int | None, learned: tuple[int, int] | None, estimate_bytes: int, host: Host, context: Context
+    given_bytes: int | None,
+    learned: tuple[int, int] | None,
+    estimate_bytes: int,
+    comfyui: Installation,
+    context: Context,
 ) -> tuple[Claim, str]:
-    claim = Claim(slots={Slot.GPU: 1, turn_slot(host.name): 1}, cards=host.cards)
-    weights_bytes = sum(host.model_bytes.values())
+    claim = Claim(slots={Slot.GPU: 1, prompt_slot(comfyui.name): 1}, cards=comfyui.cards)
+    weights_bytes = sum(comfyui.model_bytes.values())
     if given_bytes is None and learned and sum(learned) >= weights_bytes:  # or those runs came from ComfyUI's cache
         basis = "the earlier peak of this workflow, plus a margin"
         return replace(claim, memory_bytes=learned[0], gpu_memory_bytes=learned[1]), basis

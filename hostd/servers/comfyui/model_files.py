@@ -1,10 +1,14 @@
 """Where ComfyUI keeps the model files that a workflow names, and what they weigh."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
-from hostd.servers.server import Server
+from hostd.errors import ConflictError, InvalidRequestError
+from hostd.jobs.kind import Context
+from hostd.servers.comfyui.adapter import ADAPTER
+from hostd.servers.server import Server, ServiceError, expecting_json
 
 # Where two folders have a file of the same name, the input decides. Custom nodes' inputs are looked for everywhere.
 _FOLDERS = {
@@ -17,7 +21,42 @@ _FOLDERS = {
 }
 
 
-async def find_models(server: Server, inputs_by_name: Mapping[str, str]) -> dict[str, tuple[str, int]]:
+@dataclass(frozen=True)
+class Installation:
+    """One ComfyUI, and what it has of a workflow's models."""
+
+    name: str
+    url: str
+    api_key: str | None
+    cards: tuple[int, ...]
+    model_bytes: dict[str, int]
+    readable_files: list[str]
+
+
+async def find_installation(service: str | None, inputs_by_name: Mapping[str, str], context: Context) -> Installation:
+    service = _chosen(service, [name for name, each in context.config.services.items() if each.kind == ADAPTER.kind])
+    backend = await context.backends.reach(service, must_answer=bool(inputs_by_name))  # only it knows its models
+    try:
+        with expecting_json():
+            models = await _find_models(backend.server, inputs_by_name)
+        api_key = backend.server.api_key()
+    except ServiceError as error:
+        raise ConflictError(f"cannot ask {service} about its models: {error}") from None
+    sizes = {name: size for name, (_, size) in models.items()}
+    readable = await backend.readable([path for path, _ in models.values()])
+    return Installation(service, backend.server.url, api_key, backend.cards, sizes, readable)
+
+
+def _chosen(service: str | None, configured: list[str]) -> str:
+    if service in configured or (service is None and len(configured) == 1):
+        return service or configured[0]
+    if not configured:
+        example = "images: {kind: comfyui, url: 'http://127.0.0.1:8188'}"
+        raise InvalidRequestError(f"the config names no ComfyUI; add {example} under services, and run 'hostd reload'")
+    raise InvalidRequestError(f"service: should be one of {', '.join(configured)}")
+
+
+async def _find_models(server: Server, inputs_by_name: Mapping[str, str]) -> dict[str, tuple[str, int]]:
     """Return each file's path, as ComfyUI sees it, and its size. Those that it does not have are left out."""
     if not inputs_by_name:
         return {}

@@ -10,11 +10,8 @@ from typing import Any
 
 from hostd.machine.processes import Process
 from hostd.servers.command_lines import program_and_arguments
-from hostd.servers.protocol import Launch, LoadedModel, Memory, Observation, Traffic
+from hostd.servers.protocol import Adapter, Launch, LoadedModel, Memory, Observation, Traffic
 from hostd.servers.server import Server, ServiceError, poll_until
-
-DEFAULT_PORT = None  # it comes from the environment, which only the process's owner can read
-MEMORY = Memory.ON_REQUEST
 
 _INFERENCE = (
     *("/api/generate", "/api/chat", "/api/embed", "/api/embeddings"),
@@ -25,59 +22,64 @@ _FOR_EVER_S = 365 * 86400  # `keep_alive: -1` shows as an expiry centuries away
 _SHORTEST_KEEP_S = 60
 
 
-def recognise(process: Process) -> Launch | None:
-    program, arguments = program_and_arguments(process.command)
-    return Launch() if PurePath(program).name == "ollama" and arguments[:1] in (("serve",), ("start",)) else None
+class Ollama(Adapter):
+    """It does not say whether it is busy, and need not: an unload waits for running requests."""
+
+    kind = "ollama"
+    memory = Memory.ON_REQUEST
+    usual_port = 11434  # the real one comes from the environment, which only the process's owner can read
+
+    def can_unload(self, command: Sequence[str]) -> bool:
+        return True
+
+    def recognise(self, process: Process) -> Launch | None:
+        program, arguments = program_and_arguments(process.command)
+        return Launch() if PurePath(program).name == "ollama" and arguments[:1] in (("serve",), ("start",)) else None
+
+    async def observe(self, server: Server) -> Observation:
+        await server.text("/api/version")
+        with suppress(ServiceError):
+            running = await running_models(server)
+            marks = frozenset(
+                f"{each['name']} {each['expires_at']}" for each in running
+            )  # each request moves the expiry
+            return Observation(models=tuple(map(_as_loaded, running)), work_marks=marks)
+        return Observation()
+
+    async def check_can_sleep(self, server: Server) -> None:
+        await running_models(server)
+
+    async def release(self, server: Server) -> None:
+        async def is_empty() -> bool:
+            running = await running_models(server)
+            for model in running:  # again each time, since a request that ends resets the expiry
+                await server.post("/api/generate", {"model": model["name"], "keep_alive": 0})
+            return not running
+
+        await poll_until(is_empty)  # the reply says "unload" at once, and the memory goes later
+
+    async def restore(self, server: Server, models: Sequence[LoadedModel]) -> None:
+        for model in models:
+            options = {"num_predict": 1} | ({"num_ctx": model.context} if model.context else {})
+            body = {"model": model.name, "keep_alive": model.keep_s, "options": options}
+            try:
+                await server.post("/api/generate", body | {"prompt": "1", "stream": False})
+            except ServiceError as error:
+                if error.status == HTTPStatus.BAD_REQUEST:
+                    await server.post("/api/embed", body | {"input": "1"})
+                elif error.status != HTTPStatus.NOT_FOUND:  # the owner has removed the model meanwhile
+                    raise
+
+    async def prove(self, server: Server) -> None:
+        await server.get("/api/tags")  # `restore` has made each model answer
+
+    def classify(self, method: str, path: str) -> Traffic:
+        if method == "POST" and path in _INFERENCE:
+            return Traffic.WORK
+        return Traffic.WATCH if path in ("/", "/api/version", "/api/ps") else Traffic.READ
 
 
-async def observe(server: Server) -> Observation:
-    await server.text("/api/version")
-    with suppress(ServiceError):
-        running = await running_models(server)
-        marks = frozenset(f"{each['name']} {each['expires_at']}" for each in running)  # each request moves the expiry
-        return Observation(models=tuple(map(_as_loaded, running)), work_marks=marks)
-    return Observation()
-
-
-async def is_busy(server: Server) -> bool:
-    return False  # it does not say, and need not: an unload waits for running requests
-
-
-async def check_can_sleep(server: Server) -> None:
-    await running_models(server)
-
-
-async def release(server: Server) -> None:
-    async def is_empty() -> bool:
-        running = await running_models(server)
-        for model in running:  # again each time, since a request that ends resets the expiry
-            await server.post("/api/generate", {"model": model["name"], "keep_alive": 0})
-        return not running
-
-    await poll_until(is_empty)  # the reply says "unload" at once, and the memory goes later
-
-
-async def restore(server: Server, models: Sequence[LoadedModel]) -> None:
-    for model in models:
-        options = {"num_predict": 1} | ({"num_ctx": model.context} if model.context else {})
-        body = {"model": model.name, "keep_alive": model.keep_s, "options": options}
-        try:
-            await server.post("/api/generate", body | {"prompt": "1", "stream": False})
-        except ServiceError as error:
-            if error.status == HTTPStatus.BAD_REQUEST:
-                await server.post("/api/embed", body | {"input": "1"})
-            elif error.status != HTTPStatus.NOT_FOUND:  # the owner has removed the model meanwhile
-                raise
-
-
-async def prove(server: Server) -> None:
-    await server.get("/api/tags")  # `restore` has made each model answer
-
-
-def classify(method: str, path: str) -> Traffic:
-    if method == "POST" and path in _INFERENCE:
-        return Traffic.WORK
-    return Traffic.WATCH if path in ("/", "/api/version", "/api/ps") else Traffic.READ
+ADAPTER = Ollama()
 
 
 def full_name(name: str) -> str:

@@ -3,78 +3,60 @@
 import asyncio
 import json
 import time
-from collections import Counter
 from contextlib import suppress
+from functools import cached_property
 
 from aiohttp import web
 
-from hostd.api.gateway.gateway import LOOK_GAP_S, Call, Gateway
-from hostd.api.token_table import TokenBook
-from hostd.core.claims import Amounts
-from hostd.core.reasons import MemoryHeld
-from hostd.daemon.admission.scheduler import Coordinator
-from hostd.errors import HostdError
-from hostd.servers.ollama import adapter as ollama
-from hostd.servers.ollama.loads import Growth, OllamaLoads, Wanted
-from hostd.servers.server import ServiceError, expecting_json
-from hostd.servers.sizes import freed_by
+from hostd.api.gateway.gateway import Call, Gateway, UnavailableError
+from hostd.errors import HostdError, NotAdmittedError
+from hostd.planner.waiter import Load
+from hostd.servers.ollama.adapter import ADAPTER
+from hostd.servers.ollama.loads import OllamaLoads, Wanted
+from hostd.servers.server import expecting_json
 
 
 class OllamaGateway(Gateway):
-    def __init__(self, name: str, coordinator: Coordinator, tokens: TokenBook) -> None:
-        super().__init__(name, coordinator, tokens)
-        self._loads = OllamaLoads(self._service, self._server)
-        self._one_load = asyncio.Lock()
+    kind = ADAPTER.kind
+
+    @cached_property
+    def _loads(self) -> OllamaLoads:
+        return OllamaLoads(self._server)
+
+    @cached_property
+    def _one_load(self) -> asyncio.Lock:
+        return asyncio.Lock()
 
     async def _work(self, call: Call) -> web.StreamResponse:
         wanted = _wanted_by(await call.request.read())
-        if wanted and await self._growth(wanted):
-            loading = asyncio.create_task(self._load(wanted))
+        if wanted and await self._load_for(wanted):
             try:
-                while not (await asyncio.wait([loading], timeout=LOOK_GAP_S))[0]:
-                    if self._service.reason and time.monotonic() >= call.give_up_at:
-                        raise self._unavailable()
-                loading.result()
-            finally:
-                loading.cancel()
+                await self._load(wanted, call.give_up_at)
+            except NotAdmittedError as error:
+                raise UnavailableError(f"{self._controller.name} is waiting: it {error}", error.reason) from None
         return await call.forward()
 
-    async def _growth(self, wanted: Wanted) -> Growth | None:
+    async def _load_for(self, wanted: Wanted) -> Load | None:
         with expecting_json():
-            return await self._loads.growth(wanted, self._coordinator.ledger())
+            return await self._loads.load_for(wanted, self._service, self._facilities.ledger())
 
-    async def _load(self, wanted: Wanted) -> None:
-        def grown() -> Amounts:
-            assert growth
-            ledger = self._coordinator.ledger()
-            pool = self._service.homes(ledger.pools)[0].name
-            return self._service.held + Counter({pool: growth.within(ledger.headroom_later().get(pool, 0))})
-
+    async def _load(self, wanted: Wanted, give_up_at: float) -> None:
         async with self._one_load:
-            if (growth := await self._growth(wanted)) is None:
+            if (load := await self._load_for(wanted)) is None:
                 return  # the request before this one has loaded it
-            making_room = asyncio.create_task(self._unload_what_is_in_the_way())
-            try:
-                async with self._coordinator.services.starts.admitted(self._service, grown):
-                    making_room.cancel()
-                    with expecting_json():
-                        await self._loads.load(wanted)
-                    await self._coordinator.freshen()  # so that the ledger sees the model before the promise goes
-            finally:
-                making_room.cancel()
-
-    async def _unload_what_is_in_the_way(self) -> None:
-        """As Ollama itself would, if it knew of the ledger."""
-        while self._keeper.config.lend:
-            await asyncio.sleep(LOOK_GAP_S)
-            reason = self._service.reason
-            if isinstance(reason, MemoryHeld) and freed_by(self._service, "sleep")[reason.pool] >= reason.short_bytes:
-                with suppress(ServiceError), expecting_json():
-                    await ollama.release(self._server)
-                return
+            async with self._controller.loading(load, wait_s=max(0, give_up_at - time.monotonic())):
+                with expecting_json():
+                    if size_bytes := await self._loads.load(wanted):
+                        self._controller.note_loaded(wanted.key, size_bytes)
+                await (
+                    self._facilities.queue.until_decided()
+                )  # so that the ledger sees the model before the promise goes
 
     def _as_own_error(self, error: HostdError) -> object:
         return str(error)
+
+
+GATEWAY = OllamaGateway
 
 
 def _wanted_by(body: bytes) -> Wanted | None:

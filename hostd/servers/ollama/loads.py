@@ -16,6 +16,7 @@ from hostd.machine import procfs
 from hostd.models.attention import attention_in_gguf
 from hostd.models.estimate import estimate
 from hostd.models.model import Weights
+from hostd.planner.waiter import Load
 from hostd.servers.ollama.adapter import full_name, running_models
 from hostd.servers.server import Server, ServiceError
 from hostd.servers.service import Service
@@ -40,24 +41,12 @@ class Wanted:
         return f"{full_name(self.model)} {self.context or 'default'}"
 
 
-@dataclass(frozen=True)
-class Growth:
-    """Another user's OLLAMA_CONTEXT_LENGTH cannot be read, so a first load at the default context has a range."""
-
-    least_bytes: int
-    most_bytes: int
-
-    def within(self, room_bytes: int) -> int:
-        return max(0, self.least_bytes, min(self.most_bytes, room_bytes))
-
-
 class OllamaLoads:
-    def __init__(self, service: Service, server: Server) -> None:
-        self._service = service
+    def __init__(self, server: Server) -> None:
         self._server = server
         self._contexts: dict[str, int] = {}  # what each earlier request came to, by its key
 
-    async def growth(self, wanted: Wanted, ledger: Ledger) -> Growth | None:
+    async def load_for(self, wanted: Wanted, service: Service, ledger: Ledger) -> Load | None:
         """Return None if it is loaded already, or is not a model that runs here."""
         loaded = await self._loaded(wanted)
         known_context = self._contexts.get(wanted.key) or wanted.context
@@ -69,7 +58,7 @@ class OllamaLoads:
             return None
         shown = await self._server.post("/api/show", {"model": wanted.model})
         attention = attention_in_gguf(shown.get("model_info") or {})
-        weights, settings = Weights(wanted.model, [], entry["size"], "gguf", attention, []), self._settings()
+        weights, settings = Weights(wanted.model, [], entry["size"], "gguf", attention, []), _settings(service)
         own = _OWN_CONTEXT.search(shown.get("parameters") or "")
         context = known_context or (int(own[1]) if own else _number(settings, "OLLAMA_CONTEXT_LENGTH"))
 
@@ -79,15 +68,15 @@ class OllamaLoads:
                 return 0
             at_once = tokens * (_number(settings, "OLLAMA_NUM_PARALLEL") or 1)
             size_bytes = estimate(weights, at_once, uses_gpu=ledger.kind is not BoxKind.HOST).total_bytes
-            return max(size_bytes, self._service.record.model_bytes.get(wanted.key, 0)) - (
-                loaded["size"] if loaded else 0
-            )
+            return max(size_bytes, service.record.model_bytes.get(wanted.key, 0)) - (loaded["size"] if loaded else 0)
 
         default = context or _default_context(ledger)
-        return Growth(more_bytes(context or (default if settings else _SMALLEST_CONTEXT)), more_bytes(default))
+        # Another user's OLLAMA_CONTEXT_LENGTH cannot be read, so a first load at the default context has a range.
+        least_bytes = more_bytes(context or (default if settings else _SMALLEST_CONTEXT))
+        return Load(service.name, service.homes(ledger.pools)[0].name, least_bytes, more_bytes(default))
 
-    async def load(self, wanted: Wanted) -> None:
-        """Load it as the request would. If that fails, so will the request, which then gets Ollama's own words."""
+    async def load(self, wanted: Wanted) -> int | None:
+        """Load it as the request would, and return its size. If that fails, the request gets Ollama's own words."""
         body = {"model": wanted.model, "options": wanted.options}
         with suppress(ServiceError):
             try:
@@ -97,17 +86,18 @@ class OllamaLoads:
                     await self._server.post("/api/embed", body)
             if loaded := await self._loaded(wanted):
                 self._contexts[wanted.key] = loaded.get("context_length") or _SMALLEST_CONTEXT
-                self._service.record.model_bytes[wanted.key] = loaded["size"]
+                return int(loaded["size"])
+        return None
 
     async def _loaded(self, wanted: Wanted) -> dict[str, Any] | None:
         running = await running_models(self._server)
         return next((each for each in running if full_name(each["name"]) == full_name(wanted.model)), None)
 
-    def _settings(self) -> dict[str, str]:
-        """Return its environment, which is empty if that may not be read."""
-        measured = self._service.measured
-        entries = procfs.read(measured.sighting.top.pid, "environ").split(b"\0") if measured else []
-        return dict(os.fsdecode(entry).partition("=")[::2] for entry in entries if entry)
+
+def _settings(service: Service) -> dict[str, str]:
+    """Return its environment, which is empty if that may not be read."""
+    entries = procfs.read(service.measured.sighting.top.pid, "environ").split(b"\0") if service.measured else []
+    return dict(os.fsdecode(entry).partition("=")[::2] for entry in entries if entry)
 
 
 def _number(settings: dict[str, str], name: str) -> int | None:

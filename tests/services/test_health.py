@@ -2,7 +2,7 @@ from hostd.core.leases import ProcessId
 from hostd.core.ledger import Pool
 from hostd.core.units import GIB
 from hostd.servers.advice import safe_share
-from hostd.servers.health import Lifecycle
+from hostd.servers.health import Health
 from hostd.servers.protocol import Observation
 
 
@@ -11,34 +11,34 @@ def pid(number):
 
 
 def test_a_start_is_timed_from_the_process_not_from_when_it_was_noticed():
-    server = Lifecycle(start_timeout_s=1200)
-    server.saw(pid(1), age_s=1190, now=5000)
+    server = Health(start_timeout_s=1200)
+    server = server.seeing(pid(1), age_s=1190, now=5000)
     assert (server.state(5005), server.state(5011)) == ("starting", "stuck")
 
 
 def test_a_loop_of_failing_starts_gets_stuck():
-    server, states = Lifecycle(start_timeout_s=1200), []
+    server, states = Health(start_timeout_s=1200), []
     for now in range(0, 1500, 100):
-        server.saw(pid(now), age_s=0, now=now)
+        server = server.seeing(pid(now), age_s=0, now=now)
         states.append(server.state(now))
-        server.saw(None, age_s=0, now=now + 90)
+        server = server.seeing(None, age_s=0, now=now + 90)
     assert states == ["starting"] * 13 + ["stuck"] * 2
 
 
 def test_a_restart_after_a_good_run_or_a_long_rest_gets_its_full_time():
     for was_ready, restart_at in [(True, 2001), (False, 9000)]:
-        server = Lifecycle(start_timeout_s=1200)
-        server.saw(pid(1), age_s=2000, now=2000)
-        server.heard(Observation() if was_ready else None, now=2000)
-        server.saw(pid(2), age_s=0, now=restart_at)
+        server = Health(start_timeout_s=1200)
+        server = server.seeing(pid(1), age_s=2000, now=2000)
+        server = server.hearing(Observation() if was_ready else None, now=2000)
+        server = server.seeing(pid(2), age_s=0, now=restart_at)
         assert server.state(restart_at + 1000) == "starting"
 
 
 def test_a_ready_server_that_misses_a_poll_is_not_starting_again():
-    server = Lifecycle(start_timeout_s=1200)
-    server.saw(pid(1), age_s=0, now=0)
-    server.heard(Observation(), now=10)
-    server.heard(None, now=15)
+    server = Health(start_timeout_s=1200)
+    server = server.seeing(pid(1), age_s=0, now=0)
+    server = server.hearing(Observation(), now=10)
+    server = server.hearing(None, now=15)
     assert (server.state(16), server.state(100)) == ("ready", "stuck")
 
 

@@ -1,0 +1,105 @@
+"""A service's life: the phases that hostd takes it through, and the events that move it between them.
+
+In a settled phase hostd does nothing to the service. Every other phase has one step, in `daemon/services/steps.py`,
+which ends with an event. An event that has no entry for the present phase changes nothing. A phase is stored before
+its step begins, and every step may be repeated, so a new daemon carries on where the last one died.
+"""
+
+from enum import Enum, StrEnum, auto
+
+
+class Phase(StrEnum):
+    WATCHED = auto()  # hostd leaves it as it is, up or down
+    UNLOADING = auto()  # it drops its models, and stays up
+
+    CHECKING_LOAN = auto()  # that it is idle, and could be brought back
+    LENDING = auto()
+    LENT = auto()  # until the work that needs its memory is over, or a caller comes
+
+    DRAINING_TO_SLEEP = auto()
+    FALLING_ASLEEP = auto()
+    ASLEEP = auto()  # by its owner's command, until a caller comes
+
+    DRAINING_TO_STOP = auto()
+    STOPPING = auto()
+    STOPPED = auto()  # by its owner's command, until they start it
+
+    # These five wait in the queue. The first three wait only for as long as a caller does.
+    CALLED = auto()
+    ROUSED = auto()  # from ASLEEP
+    RECALLED = auto()  # from LENT
+    RETURNING = auto()  # the memory that it gave up is kept for it
+    QUEUED = auto()
+
+    UNDOING = auto()  # a release that was cut short is finished first, or it could end the start that follows
+    STARTING = auto()
+    BACKING_OFF = auto()  # after a failed start. Nothing is kept for it, so jobs can use the box meanwhile.
+
+
+class Event(Enum):
+    START = auto()  # the owner's commands. The planner and autostart send the first too.
+    SLEEP = auto()
+    STOP = auto()
+    LEND = auto()  # the planner's, and the guard's
+    UNLOAD = auto()
+    CALL = auto()  # a request or a job needs it
+    HANG_UP = auto()  # none does any more
+    ADMITTED = auto()
+    STALLED = auto()  # it cannot start yet, and not for want of memory
+    DONE = auto()
+    FAILED = auto()  # a step did, and hostd still owes the service its return
+    GAVE_UP = auto()  # a step failed, and hostd owes it nothing
+    RESTARTED = auto()  # the daemon was
+    REBOOTED = auto()  # the box was, which ends every loan and undoes the owner's stops, as under systemd
+
+
+class Goal(StrEnum):
+    """Where a phase leads, as the API shows it."""
+
+    UP = "up"
+    LENT = "lent"
+    ASLEEP = "asleep"
+    STOPPED = "stopped"
+
+
+_ANY = {Event.STOP: Phase.DRAINING_TO_STOP, Event.REBOOTED: Phase.RETURNING}
+_UNTOUCHED = _ANY | {Event.SLEEP: Phase.DRAINING_TO_SLEEP, Event.GAVE_UP: Phase.WATCHED}
+_LEFT_ALONE = _UNTOUCHED | {Event.START: Phase.QUEUED, Event.REBOOTED: Phase.WATCHED}
+_CAN_BE_CALLED_OFF = _UNTOUCHED | {Event.START: Phase.WATCHED, Event.CALL: Phase.WATCHED}
+_RELEASING = _ANY | {Event.SLEEP: Phase.FALLING_ASLEEP, Event.START: Phase.UNDOING, Event.FAILED: Phase.RETURNING}
+_OWNERS_STOP = {Event.START: Phase.UNDOING, Event.GAVE_UP: Phase.WATCHED, Event.REBOOTED: Phase.WATCHED}
+_COMING_UP = _ANY | {Event.SLEEP: Phase.FALLING_ASLEEP, Event.FAILED: Phase.BACKING_OFF, Event.GAVE_UP: Phase.WATCHED}
+_IN_QUEUE = _COMING_UP | {Event.ADMITTED: Phase.STARTING, Event.STALLED: Phase.QUEUED}
+
+TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
+    Phase.WATCHED: _LEFT_ALONE
+    | {Event.CALL: Phase.CALLED, Event.UNLOAD: Phase.UNLOADING, Event.LEND: Phase.CHECKING_LOAN},
+    Phase.UNLOADING: _LEFT_ALONE | {Event.DONE: Phase.WATCHED},
+    Phase.CHECKING_LOAN: _CAN_BE_CALLED_OFF | {Event.DONE: Phase.LENDING},
+    Phase.LENDING: _RELEASING | {Event.DONE: Phase.LENT},
+    Phase.LENT: _ANY | {Event.CALL: Phase.RECALLED, Event.START: Phase.RETURNING, Event.SLEEP: Phase.ASLEEP},
+    Phase.DRAINING_TO_SLEEP: _CAN_BE_CALLED_OFF | {Event.DONE: Phase.FALLING_ASLEEP},
+    Phase.FALLING_ASLEEP: _RELEASING | {Event.DONE: Phase.ASLEEP},
+    Phase.ASLEEP: _ANY | {Event.CALL: Phase.ROUSED, Event.START: Phase.QUEUED},
+    Phase.DRAINING_TO_STOP: _OWNERS_STOP
+    | {Event.DONE: Phase.STOPPING, Event.FAILED: Phase.UNDOING, Event.SLEEP: Phase.DRAINING_TO_SLEEP},
+    Phase.STOPPING: _OWNERS_STOP | {Event.DONE: Phase.STOPPED},
+    Phase.STOPPED: _OWNERS_STOP | {Event.START: Phase.QUEUED},
+    Phase.CALLED: _IN_QUEUE | {Event.HANG_UP: Phase.WATCHED, Event.START: Phase.QUEUED, Event.STALLED: Phase.CALLED},
+    Phase.ROUSED: _IN_QUEUE | {Event.HANG_UP: Phase.ASLEEP, Event.START: Phase.QUEUED, Event.STALLED: Phase.ROUSED},
+    Phase.RECALLED: _IN_QUEUE | {Event.HANG_UP: Phase.LENT, Event.START: Phase.RETURNING},
+    Phase.RETURNING: _IN_QUEUE,
+    Phase.QUEUED: _IN_QUEUE,
+    Phase.UNDOING: _COMING_UP | {Event.DONE: Phase.RETURNING},
+    Phase.STARTING: _COMING_UP | {Event.DONE: Phase.WATCHED, Event.RESTARTED: Phase.RETURNING},
+    Phase.BACKING_OFF: _COMING_UP | dict.fromkeys((Event.DONE, Event.START, Event.CALL), Phase.QUEUED),
+}
+
+SETTLED = frozenset({Phase.WATCHED, Phase.UNLOADING, Phase.LENT, Phase.ASLEEP, Phase.STOPPED})
+IN_QUEUE = frozenset({Phase.CALLED, Phase.ROUSED, Phase.RECALLED, Phase.RETURNING, Phase.QUEUED})
+GOALS: dict[Phase, Goal] = {
+    **dict.fromkeys((Phase.CHECKING_LOAN, Phase.LENDING, Phase.LENT), Goal.LENT),
+    **dict.fromkeys((Phase.DRAINING_TO_SLEEP, Phase.FALLING_ASLEEP, Phase.ASLEEP), Goal.ASLEEP),
+    **dict.fromkeys((Phase.DRAINING_TO_STOP, Phase.STOPPING, Phase.STOPPED), Goal.STOPPED),
+    **dict.fromkeys((*IN_QUEUE, Phase.UNDOING, Phase.STARTING, Phase.BACKING_OFF), Goal.UP),
+}

@@ -1,0 +1,168 @@
+"""The one queue, in which jobs, leases, and services' starts and loads all wait. It decides nothing itself."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import NamedTuple, Protocol
+
+from hostd.core.claims import Grant
+from hostd.core.reasons import Reason
+from hostd.daemon.admission.refusals import refusal
+from hostd.daemon.events import Events
+from hostd.planner.admit.plan import Plan
+from hostd.planner.day_plan import DayPlan
+from hostd.planner.line import Line
+from hostd.planner.waiter import Waiter
+
+_REPLY_PATIENCE_S = 0.12
+
+
+class Claimant(Protocol):
+    """Whoever put a waiter in the queue. It takes the waiter out once it has acted on the answer."""
+
+    def admit(self, waiter: Waiter, grant: Grant) -> None: ...
+
+    def refuse(self, waiter: Waiter, reason: Reason) -> None: ...
+
+
+class _Entry(NamedTuple):
+    waiter: Waiter
+    claimant: Claimant
+
+
+class Queue:
+    """A waiter joins the line only when a round begins, so it is decided on a reading that began after it arrived."""
+
+    def __init__(self, events: Events) -> None:
+        self._events = events
+        self._entries: OrderedDict[str, _Entry] = OrderedDict()  # those explained longest ago come first
+        self._arrivals: dict[str, Waiter] = {}
+        self._line = Line()
+        self._reasons: dict[str, Reason] = {}
+        self._is_woken = asyncio.Event()
+        self._next_round_done = asyncio.Event()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def put(self, waiter: Waiter, claimant: Claimant) -> None:
+        """Add a waiter, or change the one with its key."""
+        earlier = self._entries.get(waiter.key)
+        if earlier and earlier.waiter == waiter:
+            return
+        if earlier and waiter.key not in self._arrivals:
+            self._line = self._line.without(earlier.waiter).adding([waiter])
+        else:
+            self._arrivals[waiter.key] = waiter
+        self._entries[waiter.key] = _Entry(waiter, claimant)
+        self._entries.move_to_end(waiter.key, last=False)
+        self.wake()
+
+    def remove(self, key: str) -> None:
+        if entry := self._entries.pop(key, None):
+            self._reasons.pop(key, None)
+            if not self._arrivals.pop(key, None):
+                self._line = self._line.without(entry.waiter)
+            if entry.waiter.may_wait:  # room may have been kept for it
+                self.wake()
+
+    async def turn(self, waiter: Waiter, on_grant: Callable[[Grant], None], wait_s: float | None = None) -> None:
+        """Wait until `on_grant` has taken the grant. Raises NotAdmittedError after `wait_s`, or NeverFitsError."""
+        caller, impatient = _Caller(self, on_grant), replace(waiter, may_wait=False)
+        self.put(impatient if wait_s == 0 else waiter, caller)
+        try:
+            await asyncio.wait([caller.answer], timeout=wait_s or None)
+            if not caller.answer.done():
+                self.put(impatient, caller)
+            if reason := await caller.answer:
+                raise refusal(reason)
+        finally:
+            self.remove(waiter.key)
+
+    def waiter(self, key: str) -> Waiter | None:
+        return self._entries[key].waiter if key in self._entries else None
+
+    def reason(self, key: str) -> Reason | None:
+        """Return the reason that was last published. Its figures may have drifted a little since."""
+        return self._reasons.get(key)
+
+    def note_reason(self, key: str, reason: Reason) -> None:
+        earlier = self._reasons.get(key)
+        if key in self._entries and (earlier is None or reason.is_news_after(earlier)):
+            self._reasons[key] = reason
+            self._events.outlook.publish(key)
+
+    def next_to_explain(self, count: int) -> list[Waiter]:
+        """Return some waiters, new ones first, and each of the rest in its turn."""
+        waiters = [entry.waiter for entry in islice(self._entries.values(), count)]
+        for waiter in waiters:
+            self._entries.move_to_end(waiter.key)
+        return waiters
+
+    def line(self, day: DayPlan | None, now: float) -> Line:
+        self._line = Line.of(self._line, day and day.unless_expired(now), now)
+        return self._line
+
+    def caller_pids(self) -> list[int]:
+        waiters = (*self._line.heads, *self._arrivals.values())
+        return [waiter.caller_pid for waiter in waiters if waiter.caller_pid]
+
+    def carry_out(self, plan: Plan) -> None:
+        for key, decision in plan.decisions.items():
+            waiter, claimant = self._entries[key]
+            if isinstance(decision, Grant):
+                claimant.admit(waiter, decision)
+            elif key in plan.refused:
+                claimant.refuse(waiter, decision)
+            else:
+                self.note_reason(key, decision)
+
+    def wake(self) -> None:
+        """Ask for a round, because something that bears on the queue has changed."""
+        self._is_woken.set()
+
+    async def until_woken(self, longest_s: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(longest_s):
+                await self._is_woken.wait()
+
+    async def until_decided(self, then: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Wait for a new reading and the decisions on it, but never so long that a reply feels slow."""
+        self.wake()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_REPLY_PATIENCE_S):
+                await self._next_round_done.wait()
+                if then:
+                    await then()
+
+    @contextmanager
+    def round(self) -> Iterator[None]:
+        """Cover one reading and the decisions on it."""
+        self._is_woken.clear()
+        if self._arrivals:
+            self._line, self._arrivals = self._line.adding(self._arrivals.values()), {}
+        done, self._next_round_done = self._next_round_done, asyncio.Event()
+        yield
+        done.set()
+        self._events.round.publish(None)
+
+
+@dataclass
+class _Caller:
+    queue: Queue
+    on_grant: Callable[[Grant], None]
+    answer: asyncio.Future[Reason | None] = field(default_factory=asyncio.Future)
+
+    def admit(self, waiter: Waiter, grant: Grant) -> None:
+        self.queue.remove(waiter.key)
+        if not self.answer.done():  # else the caller has just hung up
+            self.on_grant(grant)
+            self.answer.set_result(None)
+
+    def refuse(self, waiter: Waiter, reason: Reason) -> None:
+        self.queue.remove(waiter.key)
+        if not self.answer.done():
+            self.answer.set_result(reason)

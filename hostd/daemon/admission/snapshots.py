@@ -1,0 +1,54 @@
+"""Gathering all that the planner is told. Taking a snapshot changes nothing."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hostd.core.clock import Clock
+from hostd.core.reasons import MemoryFalling
+from hostd.daemon.admission.day_planner import DayPlanner
+from hostd.daemon.admission.evictions import Evictions
+from hostd.daemon.admission.pause import Pause
+from hostd.daemon.admission.queue import Queue
+from hostd.daemon.jobs.forecasts import forecast_of
+from hostd.daemon.jobs.table import JobTable
+from hostd.daemon.monitor.monitor import Monitor
+from hostd.daemon.services.standings import Standings
+from hostd.planner.forecast.durations import Forecast
+from hostd.planner.snapshot import Run, Snapshot
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    monitor: Monitor
+    queue: Queue
+    jobs: JobTable
+    standings: Standings
+    day_planner: DayPlanner
+    pause: Pause
+    evictions: Evictions
+    alarm: Callable[[], MemoryFalling | None]
+    clock: Clock
+
+    def take(self) -> Snapshot:
+        ledger, now, day = self.monitor.ledger(), self.clock.time(), self.day_planner.day
+        runs = {job.lease_id or "": Run(forecast_of(job), job.deadline_at) for job in self.jobs.running}
+        for lease in ledger.leases.values():
+            if lease.expires_at and not (lease.process or lease.container):  # as a hold is
+                runs[lease.id] = Run(Forecast(lease.expires_at - lease.granted_at, spread=0))
+        return Snapshot(
+            ledger=ledger,
+            waiters=self.queue.line(day, now),
+            now=now,
+            runs=runs,
+            lenders=self.standings.lenders(ledger, is_any_waiting=bool(self.queue)),
+            utc_offset_s=time.localtime(now).tm_gmtoff,
+            day=day,
+            services=self.standings.services(ledger),
+            is_paused=self.pause.is_on,
+            alarm=self.alarm(),
+            store_trouble=self.jobs.trouble,
+            suspended_pids=self.monitor.reading.suspended_pids,
+            can_evict=self.evictions.is_possible,
+            evictions=self.evictions.are_over,
+        )

@@ -1,0 +1,15 @@
+"""What the log and the API both say of a job."""
+
+from hostd.core.jobs import Job, State
+from hostd.jobs.kinds import job_kinds
+from hostd.video.failures import summarise
+
+
+def encoder_of(job: Job) -> str | None:
+    if job.attempts and job.state is State.FINISHED:
+        return job.attempts[-1].encoder  # the wrapper knows best: it may have fallen back while the daemon was down
+    return job_kinds()[job.kind].encoder(job.work) if job.kind in job_kinds() else None
+
+
+def detail_of(job: Job) -> str | None:
+    return job.detail or summarise(job.attempts) or (job.load.problem if job.load else None)

@@ -1,0 +1,36 @@
+"""All that the supervisor does to processes."""
+
+import signal
+from contextlib import suppress
+
+from hostd.core.leases import ProcessId
+from hostd.machine import pidfd, procfs
+from hostd.runner.folder import JobFolder
+from hostd.runner.signals import CANCEL
+from hostd.runner.spawn import Spare, SpawnedWrapper
+
+
+class Wrappers:
+    def __init__(self) -> None:
+        self._spare = Spare()
+
+    def close(self) -> None:
+        self._spare.close()
+
+    def spawn(self, folder: JobFolder, module: str) -> SpawnedWrapper:
+        return SpawnedWrapper(folder, module, self._spare)
+
+    def prepare_next(self) -> None:
+        self._spare.replenish()
+
+    async def exited(self, wrapper: ProcessId) -> None:
+        await pidfd.exited(wrapper)
+
+    def cancel(self, wrapper: ProcessId) -> None:
+        pidfd.send(wrapper, CANCEL)
+        pidfd.send(wrapper, signal.SIGCONT)  # it may be suspended with Ctrl-Z
+
+    def kill_descendants(self, wrapper: ProcessId) -> None:
+        for process in filter(None, map(procfs.identify, procfs.descendants(wrapper.pid))):
+            with suppress(PermissionError):
+                pidfd.send(process, signal.SIGKILL)

@@ -1,0 +1,75 @@
+"""One entry in the queue: a job, a lease, or a service's start or load."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from hostd.core.claims import Amounts, Claim, Rank
+from hostd.core.jobs import ServiceUse
+from hostd.planner.clock import DAY_S
+from hostd.planner.forecast.durations import Forecast
+
+STARVED_AFTER_S = DAY_S
+_ABOVE_ALL_PRIORITIES = 11
+
+
+@dataclass(frozen=True)
+class Start:
+    """A service's start or wake."""
+
+    service: str
+    size: Amounts  # all that it will hold
+
+    def final_size(self, held: Amounts, room: dict[str, int]) -> Amounts:
+        return self.size
+
+
+@dataclass(frozen=True)
+class Load:
+    """One more model in a running service. Its size may be a range, and it claims as much as there is room for."""
+
+    service: str
+    pool: str
+    least_bytes: int
+    most_bytes: int
+
+    def final_size(self, held: Amounts, room: dict[str, int]) -> Amounts:
+        return held + Counter({self.pool: max(0, self.least_bytes, min(self.most_bytes, room.get(self.pool, 0)))})
+
+
+@dataclass(frozen=True)
+class Waiter:
+    key: str
+    label: str  # how other waiters' reasons name it
+    claim: Claim
+    rank: Rank
+    may_wait: bool = True  # for room
+    parent_id: str | None = None  # the lease from inside which the claim was made
+    obeys_pause: bool = True
+    growth: Start | Load | None = None  # in place of a claim
+
+    is_job: bool = False  # the rest are for jobs
+    forecast: Forecast | None = None
+    deadline_at: float | None = None
+    after: tuple[str, ...] = ()  # the jobs that must end first, and have not
+    is_provisional: bool = False  # its claim is a guess until they have
+    caller_pid: int | None = None  # of the process that waits to run it
+    service: ServiceUse | None = None
+
+    @property
+    def is_planned(self) -> bool:
+        """Whether the day plan gives it a time. The rest are decided at once, or ahead of everything."""
+        return self.may_wait and not self.parent_id and not self.growth
+
+    @property
+    def is_unattended(self) -> bool:
+        """Whether it is a job that stays queued whatever its reason, so that no caller needs an answer."""
+        return self.is_job and self.is_planned and self.caller_pid is None
+
+    def is_starved(self, now: float) -> bool:
+        return now - self.rank.queued_at >= STARVED_AFTER_S
+
+    def rank_at(self, now: float) -> Rank:
+        """A service goes ahead of everything, and a job that has waited for a day goes ahead of the rest."""
+        if self.growth:
+            return Rank(_ABOVE_ALL_PRIORITIES + 1, self.rank.queued_at)
+        return Rank(_ABOVE_ALL_PRIORITIES, self.rank.queued_at) if self.is_starved(now) else self.rank
