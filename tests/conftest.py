@@ -9,6 +9,7 @@ from tests.support.box import Box
 from tests.support.card import Card
 from tests.support.docker import StandInDocker
 from tests.support.nvml import FakeNvml, build_library
+from tests.support.paper import Paper, private_mounts
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -41,6 +42,15 @@ def card(box, nvml):
     """Makes the box one with a 24 GiB card, on which the stand-in servers hold memory."""
     with closing(Card(box, nvml)) as card:
         yield card
+
+
+@pytest.fixture
+def paper(box, nvml):
+    """Makes the box a GB10 of 121.7 GiB whose memory is only declared. Use it for tests of what hostd decides."""
+    if not private_mounts():
+        pytest.skip("a declared /proc/meminfo needs root, or unprivileged user namespaces")
+    with closing(Paper(box, nvml)) as paper:
+        yield paper
 
 
 @pytest.fixture

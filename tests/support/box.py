@@ -81,6 +81,8 @@ class Box:
         self.state = folder / "state"
         self.client = Client(state_dir=self.state)
         self.daemon = None
+        self.config = {"listen": "127.0.0.1:0"}  # what `start` adds to
+        self.prefix = []  # a command that each start of the daemon goes through
         self.env = os.environ | {
             "HOSTD_STATE_DIR": str(self.state),
             "XDG_CONFIG_HOME": str(folder / "config"),
@@ -96,12 +98,12 @@ class Box:
             settle_memory()
             floor_bytes = read_meminfo().available_bytes - _DAEMON_BYTES - grantable_mib * MIB
             config["memory"] = {"floor": f"{floor_bytes}B"}
-        (self.folder / "config.yaml").write_text(yaml.safe_dump({"listen": "127.0.0.1:0"} | config))
+        (self.folder / "config.yaml").write_text(yaml.safe_dump(self.config | config))
         return self.restart(prefix)
 
     def restart(self, prefix=()):
         with (self.folder / "daemon.log").open("ab") as log:
-            self.daemon = self.spawn([*prefix, HOSTD, "serve", "--config", "config.yaml"], stderr=log)
+            self.daemon = self.spawn([*self.prefix, *prefix, HOSTD, "serve", "--config", "config.yaml"], stderr=log)
         until(self._answers)
         return self
 
@@ -131,6 +133,14 @@ class Box:
 
     def job_in(self, state, job_id="1"):
         return until(lambda: next((job for job in self.jobs() if (job["id"], job["state"]) == (job_id, state)), None))
+
+    def outcome_of(self, job_id, timeout_s=30):
+        """Wait for a job's end. If that does not come, fail with the job's reason."""
+        with suppress(AssertionError):
+            until(lambda: self.client.job(job_id)["outcome"], timeout_s)
+        job = self.client.job(job_id)
+        assert job["outcome"], f"job {job_id} is still {job['state']}: {job['reason']}"
+        return job["outcome"]
 
     def jobs(self):
         return self.client.jobs(limit=1000)["jobs"]
