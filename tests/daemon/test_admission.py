@@ -1,4 +1,4 @@
-"""The ledger on this machine's real memory."""
+"""The ledger. Its decisions are tested on paper, and its measuring on real memory."""
 
 import subprocess
 import sys
@@ -9,39 +9,41 @@ import pytest
 from hostd import NeverFitsError, NotAdmittedError
 from hostd.core.units import GIB, MIB
 from tests.support.box import HOSTD, python, until, until_exists
+from tests.support.paper import program
 
-HOLD = "import sys; data = b'x' * ({} << 20); print(flush=True); sys.stdin.read()"
 
-
-def test_exactly_three_of_fifty_simultaneous_leases_are_granted(box):
-    box.start(grantable_mib=2100)
+def test_exactly_three_of_fifty_simultaneous_leases_are_granted(box, paper):
+    box.start()
     with ThreadPoolExecutor(50) as pool:
-        asked = pool.map(lambda n: box.request("POST", "/v1/leases", {"name": f"l{n}", "memory": "600MiB"}), range(50))
+        asked = pool.map(lambda n: box.request("POST", "/v1/leases", {"name": f"l{n}", "memory": "30GiB"}), range(50))
         statuses = sorted(reply.status for reply in asked)
     assert statuses == [201] * 3 + [409] * 47
 
 
-def test_jobs_that_allocate_late_run_two_at_a_time_and_all_finish(box):
-    box.start(grantable_mib=2100)
-    late = python("import time; time.sleep(1); data = b'x' * (850 << 20); time.sleep(0.5)")
-    jobs = [box.client.wait(job_id) for job_id in [box.submit(late, memory="850MiB") for _ in range(6)]]
+def test_jobs_that_allocate_late_run_two_at_a_time_and_all_finish(box, paper):
+    box.start()
+    late = program("time.sleep(1); hold_gib(40); os.execvp(sys.argv[1], sys.argv[1:])")
+    ids = [box.submit([*late, *until_exists(box.folder / f"go {n}")], memory="41GiB") for n in range(6)]
+    for n, job_id in enumerate(ids):
+        until(lambda job_id=job_id: (box.client.job(job_id)["peak_bytes"] or 0) > 40 * GIB)
+        (box.folder / f"go {n}").touch()
+    jobs = [box.client.wait(job_id) for job_id in ids]
     at_once = [sum(other["started_at"] <= job["started_at"] < other["finished_at"] for other in jobs) for job in jobs]
     assert max(at_once) == 2
     assert [job["outcome"] for job in jobs] == ["succeeded"] * 6
-    assert all(850 * MIB < job["peak_bytes"] < 900 * MIB for job in jobs)
+    assert all(40 * GIB < job["peak_bytes"] < 40 * GIB + 50 * MIB for job in jobs)
 
 
-def test_the_next_decision_sees_a_process_that_hostd_did_not_start(box):
-    box.start(grantable_mib=2100)
-    box.client.release(box.client.acquire("before", memory="1500MiB")["id"])
-    stranger = box.spawn(python(HOLD.format(1024)), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    stranger.stdout.readline()
+def test_the_next_decision_sees_a_process_that_hostd_did_not_start(box, paper):
+    box.start()
+    box.client.release(box.client.acquire("before", memory="75GiB")["id"])
+    paper.use_outside(50 * GIB)
     with pytest.raises(NotAdmittedError, match="programs outside hostd hold") as refusal:
-        box.client.acquire("after", memory="1500MiB")
-    assert refusal.value.reason["grantable_bytes"] == pytest.approx(1076 * MIB, abs=250 * MIB)
+        box.client.acquire("after", memory="75GiB")
+    assert refusal.value.reason["grantable_bytes"] == 55 * GIB
 
 
-def test_what_can_never_fit_is_refused_at_once_with_the_reason(box):
+def test_what_can_never_fit_is_refused_at_once_with_the_reason(box, paper):
     box.start()
     with pytest.raises(NeverFitsError, match=r"can never fit: it claims 500\.0 GiB"):
         box.client.acquire("huge", memory="500GiB", wait="1h")
@@ -71,7 +73,7 @@ def test_a_double_fork_stays_counted(box):
     until(lambda: box.memory()["leases_bytes"] > 150 * MIB)
 
 
-def test_a_waiting_lease_is_granted_when_memory_comes_back(box):
+def test_a_waiting_lease_is_granted_when_memory_comes_back(box, paper):
     box.start(slots={"gpu": 1})
     first = box.client.acquire("first", memory=0, slots={"gpu": 1})
     with pytest.raises(NotAdmittedError, match="0 of 1 are free"):
@@ -82,7 +84,7 @@ def test_a_waiting_lease_is_granted_when_memory_comes_back(box):
         assert second.result()["slots"] == {"gpu": 1}
 
 
-def test_a_lease_ends_with_its_ttl_and_a_renewal_changes_its_size(box):
+def test_a_lease_ends_with_its_ttl_and_a_renewal_changes_its_size(box, paper):
     box.start()
     lease = box.client.acquire("sized", memory="100MiB")
     assert lease["expires_at"] - lease["granted_at"] == pytest.approx(300, abs=1)
@@ -94,7 +96,7 @@ def test_a_lease_ends_with_its_ttl_and_a_renewal_changes_its_size(box):
     until(lambda: not box.leases())
 
 
-def test_the_queue_goes_by_priority_then_age(box):
+def test_the_queue_goes_by_priority_then_age(box, paper):
     box.start(slots={"gpu": 1})
     box.submit(until_exists(box.folder / "go"), gpu=True)
     box.job_in("running")
@@ -105,7 +107,7 @@ def test_the_queue_goes_by_priority_then_age(box):
     assert (box.folder / "order").read_text().split() == ["high", "old", "young", "low"]
 
 
-def test_a_job_that_holds_everything_can_still_call_hostd(box):
+def test_a_job_that_holds_everything_can_still_call_hostd(box, paper):
     box.start(slots={"gpu": 1, "nvenc": 1, "cpu_encode": 1})
     script = """set -e
         until [ -e go ]; do sleep 0.02; done
@@ -128,7 +130,7 @@ def test_a_job_that_holds_everything_can_still_call_hostd(box):
     assert submitted["started_at"] >= box.client.job("1")["finished_at"]
 
 
-def test_a_nested_lease_that_outlives_its_parent_holds_its_whole_claim(box):
+def test_a_nested_lease_that_outlives_its_parent_holds_its_whole_claim(box, paper):
     box.start()
     inner = f"{HOSTD} run --memory 200MiB -- sh -c 'touch started; exec sleep 600' &"
     box.submit(["sh", "-c", f"{inner} until [ -e started ]; do sleep 0.02; done"], memory="300MiB")

@@ -10,7 +10,8 @@ from hostd.jobs.deadlines import parse_deadline
 from tests.support.box import until, until_exists
 
 
-def test_a_later_job_of_higher_priority_goes_first_and_a_short_one_fills_the_gap_without_delaying_it(box, card):
+def test_a_later_job_of_higher_priority_goes_first_and_a_short_one_fills_the_gap_without_delaying_it(box, paper):
+    paper.be_a_card()
     box.start(slots={"gpu": 9})
     box.job_in("running", box.submit(until_exists(box.folder / "go"), gpu_memory="14GiB", estimate="1h"))
     early = box.submit(["true"], gpu_memory="20GiB", estimate="10m")
@@ -32,7 +33,7 @@ def test_a_later_job_of_higher_priority_goes_first_and_a_short_one_fills_the_gap
     assert json.loads(replay.stdout)["starts"].keys() == set("12345"), replay.stderr
 
 
-def test_a_deadline_that_will_be_missed_is_said_so_and_one_that_can_be_met_goes_first(box):
+def test_a_deadline_that_will_be_missed_is_said_so_and_one_that_can_be_met_goes_first(box, paper):
     box.start(slots={"gpu": 1})
     box.job_in("running", box.submit(until_exists(box.folder / "go"), gpu=True, estimate="10m"))
     terms = ("submit", "--gpu", "--memory", "16MiB", "--estimate", "1h")
@@ -46,7 +47,7 @@ def test_a_deadline_that_will_be_missed_is_said_so_and_one_that_can_be_met_goes_
     assert min(started, key=started.get) == "4"
 
 
-def test_a_jobs_duration_is_learned_from_its_earlier_runs(box):
+def test_a_jobs_duration_is_learned_from_its_earlier_runs(box, paper):
     box.start()
     first = box.client.wait(box.submit(["sleep", "0.3"]))
     assert first["estimate_s"] is None
@@ -54,7 +55,7 @@ def test_a_jobs_duration_is_learned_from_its_earlier_runs(box):
     assert again["estimate_s"] == pytest.approx(first["finished_at"] - first["started_at"])
 
 
-def test_a_failed_unit_skips_the_assembly_and_is_retried_alone(box):
+def test_a_failed_unit_skips_the_assembly_and_is_retried_alone(box, paper):
     (box.folder / "film").mkdir()
     (box.folder / "film/batch.yaml").write_text("""
 shared: {memory: 16MiB, priority: 6, gpu: yes}
@@ -82,7 +83,7 @@ assembly: {command: [sh, -c, 'cat *.part'], memory: 16MiB}
     assert box.output_of("3") == "a\nb\n"
 
 
-def test_a_batch_is_queued_whole_or_not_at_all_and_its_mistakes_are_placed(box):
+def test_a_batch_is_queued_whole_or_not_at_all_and_its_mistakes_are_placed(box, paper):
     box.start()
     with pytest.raises(NeverFitsError, match="unit 2"):
         box.client.batch([{"command": ["true"]}, {"command": ["true"], "memory": "900TiB"}])
@@ -93,7 +94,7 @@ def test_a_batch_is_queued_whole_or_not_at_all_and_its_mistakes_are_placed(box):
     assert box.jobs() == []
 
 
-def test_a_render_may_follow_the_jobs_that_make_its_inputs(box):
+def test_a_render_may_follow_the_jobs_that_make_its_inputs(box, paper):
     box.start()
     picture = "ffmpeg -v error -f lavfi -i color=red:s=64x64 -frames:v 1 still.png"
     maker = box.submit(until_exists(box.folder / "go", then=picture), memory="128MiB")
@@ -128,7 +129,7 @@ def test_deadlines_are_read_on_the_local_clock(given, now, meant, monkeypatch, r
                 parse_deadline(given, now)
 
 
-def test_a_retry_reaches_every_job_of_a_diamond_and_a_nested_job_cannot_wait(box):
+def test_a_retry_reaches_every_job_of_a_diamond_and_a_nested_job_cannot_wait(box, paper):
     box.start()
     top = box.submit(["test", "-e", "fixed"])
     left = box.submit(["true"], after=[top])

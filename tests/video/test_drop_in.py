@@ -132,7 +132,7 @@ def test_playlists_and_patterns_are_written_in_place(studio, nvenc):
     assert {"live.m3u8", "live0.ts", "frame2.png"} <= {path.name for path in studio.folder.iterdir()}
 
 
-def test_cpu_mode_skips_nvenc_and_nvenc_mode_waits_for_it(studio, nvenc):
+def test_cpu_mode_skips_nvenc_and_nvenc_mode_waits_for_it(studio, paper, nvenc):
     busy = studio.start(slots={"nvenc": 1}).client.acquire("busy", memory=0, slots={"nvenc": 1})
     studio.cli("ffmpeg", *SMALL, "auto.mp4")
     studio.cli("ffmpeg", *SMALL, "cpu.mp4", env=studio.env | {"HOSTD_ENCODER": "cpu"})

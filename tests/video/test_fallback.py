@@ -23,7 +23,7 @@ def test_a_failed_nvenc_attempt_gives_a_video_and_the_job_says_why(studio):
     assert job["detail"] in studio.daemon_log()
 
 
-def test_below_the_floor_nvenc_is_not_admitted_and_the_cpu_still_encodes(studio):
+def test_below_the_floor_nvenc_is_not_admitted_and_the_cpu_still_encodes(studio, paper):
     ran = studio.start(memory={"floor": "1TiB"}).cli("ffmpeg", *PLAIN)
     job = studio.client.wait("1")
     assert (ran.returncode, job["encoder"], job["attempts"][0]["cause"]) == (0, "libx264", "not_admitted")
