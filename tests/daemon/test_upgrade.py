@@ -1,0 +1,130 @@
+"""Installing this version over a 0.2.0 whose daemon is running.
+
+That daemon goes on starting helpers by their module names, and from then on gets this version's.
+"""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import hostd
+from tests.support.box import until, until_exists
+from tests.support.media import decodes_cleanly
+
+OLD_VERSION, OLD_COMMIT = "0.2.0", "4417a3644aa83cdf448c3fa02c1de8f482ceb632"
+CHECKOUT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def installed(box, paper):
+    """The folder from which the box's daemon, helpers and CLI import hostd. At first it holds the old version."""
+    archive = subprocess.run(["git", "archive", OLD_COMMIT, "hostd"], cwd=CHECKOUT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"git has no {OLD_VERSION} here; try 'git fetch --unshallow': {archive.stderr.decode().strip()}")
+    folder = box.folder / "site-packages"
+    folder.mkdir()
+    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
+    box.env["PYTHONPATH"] = str(folder)
+    # As the systemd unit starts it. The `hostd` script belongs to this version.
+    box.prefix += ["sh", "-c", 'shift; exec "$0" -P -m hostd "$@"', sys.executable]
+    assert box.start().client.status()["version"] == OLD_VERSION
+    return folder
+
+
+def upgrade(installed):
+    shutil.rmtree(installed / "hostd")
+    shutil.copytree(CHECKOUT / "hostd", installed / "hostd")
+
+
+def restart(box):
+    box.daemon.terminate()
+    assert box.daemon.wait() == 0
+    assert box.restart().client.status()["version"] == hostd.__version__
+
+
+def queue(box, **job):
+    """Not through the client, which may send fields that the old daemon does not know."""
+    reply = box.request("POST", "/v1/jobs", {"cwd": str(box.folder), **job})
+    assert reply.status == 201, reply.body
+    return reply.body["id"]
+
+
+def command(box, words, **terms):
+    return queue(box, kind="command", command=words, memory="1GiB", **terms)
+
+
+def render(box, output, **terms):
+    spec = {"output": output, "size": "64x64", "scenes": [{"color": "navy", "duration": "0.2s"}]}
+    return queue(box, kind="render", spec=spec, encoder="cpu", **terms)
+
+
+def stderr_of(box, *arguments):
+    ran = box.cli(*arguments)
+    assert (ran.returncode, "Traceback" in ran.stderr) == (0, False), ran.stderr
+    assert ran.stdout
+    return ran.stderr
+
+
+def test_the_old_daemon_finishes_its_running_and_queued_jobs_after_an_install(box, installed):
+    running = command(box, until_exists(box.folder / "go", then="echo running"))
+    # The first of these takes the spare wrapper, which is the old version's.
+    queued = [command(box, ["echo", "queued"], after=[running]) for _ in range(3)]
+    failing = command(box, ["sh", "-c", "exit 7"], after=[running])
+    film = render(box, "film.mp4", after=[running])
+    box.job_in("running", running)
+
+    upgrade(installed)
+    (box.folder / "go").touch()
+    assert [box.outcome_of(job) for job in (running, *queued, film)] == ["succeeded"] * 5
+    assert [box.output_of(job) for job in (running, *queued)] == ["running\n", *["queued\n"] * 3]
+    assert (box.outcome_of(failing), box.client.job(failing)["exit_code"]) == ("failed", 7)
+    assert box.client.job(film)["encoder"] == "libx264"
+    assert decodes_cleanly(box.folder / "film.mp4")
+    assert box.client.status()["version"] == OLD_VERSION
+
+
+def test_the_old_daemon_can_start_its_nvml_helper_anew_after_an_install(box, installed):
+    upgrade(installed)
+    box.client.reload()
+    assert until(lambda: box.memory()["kind"] == "unified")
+
+
+def test_the_newer_cli_says_to_restart_the_daemon_until_that_is_done(box, installed):
+    running = command(box, until_exists(box.folder / "never"))
+    command(box, ["true"], after=[running])
+    assert box.outcome_of(command(box, ["true"])) == "succeeded"
+
+    upgrade(installed)
+    for verb in ("status", "jobs"):
+        assert "restart" in stderr_of(box, verb)
+    restart(box)
+    for verb in ("status", "jobs"):
+        assert "restart" not in stderr_of(box, verb)
+
+
+def test_jobs_and_their_history_outlast_the_restart_into_this_version(box, installed):
+    ended = [command(box, ["echo", "long ago"]), command(box, ["sh", "-c", "exit 3"]), render(box, "old.mp4")]
+    assert [box.outcome_of(job) for job in ended] == ["succeeded", "failed", "succeeded"]
+    history = [box.client.job(job) for job in ended]
+    waits = until_exists(box.folder / "go", then="echo once >> runs")
+    started_before = box.job_in("running", command(box, waits))["id"]
+    queued = [command(box, ["true"], after=[started_before]), render(box, "new.mp4", after=[started_before])]
+
+    upgrade(installed)
+    assert box.outcome_of(command(box, ["true"])) == "succeeded"  # which uses up the old version's spare wrapper
+    started_after = box.job_in("running", command(box, waits))["id"]
+    restart(box)
+    assert {lease["job_id"] for lease in box.leases()} == {started_before, started_after}
+    (box.folder / "go").touch()
+    assert [box.outcome_of(job) for job in (started_before, started_after, *queued)] == ["succeeded"] * 4
+    assert (box.folder / "runs").read_text() == "once\n" * 2
+    assert decodes_cleanly(box.folder / "new.mp4")
+
+    for before in history:
+        now = box.client.job(before["id"])
+        assert {field: now[field] for field in before} == before
+        assert stderr_of(box, "show", before["id"]) == ""
+    assert box.output_of(ended[0]) == "long ago\n"
