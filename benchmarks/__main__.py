@@ -8,7 +8,20 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import fit, gateway, guard, loads, planning, queues, render, replies, scale, scenarios, stream
+from benchmarks import (
+    fit,
+    gateway,
+    guard,
+    loads,
+    long_queue,
+    planning,
+    queues,
+    render,
+    replies,
+    scale,
+    scenarios,
+    stream,
+)
 from tests.support.box import Box
 
 BENCHMARKS = {
@@ -27,6 +40,12 @@ BENCHMARKS = {
     "idle-cpu": scale.idle_cpu,
     "history-listing": scale.listing,
     "history-start-up": scale.start_up,
+    "queue-cpu": long_queue.cpu,
+    "queue-status": long_queue.status,
+    "queue-submit": long_queue.submit,
+    "queue-lease": long_queue.lease,
+    "lease-exit": long_queue.lease_exit,
+    "reload-memory": long_queue.reload_memory,
     "guard": guard.measure,
     "load-nas": loads.nas,
     "load-disk": loads.disk,
