@@ -2,6 +2,9 @@
 
 A program says what it holds. The daemon's /proc/meminfo and the stand-in NVML then show that for as long as it lives,
 so a test runs at an owner's sizes, whatever this machine has free. It shows what hostd decides, not what a GPU does.
+
+The daemon still sees the machine's processes, so a model server that is starting elsewhere is promised its share. To
+hide those too, give the whole run a PID namespace: `unshare --pid --fork --mount-proc bash -c 'scripts/test; exit'`.
 """
 
 import os
