@@ -80,6 +80,7 @@ class LeaseController:
             granted.append(replace(lease, expires_at=self._expiry(lease)))
             self._leases.add(granted[0])
             self._follow(lease.id)
+            del self.applicants[waiter.key]
 
         self.applicants[waiter.key] = Holder(application.process, container)
         try:
@@ -88,7 +89,7 @@ class LeaseController:
             self._end(*(lease.id for lease in granted))  # granted just as the caller hung up
             raise
         finally:
-            del self.applicants[waiter.key]
+            self.applicants.pop(waiter.key, None)
         return granted[0]
 
     async def renew(self, lease_id: str, ttl_s: float | None, memory_bytes: int | None) -> Lease:
