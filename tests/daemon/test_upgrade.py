@@ -3,16 +3,20 @@
 That daemon goes on starting helpers by their module names, and from then on gets this version's.
 """
 
+import json
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy
 import pytest
+from safetensors.numpy import save_file
 
 import hostd
 from tests.support.box import until, until_exists
 from tests.support.media import decodes_cleanly
+from tests.support.stand_ins import StandIn
 
 OLD_VERSION, OLD_COMMIT = "0.2.0", "4417a3644aa83cdf448c3fa02c1de8f482ceb632"
 CHECKOUT = Path(__file__).parents[2]
@@ -128,3 +132,33 @@ def test_jobs_and_their_history_outlast_the_restart_into_this_version(box, insta
         assert {field: now[field] for field in before} == before
         assert stderr_of(box, "show", before["id"]) == ""
     assert box.output_of(ended[0]) == "long ago\n"
+
+
+def test_a_sleeping_service_and_a_queued_image_outlast_the_restart_into_this_version(box, paper, installed):
+    chat, images = paper.vllm(share=0.5), StandIn.comfyui(box)
+    images.start_by_hand()
+    services = {"chat": chat.managed | {"autostart": True, "lend": {"by": "sleep"}}, "images": images.watched}
+    (box.folder / "config.yaml").write_text(json.dumps(box.config | {"services": services}))
+    box.client.reload()
+    box.service_in("chat", "ready", changing=False)
+    box.client.control("chat", "sleep")
+    box.service_in("chat", "asleep", changing=False)
+    workflow = {"1": {"class_type": "EmptyImage", "inputs": {"width": 64, "height": 64}}}
+
+    upgrade(installed)
+    images.set("hold draw")
+    running, queued = (queue(box, kind="image", workflow=workflow) for _ in range(2))
+    images.reach("draw")
+    restart(box)
+    images.unset("hold draw")
+    assert [box.outcome_of(job) for job in (running, queued)] == ["succeeded"] * 2
+    assert box.service_in("chat", "asleep")["goal"] == "asleep"
+    box.client.control("chat", "stop")  # which needs the wrapper that the old daemon recorded
+    box.service_in("chat", "down", changing=False, failed=False)
+
+
+def test_the_old_daemon_still_warms_a_model_and_reports_its_metrics_after_an_install(box, installed):
+    save_file({"weights": numpy.zeros(1024)}, box.folder / "model.safetensors")
+    upgrade(installed)
+    assert box.outcome_of(queue(box, kind="load", model="model.safetensors")) == "succeeded"
+    assert box.request("GET", "/metrics").status == 200

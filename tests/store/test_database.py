@@ -6,6 +6,7 @@ import pytest
 from hostd.core.claims import Claim, Rank
 from hostd.core.jobs import Job, Outcome, Peak, State, Work
 from hostd.errors import HostdError
+from hostd.servers.record import Record
 from hostd.store.database import Store
 from tests.support.box import DATA
 
@@ -54,3 +55,28 @@ def test_a_version_1_database_opens_whole(tmp_path):
     assert (queued.work.claim, queued.work.environment) == (Claim(1, 2, {"gpu": 1}, (0,)), {"A": "b"})
     assert (lease.id, lease.process, lease.container.id) == (running.lease_id, running.wrapper, "3f")
     assert lease.grant.amounts - lease.baseline.usage.amounts == {"host": 4, "cpu_encode": 1}
+
+
+@pytest.mark.parametrize(
+    ("goal", "rest", "phase"),
+    [
+        (None, None, "watched"),
+        ("lent", None, "checking_loan"),
+        ("lent", ("sleep", False), "lending"),
+        ("lent", ("stop", True), "lent"),
+        ("asleep", ("sleep", True), "asleep"),
+        ("stopped", ("sleep", True), "draining_to_stop"),
+        ("stopped", ("stop", True), "stopped"),
+        ("up", None, "queued"),
+        ("up", ("stop", False), "undoing"),
+        ("up", ("stop", True), "returning"),
+    ],
+)
+def test_a_services_goal_in_a_version_3_database_becomes_its_phase(tmp_path, goal, rest, phase):
+    stored = {"goal": goal, "rest": rest and {"by": rest[0], "since": 9, "is_released": rest[1]}, "swaps": [9]}
+    with closing(Store(tmp_path / "db")) as store:
+        store.save_note("service chat", stored)
+        store.execute("INSERT INTO jobs (state, record) VALUES ('finished', 'damaged')")
+        store.execute("PRAGMA user_version = 3")
+    record = Store(tmp_path / "db").note("service chat", Record)
+    assert (record.phase, record.swaps, record.rest and record.rest.by) == (phase, [9], rest and rest[0])

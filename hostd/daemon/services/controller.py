@@ -10,6 +10,7 @@ from hostd.core.services import GOALS, Event, Goal, Phase
 from hostd.daemon.services.steps import Steps
 from hostd.daemon.services.table import ServiceTable
 from hostd.errors import ConflictError
+from hostd.planner.admit.plan import Plan
 from hostd.planner.waiter import Load
 from hostd.replies import ServiceAction
 from hostd.servers.server import ServiceError
@@ -91,9 +92,11 @@ class ServiceController:
             if _has_stirred(service, self._clock.monotonic()):
                 self.send(Event.START)
 
-    def note_need(self, *, is_needed: bool) -> None:
-        """Take in whether a job needs it to be up."""
-        self._is_needed = is_needed
+    def carry_out(self, plan: Plan) -> None:
+        for event, names in ((Event.LEND, plan.lend), (Event.START, plan.restore), (Event.UNLOAD, plan.unload)):
+            if self.name in names:
+                self.send(event)
+        self._is_needed = self.name in plan.needed
         self._heed_callers()
 
     async def call(self, is_over: Callable[[Service], bool], give_up_at: float) -> Service:

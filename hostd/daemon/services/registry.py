@@ -77,11 +77,8 @@ class ServiceRegistry:
             controller.review()
 
     def carry_out(self, plan: Plan) -> None:
-        for event, names in ((Event.LEND, plan.lend), (Event.START, plan.restore), (Event.UNLOAD, plan.unload)):
-            for name in names:
-                self.controllers[name].send(event)
-        for name, controller in self.controllers.items():
-            controller.note_need(is_needed=name in plan.needed)
+        for controller in self.controllers.values():
+            controller.carry_out(plan)
         self._table.publish()
 
     def release_idle(self, snapshot: Snapshot, *, is_real: bool) -> list[str]:

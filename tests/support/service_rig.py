@@ -1,0 +1,153 @@
+"""Services' real table, controllers, queue and planner, around servers that exist only on a fake clock."""
+
+import asyncio
+from contextlib import asynccontextmanager, nullcontext
+
+from hostd.config.services import ServiceConfig
+from hostd.core.leases import ProcessId, Usage
+from hostd.core.units import GIB
+from hostd.daemon.admission.queue import Queue
+from hostd.daemon.events import Events
+from hostd.daemon.services.controller import ServiceController
+from hostd.daemon.services.standings import Standings
+from hostd.daemon.services.steps import Steps
+from hostd.daemon.services.table import ServiceTable
+from hostd.machine.processes import Process
+from hostd.planner.admit.plan import plan
+from hostd.planner.snapshot import Snapshot
+from hostd.servers.activity import Activity
+from hostd.servers.discovery import Sighting
+from hostd.servers.health import Health
+from hostd.servers.protocol import Launch, Observation
+from hostd.servers.record import Rest, StartRecord
+from hostd.servers.server import ServiceError
+from hostd.servers.service import Measured, Observed
+from hostd.store.requests import RequestTimes
+from tests.support.fake_clock import Clock
+from tests.support.world import World, host
+
+
+class FakeServer:
+    """Stands in for the operator and the model's files. `failing` names the steps that fail."""
+
+    load, evicted_bytes = None, 0
+
+    def __init__(self, name, gib, start_s=600, is_up=True, **config):
+        self.name, self.gib, self.start_s, self.is_up = name, gib, start_s, is_up
+        entry = {"kind": "llamacpp", "url": "http://127.0.0.1:1", "command": ["x"], "memory": gib * GIB}
+        self.config = ServiceConfig(**entry | config)
+        self.journal, self.failing = [], set()
+        self.observed = {}
+
+    def show(self):
+        """Take the place of a reading and a poll."""
+        now, health, measured = Clock().monotonic(), Health(1200), None
+        if self.is_up:
+            top = Process(ProcessId("", len(self.journal), 0), 0, ())
+            health = health.seeing(top.id, 0, now).hearing(Observation(), now)
+            measured = Measured(Sighting(self.config.kind, top, frozenset(), Launch()), Usage(host(self.gib)))
+        activity = self.observed[self.name].activity if self.name in self.observed else Activity(Clock())
+        self.observed[self.name] = Observed(
+            self.name, self.config.kind, health, activity, self.config, measured=measured
+        )
+
+    def times_of(self, step):
+        return [at for each, at in self.journal if each == step]
+
+    async def is_down(self):
+        return not self.is_up
+
+    async def is_busy(self):
+        return bool(self.observed[self.name].activity.in_flight)
+
+    async def check_start(self):
+        return ()
+
+    async def check_stop(self):
+        pass
+
+    async def prepare_rest(self, by):
+        await self._step("check", 1)
+        return Rest(by, Clock().time(), host(self.gib))
+
+    async def release(self, by):
+        await self._step("release", 5)
+        self.is_up = False
+        self.show()
+
+    async def restore(self, rest):
+        began = Clock().time()
+        await self._step("start", 1 if self.is_up or "start" in self.failing else self.start_s)
+        self.is_up = True
+        self.show()
+        return StartRecord(began, Clock().time() - began), None
+
+    async def check(self):
+        if "model" in self.failing:
+            raise ServiceError("its mount does not answer")
+
+    def loading(self, box):
+        return nullcontext()
+
+    async def _step(self, step, duration_s):
+        self.journal.append((step, Clock().monotonic()))
+        await asyncio.sleep(duration_s)
+        if step in self.failing:
+            raise ServiceError(f"its {step} failed")
+
+
+class ServiceRig:
+    """The box has 100 GiB, of which the floor is 10."""
+
+    def __init__(self, store, *servers):
+        self.world, self.observed, events = World(), {}, Events()
+        self.servers = {server.name: server for server in servers}
+        for server in servers:
+            server.observed = self.observed
+            server.show()
+        self.queue = Queue(events)
+        self.table = ServiceTable(self.servers, self.observed, store, self.queue, events, Clock())
+        self.standings = Standings(self.table, RequestTimes(store), Clock())
+        steps = (Steps(each.name, self.table, each, each, self.queue, self.ledger, Clock()) for each in servers)
+        self.controllers = {each.name: ServiceController(self.table, each, Clock()) for each in steps}
+
+    def ledger(self):
+        pools, now = self.world.ledger.pools, Clock().monotonic()
+        holdings = filter(None, (service.holding(pools, now) for service in self.table.all()))
+        self.world.services = {each.name: each for each in holdings}
+        return self.world.ledger
+
+    def snapshot(self):
+        ledger, now = self.ledger(), Clock().time()
+        lenders = self.standings.lenders(ledger, is_any_waiting=bool(self.queue))
+        return Snapshot(
+            ledger, self.queue.line(None, now), now, lenders=lenders, services=self.standings.services(ledger)
+        )
+
+    @asynccontextmanager
+    async def running(self):
+        async with asyncio.TaskGroup() as tasks:
+            duties = [self._keep_deciding(), *(each.run() for each in self.controllers.values())]
+            running = list(map(tasks.create_task, duties))
+            yield self
+            for task in running:
+                task.cancel()
+
+    def call(self, name):
+        """Return the task of a request that waits for the service."""
+        controller = self.controllers[name]
+        return asyncio.create_task(controller.call(lambda service: service.is_awake(Clock().monotonic()), 0))
+
+    async def _keep_deciding(self):
+        while True:
+            with self.queue.round():
+                await asyncio.sleep(0.01)
+                for name, controller in self.controllers.items():
+                    self.servers[name].show()
+                    controller.review()
+                decided = plan(self.snapshot())
+                self.queue.carry_out(decided)
+                for controller in self.controllers.values():
+                    controller.carry_out(decided)
+                self.table.publish()
+            await self.queue.until_woken(5)
