@@ -83,12 +83,9 @@ class PlanningRoutes:
         return web.json_response(self._views.one(job.id))
 
     async def scenario(self, request: web.Request) -> web.Response:
-        from hostd.simulator.history import PastJob, scenario_from_history
+        from hostd.simulator.history import scenario_from_history
 
-        past = [
-            PastJob(job, job.forecast[0] if job.forecast else None, job.deadline_at, job.after)
-            for job in self._jobs.newest(_JOBS_REPLAYED, None, State.FINISHED)
-        ]
+        past = self._jobs.newest(_JOBS_REPLAYED, None, State.FINISHED)
         lenders = self._standings.all_as_lenders()
         requests_at = {each.name: self._requests.of(each.name) for each in lenders}
         return web.json_response(scenario_from_history(past, self._ledger(), lenders, requests_at).model_dump())

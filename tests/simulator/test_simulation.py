@@ -11,7 +11,7 @@ from hostd.core.units import GIB
 from hostd.errors import NotFoundError
 from hostd.planner.lenders import Lender
 from hostd.simulator.fifo import first_come
-from hostd.simulator.history import PastJob, scenario_from_history
+from hostd.simulator.history import scenario_from_history
 from hostd.simulator.scenario import Scenario
 from hostd.simulator.scores import score
 from hostd.simulator.simulation import simulate
@@ -74,7 +74,8 @@ def test_the_afternoon_changes_nothing_in_the_morning():
 def past_job(number, gib, hour, **claim):
     at = MIDNIGHT + hour * HOUR
     work = Work(["true"], Claim(gib * GIB, **claim), "given", "/")
-    return PastJob(Job(str(number), "command", "job", Rank(5, at), work, started_at=at, finished_at=at + HOUR), HOUR)
+    times = {"started_at": at, "finished_at": at + HOUR, "forecast": (HOUR, 0)}
+    return Job(str(number), "command", "job", Rank(5, at), work, **times)
 
 
 def test_a_replay_of_history_shows_what_lending_would_gain():
