@@ -10,9 +10,9 @@ from hostd.errors import HostdError
 TRIED_VARIABLE = "HOSTD_FFMPEG_TRIED"
 
 
-def find_ffmpeg(name: str, search_path: str | None = None) -> str:
+def find_ffmpeg(name: str) -> str:
     tried = os.environ.get(TRIED_VARIABLE, "").split(os.pathsep)
-    folders = (search_path or os.environ.get("PATH", os.defpath)).split(os.pathsep)
+    folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
     for program in filter(None, (shutil.which(name, path=folder) for folder in folders)):
         if program not in tried and Path(program).resolve().name not in ("hostd", "hostd-ffmpeg"):
             return program

@@ -3,6 +3,7 @@
 import socket
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ALL_COMPLETED
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from multiprocessing.connection import wait as wait_for_readable
@@ -110,7 +111,7 @@ class Load:
                 prefetch.wait(gap_s)
             elif not self._is_over:
                 wait_for_readable([loader.bell, self._stop_bell], gap_s)
-        prefetch.wait(_LAST_READS_S, for_all=True)
+        prefetch.wait(_LAST_READS_S, ALL_COMPLETED)
         if self._drops_behind:
             for index in set(range(len(self._files))) - self._position.held:
                 self._drop(index)

@@ -65,11 +65,8 @@ class Prefetch:
             self.fetched_bytes[position] += length
             self.arrived_bytes += length
 
-    def wait(self, timeout_s: float, *, for_all: bool = False) -> None:
-        if for_all:
-            wait(self._reads, timeout_s)
-        else:
-            wait(self._reads, timeout_s, FIRST_COMPLETED)
+    def wait(self, timeout_s: float, return_when: str = FIRST_COMPLETED) -> None:
+        wait(self._reads, timeout_s, return_when)
 
     def start_again(self, position: int) -> None:
         """After a file is dropped, in case the loader comes back to it."""
