@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hostd.video import filters
@@ -23,9 +23,9 @@ _OTHER_MEDIA = re.compile(r"[asdt](:|$)")
 
 
 @dataclass(frozen=True)
-class Translated:
+class Command:
     arguments: Arguments
-    dropped: list[str]
+    dropped: list[str] = field(default_factory=list)  # the options that were left out for the CPU
 
 
 def uses_nvidia(arguments: Arguments) -> bool:
@@ -39,7 +39,7 @@ def video_encoder(arguments: Arguments) -> str | None:
     return next(iter([name for name in named if name in CPU_ENCODERS] or encoding or named), None)
 
 
-def to_cpu(arguments: Arguments) -> Translated:
+def to_cpu(arguments: Arguments) -> Command:
     dropped: list[str] = []
     devices = [option.value or "" for option in arguments.options if option.name == "init_hw_device"]
     has_other_device = any(not device.startswith("cuda") for device in devices)
@@ -61,7 +61,7 @@ def to_cpu(arguments: Arguments) -> Translated:
         _input_to_cpu(file, dropped) if file.is_input else _output_to_cpu(file, complex_graphs, dropped)
         for file in arguments.files
     )
-    return Translated(replace(arguments, files=files), list(dict.fromkeys(dropped)))
+    return Command(replace(arguments, files=files), list(dict.fromkeys(dropped)))
 
 
 def with_fewer_threads(arguments: Arguments, threads: int) -> Arguments:

@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from hostd.core.encodes import Attempt, Cause
 from hostd.errors import HostdError
@@ -15,7 +15,7 @@ from hostd.video.attempts.taps import tapped
 from hostd.video.failures import classify
 from hostd.video.programs import find_ffmpeg, marked_as_tried
 from hostd.video.secrets import Redactor
-from hostd.video.translate import to_cpu, video_encoder, with_fewer_threads
+from hostd.video.translate import Command, to_cpu, video_encoder, with_fewer_threads
 from hostd.video.trial import trial_of
 
 _TAIL_BYTES = 64 * 1024
@@ -50,20 +50,13 @@ class Run:
         return self.result.exit_code != 0 and not self.was_stopped
 
 
-@dataclass(frozen=True)
-class Command:
-    """What one attempt runs, as its record shows it."""
-
-    arguments: Arguments
-    dropped: list[str] = field(default_factory=list)
-
-    @classmethod
-    def for_launch(cls, asked: Arguments, launch: Launch) -> "Command":
-        assert launch.encode
-        if launch.encode.is_on_gpu:
-            return cls(asked)
-        cpu, threads = to_cpu(asked), launch.encode.threads
-        return cls(with_fewer_threads(cpu.arguments, threads) if threads else cpu.arguments, cpu.dropped)
+def command_for(asked: Arguments, launch: Launch) -> Command:
+    """Return what one attempt runs, as its record shows it."""
+    assert launch.encode
+    if launch.encode.is_on_gpu:
+        return Command(asked)
+    cpu, threads = to_cpu(asked), launch.encode.threads
+    return Command(with_fewer_threads(cpu.arguments, threads), cpu.dropped) if threads else cpu
 
 
 def run_trial(launch: Launch, asked: Arguments) -> Run:

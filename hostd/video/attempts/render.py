@@ -10,14 +10,14 @@ from hostd.client.messages import say
 from hostd.core.encodes import Mode
 from hostd.runner.signals import signals_held
 from hostd.video.arguments import Arguments, parse_arguments
-from hostd.video.attempts.attempt import Command, Hooks, Run, run_attempt, run_trial
+from hostd.video.attempts.attempt import Hooks, Run, command_for, run_attempt, run_trial
 from hostd.video.attempts.progress import ProgressRelay
 from hostd.video.attempts.staging import AppendedPlaylists, Staging
 from hostd.video.attempts.taps import ReplayableInput, tapped, write_all
 from hostd.video.attempts.ticket import Ticket
 from hostd.video.endpoints import Endpoint, endpoint_of, endpoints, is_replayable, local_path
 from hostd.video.failures import explain, summarise
-from hostd.video.translate import video_encoder
+from hostd.video.translate import Command, video_encoder
 
 _LOW_PRIORITY = 10
 _SILENT_LEVELS = ("quiet", "panic", "fatal", "-8", "0", "8")
@@ -80,7 +80,7 @@ class _Render:
 
     def _attempt(self, *, is_last: bool) -> Run:
         launch = self._ticket.launch
-        command = Command.for_launch(self._asked, launch)
+        command = command_for(self._asked, launch)
         self._announce(command)
         if not self._ticket.encode.is_on_gpu and is_replayable(self._asked):
             launch = replace(launch, niceness=_LOW_PRIORITY)  # nobody is waiting on it live, and chat should not

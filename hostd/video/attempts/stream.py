@@ -10,7 +10,7 @@ from hostd.client.messages import say
 from hostd.core.encodes import Cause, Mode
 from hostd.runner.signals import signals_held
 from hostd.video.arguments import Arguments, parse_arguments
-from hostd.video.attempts.attempt import Command, Hooks, Run, run_attempt, run_trial
+from hostd.video.attempts.attempt import Hooks, Run, command_for, run_attempt, run_trial
 from hostd.video.attempts.taps import write_all
 from hostd.video.attempts.ticket import Ticket
 from hostd.video.failures import explain
@@ -56,7 +56,7 @@ def _start(ticket: Ticket, asked: Arguments) -> Run:
         trial = run_trial(ticket.launch, asked)
         if trial.result.exit_code != 0 or trial.was_stopped:
             return trial
-    command = Command.for_launch(asked, ticket.launch)
+    command = command_for(asked, ticket.launch)
     if command.dropped:
         say(f"dropped for the CPU: {', '.join(command.dropped)}")
     air, log = _Air(ticket, video_encoder(command.arguments)), _RedactedLog(Redactor(asked.words()))
