@@ -92,6 +92,9 @@ class Arguments:
     def has(self, *names: str) -> bool:
         return any(option.name in names for option in self.options)
 
+    def values(self, *names: str) -> list[str]:
+        return [option.value or "" for option in self.options if option.name in names]
+
     def with_outputs(self, change: Callable[[File], File]) -> "Arguments":
         return replace(self, files=tuple(file if file.is_input else change(file) for file in self.files))
 

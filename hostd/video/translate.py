@@ -41,8 +41,7 @@ def video_encoder(arguments: Arguments) -> str | None:
 
 def to_cpu(arguments: Arguments) -> Command:
     dropped: list[str] = []
-    devices = [option.value or "" for option in arguments.options if option.name == "init_hw_device"]
-    has_other_device = any(not device.startswith("cuda") for device in devices)
+    has_other_device = any(not device.startswith("cuda") for device in arguments.values("init_hw_device"))
 
     def without_cuda(options: Iterable[Option]) -> Iterator[Option]:
         for option in options:
@@ -56,7 +55,7 @@ def to_cpu(arguments: Arguments) -> Command:
                 yield option
 
     arguments = _with_decoder_work_in_filters(arguments).with_options(without_cuda)
-    complex_graphs = " ".join(option.value or "" for option in arguments.options if option.name in _COMPLEX_GRAPHS)
+    complex_graphs = " ".join(arguments.values(*_COMPLEX_GRAPHS))
     files = tuple(
         _input_to_cpu(file, dropped) if file.is_input else _output_to_cpu(file, complex_graphs, dropped)
         for file in arguments.files

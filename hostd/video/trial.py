@@ -13,8 +13,7 @@ _SHAPES_THE_ENCODE = {*NVENC_OPTIONS, "c", "g", "bf", "refs", "r", "s", "qmin", 
 
 def sizes_named(arguments: Arguments) -> list[tuple[int, int]]:
     """Return the sizes in options, scale filters and generated sources. A side left to the aspect is taken as 16:9."""
-    graphs = ("filter", "filter_complex", "lavfi", "s", "video_size", "resize")
-    texts = [option.value or "" for option in arguments.options if option.name in graphs]
+    texts = arguments.values("filter", "filter_complex", "lavfi", "s", "video_size", "resize")
     texts += [file.url for file in arguments.inputs if file.value("f") == "lavfi"]
     sides = [(int(w), int(h)) for text in texts for w, h in _SIZE.findall(text) + _SCALE.findall(text)]
     return [(w if w > 0 else h * 16 // 9, h if h > 0 else w * 9 // 16) for w, h in sides if w > 0 or h > 0]

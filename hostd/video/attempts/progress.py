@@ -14,7 +14,7 @@ class ProgressRelay:
     """Does nothing for a `-progress` that goes to a file or a URL, which ffmpeg then writes itself."""
 
     def __init__(self, arguments: Arguments) -> None:
-        targets = [option.value or "" for option in arguments.options if option.name == "progress"]
+        targets = arguments.values("progress")
         named = _DESCRIPTOR.fullmatch(targets[-1]) if targets else None
         self._descriptor = int(named[1] or 1) if named else None
         self._held = b""

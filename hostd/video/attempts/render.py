@@ -142,7 +142,7 @@ class _Render:
             self._say(f"dropped for the CPU: {', '.join(command.dropped)}")
 
     def _say(self, message: str) -> None:
-        levels = [option.value or "" for option in self._asked.options if option.name in ("v", "loglevel")]
+        levels = self._asked.values("v", "loglevel")
         if not levels or levels[-1].rpartition("+")[2] not in _SILENT_LEVELS:
             say(message)
 
