@@ -36,7 +36,7 @@ def stand_in(words: list[str]) -> NoReturn:
         if not _may_write_outputs(arguments):
             _become(ffmpeg, ["-n", *to_cpu(arguments).arguments.words()])  # which refuses, in its own way
         mode, words = _mode(), arguments.words()
-        public = Redactor(words).words(words)
+        public = Redactor(words).public_words
         alone = Launch([ffmpeg, *public], encode=Encode(mode, is_on_gpu=mode != Mode.CPU and uses_nvidia(arguments)))
         ticket = Ticket.ask(state, {"arguments": public, "encoder": mode, "cwd": current_folder()}, alone)
     except HostdError as error:

@@ -43,8 +43,8 @@ class RenderKind(EncodingKind[RenderRequest]):
     awaits_inputs = True
 
     def default_name(self, request: RenderRequest) -> str:
-        words = request.arguments or []
-        return PurePath(request.spec.output).name if request.spec else output_name(Redactor(words).words(words))
+        words = Redactor(request.arguments or []).public_words
+        return PurePath(request.spec.output).name if request.spec else output_name(words)
 
     def keepable(self, request: RenderRequest) -> dict[str, Any] | None:
         return super().keepable(request) if request.spec else None  # arguments belong to the caller's own process
@@ -58,7 +58,7 @@ class RenderKind(EncodingKind[RenderRequest]):
             files = {CAPTIONS_FILE: text} if (text := captions_text(spec, timeline)) else {}
             encode = Encode(request.encoder, *spec.size, duration_s=timeline.duration_s)
         else:
-            words = Redactor(request.arguments or []).words(request.arguments or [])  # the caller keeps the real ones
+            words = Redactor(request.arguments or []).public_words  # the caller keeps the real ones
             encode = Encode(request.encoder, *await frame_size(parse_arguments(words), request.cwd, ffmpeg))
         effort = encode.width * encode.height * encode.duration_s if encode.duration_s else None
         work = Work([ffmpeg, *words], Claim(), "", request.cwd, details=asdict(encode), files=files, effort=effort)

@@ -31,7 +31,7 @@ class StreamKind(EncodingKind[StreamRequest]):
     is_endless = True
 
     def default_name(self, request: StreamRequest) -> str:
-        return output_name(Redactor(request.arguments).words(request.arguments))
+        return output_name(Redactor(request.arguments).public_words)
 
     def keepable(self, request: StreamRequest) -> None:
         """Its arguments hold its key."""
@@ -48,7 +48,7 @@ class StreamKind(EncodingKind[StreamRequest]):
             fix = "send it to a URL, or record with: -f segment -strftime 1 %F-%H%M%S.mkv"
             raise InvalidRequestError(f"each restart of a stream would overwrite a plain file; {fix}")
         work = Work(
-            command=[ffmpeg, *Redactor(request.arguments).words(request.arguments)],
+            command=[ffmpeg, *Redactor(request.arguments).public_words],
             claim=Claim(is_lasting=True),
             claim_basis="",
             cwd=request.cwd,

@@ -22,7 +22,7 @@ class Redactor:
     """A key may be anywhere in a URL, so all of it but the scheme and host is hidden."""
 
     def __init__(self, words: Sequence[str]) -> None:
-        self._values = {
+        values = {
             option.value
             for option in parse_arguments(words).options
             if option.value and _SECRET_OPTION.search(option.name) and not _STREAM_NUMBERING.fullmatch(option.value)
@@ -30,19 +30,17 @@ class Redactor:
         urls = [url for word in words for url in _URL.finditer(word)]
         # ffmpeg and servers also quote a key by itself, so each part is hidden wherever it turns up.
         in_tee = [found["value"] for word in words for found in _SECRET_IN_TEE.finditer(word)]
-        private = [*self._values, *in_tee, *(f"{url['user'] or ''}/{url['rest']}" for url in urls)]
+        private = [*values, *in_tee, *(f"{url['user'] or ''}/{url['rest']}" for url in urls)]
         parts = {part for text in private for form in (text, unquote(text)) for part in re.split(r"[/?&=:,\s]", form)}
         longest_first = sorted((part for part in parts if len(part) >= _SHORTEST_PART), key=len, reverse=True)
         self._parts = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self._urls = {url[0]: _public_part(url) for url in urls}
+        self.public_words = [_HIDDEN if word in values else _public_word(word) for word in words]
 
     def text(self, printed: str) -> str:
         for url, public in self._urls.items():
             printed = printed.replace(url, public)
         return self._parts.sub(_HIDDEN, printed)
-
-    def words(self, words: Sequence[str]) -> list[str]:
-        return [_HIDDEN if word in self._values else _public_word(word) for word in words]
 
 
 def _public_word(word: str) -> str:

@@ -51,7 +51,7 @@ def check_command_line(words):
     assert all(min(size) >= 0 for size in sizes_named(arguments))
     assert {url for url, is_input in files_of(trial_of(arguments, 64, 64).words()) if not is_input} == {"-"}
     assert is_replayable(arguments) == is_replayable(on_cpu)
-    assert len(Redactor(words).words(words)) == len(words)
+    assert len(Redactor(words).public_words) == len(words)
 
 
 def check_graph(graph):
@@ -75,4 +75,4 @@ def test_any_graph_is_rid_of_cuda_or_else_left_alone(graph):
 
 @pytest.mark.parametrize("word", ["a+" * 200_000, ":" + "auth" * 100_000], ids=["scheme", "option"])
 def test_a_huge_word_does_not_stall_the_search_for_secrets(word):
-    assert Redactor([word]).words([word]) == [word]
+    assert Redactor([word]).public_words == [word]

@@ -171,5 +171,5 @@ def test_failures_are_classified_by_their_first_cause(printed, cause):
 def test_keys_are_hidden_wherever_they_are_given_or_quoted(line):
     words = shlex.split(line)
     redactor = Redactor(words)
-    assert "s3cretkey" not in " ".join(redactor.words(words)) + redactor.text(f"{line}: bad name s3cretkey")
-    assert len(parse_arguments(redactor.words(words)).files) == len(parse_arguments(words).files)
+    assert "s3cretkey" not in " ".join(redactor.public_words) + redactor.text(f"{line}: bad name s3cretkey")
+    assert len(parse_arguments(redactor.public_words).files) == len(parse_arguments(words).files)

@@ -91,11 +91,10 @@ def run_attempt(launch: Launch, command: Command, actual: Arguments, hooks: Hook
         result = _run_ffmpeg(launch, [*watched, *actual.words()], stderr, hooks)
 
     was_stopped = result.was_signalled or result.was_cancelled or _QUIT_KEY in printed
-    words = command.arguments.words()
-    redactor, speeds = Redactor(words), _SPEED.findall(printed + progress)
+    redactor, speeds = Redactor(command.arguments.words()), _SPEED.findall(printed + progress)
     attempt = Attempt(
         encoder=video_encoder(command.arguments),
-        command=[launch.command[0], *redactor.words(words)],
+        command=[launch.command[0], *redactor.public_words],
         exit_code=result.exit_code,
         started_at=started_at,
         duration_s=time.monotonic() - started,
