@@ -26,7 +26,7 @@ from hostd.servers.comfyui.workflow import read_workflow
 @click.option("-o", "--output", metavar="FOLDER", default=".", help="Put the results here. No file is ever replaced.")
 @click.option("--service", metavar="NAME", help="Which ComfyUI, if the config names several.")
 @click.option("--memory", type=options.size, help="Default: from its models' sizes, and then from its earlier peak.")
-@click.option("-d", "--detach", is_flag=True, help="Print the job's id, and do not wait for it.")
+@options.detach
 @options.priority
 @options.timing
 @options.name

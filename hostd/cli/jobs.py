@@ -9,7 +9,7 @@ import click
 from hostd import replies
 from hostd.cli import options
 from hostd.cli.loads import load_facts, load_progress
-from hostd.cli.output import clock, outlook, print_json, printable, with_gpu
+from hostd.cli.output import clock, outlook, print_facts, print_json, printable, with_gpu
 from hostd.client import Client
 from hostd.client.messages import say, wait_for
 from hostd.core.units import format_duration, format_size
@@ -71,9 +71,7 @@ def show(job_id: str, as_json: bool) -> None:
     ]
     for attempt in job["attempts"]:
         facts += [("attempt", _attempt(attempt)), ("dropped", ", ".join(attempt["dropped_options"]))]
-    for label, value in facts:
-        if value:
-            print(f"{label:8} {printable(value)}")
+    print_facts(facts)
 
 
 @click.command()

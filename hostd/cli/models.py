@@ -8,16 +8,14 @@ from hostd import replies
 from hostd.cli import options
 from hostd.cli.following import end_as, follow
 from hostd.cli.loads import load_facts
-from hostd.cli.output import print_json, printable
+from hostd.cli.output import print_facts, print_json, printable
 from hostd.cli.tune import tune
 from hostd.client import Client
 from hostd.core.units import format_size
 
-_model = click.argument("model")
-
 
 @click.command()
-@_model
+@click.argument("model")
 @options.context
 @options.shards
 @options.as_json
@@ -33,16 +31,16 @@ def fit(model: str, context: int | None, shards: list[str], as_json: bool) -> No
         return
     assert answer["model"]
     print(printable(f"{model} {answer['message']}"), end="\n\n")
-    _print_facts(_estimate_facts(answer["model"]))
+    print_facts(_estimate_facts(answer["model"]))
 
 
 @click.command()
-@_model
+@click.argument("model")
 @options.readahead
 @options.shards
 @options.priority
 @options.name
-@click.option("-d", "--detach", is_flag=True, help="Print the job's id, and do not wait for it.")
+@options.detach
 @options.as_json
 def load(model: str, detach: bool, as_json: bool, **given: Any) -> None:
     """Read MODEL into the page cache, so that its next load is warm.
@@ -58,7 +56,7 @@ def load(model: str, detach: bool, as_json: bool, **given: Any) -> None:
     elif detach:
         print(job["id"])
     elif job["outcome"] == "succeeded" and job["load"]:
-        _print_facts(load_facts(job["load"]))
+        print_facts(load_facts(job["load"]))
     end_as(job)
 
 
@@ -77,12 +75,6 @@ def _estimate_facts(model: replies.ModelFit) -> list[tuple[str, str]]:
         ("vLLM", f"--gpu-memory-utilization {share:.2f}" if share and model["format"] != "gguf" else ""),
         *(("note", note) for note in model["notes"]),
     ]
-
-
-def _print_facts(facts: list[tuple[str, str]]) -> None:
-    for label, value in facts:
-        if value:
-            print(f"{label:8} {printable(value)}")
 
 
 COMMANDS = (fit, load, tune)

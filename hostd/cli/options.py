@@ -46,6 +46,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the API's 
 job_id = click.argument("job_id", metavar="ID")
 priority = click.option("--priority", type=click.IntRange(1, 10), help="Higher goes first. Default: 5.")
 name = click.option("--name", help="What to call the job.")
+detach = click.option("-d", "--detach", is_flag=True, help="Print the job's id, and do not wait for it.")
 readahead = click.option(
     "--readahead",
     metavar="auto|off|SIZE",

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from hostd import replies
@@ -24,6 +25,12 @@ def print_queued(job: replies.Job, as_json: bool) -> None:
         say(f"job {job['id']} waits: {job['reason']['message']}")
     if job["will_miss_deadline"]:
         say(f"job {job['id']} {outlook(job)}")
+
+
+def print_facts(facts: Iterable[tuple[str, str | None]]) -> None:
+    for label, value in facts:
+        if value:
+            print(f"{label:8} {printable(value)}")
 
 
 def outlook(job: replies.Job) -> str:
