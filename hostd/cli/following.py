@@ -4,8 +4,7 @@ import signal
 import sys
 
 from hostd import replies
-from hostd.cli.loads import load_progress
-from hostd.cli.output import printable, progress_bar
+from hostd.cli.output import load_progress, printable, progress_bar
 from hostd.client import Client
 from hostd.client.messages import fail, say, wait_for
 

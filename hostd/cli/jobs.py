@@ -8,8 +8,7 @@ import click
 
 from hostd import replies
 from hostd.cli import options
-from hostd.cli.loads import load_facts, load_progress
-from hostd.cli.output import clock, outlook, print_facts, print_json, printable, with_gpu
+from hostd.cli.output import clock, load_facts, load_progress, outlook, print_facts, print_json, printable, with_gpu
 from hostd.client import Client
 from hostd.client.messages import say, wait_for
 from hostd.core.units import format_duration, format_size

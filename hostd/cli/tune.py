@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hostd.cli import options
-from hostd.cli.loads import format_rate, format_window
-from hostd.cli.output import print_json, printable
+from hostd.cli.output import format_rate, format_window, print_json, printable
 from hostd.client import Client
 from hostd.client.messages import say
 from hostd.core.units import format_size
