@@ -1,14 +1,11 @@
 """Following, on a terminal, a job that the daemon runs."""
 
 import signal
-import sys
 
 from hostd import replies
 from hostd.cli.output import load_progress, printable, progress_bar
 from hostd.client import Client
-from hostd.client.messages import fail, say, wait_for
-
-_CLEAR_LINE = "\r\x1b[K"
+from hostd.client.messages import fail, say, tick, wait_for
 
 
 def follow(client: Client, job_id: str) -> replies.Job:
@@ -17,7 +14,7 @@ def follow(client: Client, job_id: str) -> replies.Job:
     updates = client.watch(job_id)
     job, problem = wait_for(updates, "running", "finished"), None
     for job in updates:
-        _tick("")
+        tick("")
         if job["state"] == "queued":
             job = wait_for(updates, "running", "finished")
         if job["state"] == "running":
@@ -25,15 +22,10 @@ def follow(client: Client, job_id: str) -> replies.Job:
             if load and load["state"] == "stalled" and load["problem"] != problem:
                 say(printable(f"job {job_id} has stalled: {load['problem']}"))
             problem = load["problem"] if load else None
-            _tick(load_progress(load) if load and load["state"] != "done" else progress_bar(job["progress"] or 0))
+            tick(load_progress(load) if load and load["state"] != "done" else progress_bar(job["progress"] or 0))
     return job
 
 
 def end_as(job: replies.Job) -> None:
     if job["outcome"] not in (None, "succeeded"):
         fail(printable(": ".join(filter(None, [f"job {job['id']} {job['outcome']}", job["detail"]]))))
-
-
-def _tick(line: str) -> None:
-    if sys.stderr.isatty():
-        print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)

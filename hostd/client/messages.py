@@ -26,14 +26,19 @@ def fail(message: str, exit_code: int = 1) -> NoReturn:
     raise SystemExit(exit_code)
 
 
+def tick(line: str) -> None:
+    """On a terminal, write over the present line."""
+    if sys.stderr.isatty():
+        print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+
+
 def wait_for(updates: Iterable[replies.Job], *states: str) -> replies.Job:
     """Return the job once it is in one of `states`, and meanwhile show why it waits."""
     shown_code, shown_message, shown_at, is_ticking = None, None, 0.0, False
     for job in updates:
         reason = job["reason"]
         if is_ticking:
-            sys.stderr.write(_CLEAR_LINE)
-            sys.stderr.flush()
+            tick("")
             is_ticking = False
         if job["state"] in states:
             return job
