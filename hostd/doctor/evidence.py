@@ -74,8 +74,12 @@ def gather(given_path: Path | None, state: StateDir) -> Evidence:
     return Evidence(state, config, config_path, config_error, gpus, status, not asking.done(), view)
 
 
+def nvml_probe() -> closing[NvidiaProbe]:
+    return closing(NvidiaProbe(read_meminfo().total_bytes))
+
+
 def read_gpus() -> GpuReading:
-    with closing(NvidiaProbe(read_meminfo().total_bytes)) as probe:
+    with nvml_probe() as probe:
         return probe.read(PATIENCE_S)
 
 

@@ -2,17 +2,14 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 
 from hostd.core.units import MIB, format_size
-from hostd.doctor.evidence import PATIENCE_S, Evidence
+from hostd.doctor.evidence import PATIENCE_S, Evidence, nvml_probe
 from hostd.doctor.experiments.cuda_process import CONTEXT_BYTES, cuda_process
 from hostd.doctor.experiments.readings import Memory, judged, nvml_bytes, require_gpu, rss_bytes
 from hostd.doctor.finding import Finding
 from hostd.doctor.trial_memory import room_for
-from hostd.machine.gpus.nvidia.probe import NvidiaProbe
-from hostd.machine.meminfo import read_meminfo
 
 _SIZE_BYTES = 512 * MIB
 _RETURN_LIMIT_S = 8.0
@@ -28,10 +25,7 @@ class Use:
 
 def cuda_memory(evidence: Evidence) -> Iterator[Finding]:
     require_gpu(evidence)
-    with (
-        room_for(evidence, 64 * MIB, CONTEXT_BYTES + _SIZE_BYTES),
-        closing(NvidiaProbe(read_meminfo().total_bytes)) as nvml,
-    ):
+    with room_for(evidence, 64 * MIB, CONTEXT_BYTES + _SIZE_BYTES), nvml_probe() as nvml:
 
         def use_of(pid: int) -> Use:
             return Use(nvml_bytes(pid, nvml.read(PATIENCE_S)), rss_bytes(pid), Memory.read())

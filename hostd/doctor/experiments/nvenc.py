@@ -2,16 +2,14 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from hostd.core.units import format_size
 from hostd.doctor.children import ChildError, finish
 from hostd.doctor.encoding import ENCODE_LIMIT_S, trial_encode
-from hostd.doctor.evidence import PATIENCE_S, Evidence
+from hostd.doctor.evidence import PATIENCE_S, Evidence, nvml_probe
 from hostd.doctor.experiments.readings import Memory, nvml_bytes, require_gpu, rss_bytes
 from hostd.doctor.finding import Finding, NotTestedError
-from hostd.machine.gpus.nvidia.probe import NvidiaProbe
-from hostd.machine.meminfo import read_meminfo
 from hostd.video.failures import classify
 
 _POLL_S = 0.1
@@ -30,7 +28,7 @@ def nvenc_session(evidence: Evidence) -> Iterator[Finding]:
 
 def _peaks(evidence: Evidence) -> dict[str, int | None]:
     samples: list[tuple[int | None, int, int]] = []
-    with closing(NvidiaProbe(read_meminfo().total_bytes)) as nvml:
+    with nvml_probe() as nvml:
         nvml.read(PATIENCE_S)  # so that its helper's memory is not taken for ffmpeg's
         before, deadline = Memory.read(), time.monotonic() + ENCODE_LIMIT_S
         with trial_encode(evidence, "-re", "-t", "2") as ffmpeg:  # at real speed, so that there is time to look
