@@ -1,7 +1,7 @@
 """The model servers on this box, as a config would name them."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, count
@@ -24,10 +24,14 @@ class Found:
     command: tuple[str, ...] = ()
 
 
-def servers_for(config: Config) -> Iterator[Found]:
+def running_servers(services: Mapping[str, ServiceConfig]) -> list[Sighting]:
     table = ProcessTable()
     table.refresh()
-    running = find_servers(table, config.services, {})
+    return find_servers(table, services, {})
+
+
+def servers_for(config: Config) -> Iterator[Found]:
+    running = running_servers(config.services)
     commands = {each.configured_as: each.top.command for each in running}
     yield from (Found(name, each, False, commands.get(name, ())) for name, each in config.services.items())
     taken = set(config.services)

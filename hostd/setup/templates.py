@@ -13,8 +13,8 @@ from hostd._paths import StateDir
 from hostd.config import MemoryConfig
 from hostd.core.units import GIB
 from hostd.machine.meminfo import read_meminfo
-from hostd.machine.processes import ProcessTable
-from hostd.servers.discovery import find_servers, own_url
+from hostd.servers.discovery import own_url
+from hostd.setup.servers import running_servers
 
 
 def config_text() -> str:
@@ -48,10 +48,8 @@ def unit_text(config: Path, state: StateDir, run_as: str | None) -> str:
 
 def _running_services() -> dict[str, dict[str, str]]:
     """Servers in containers are left to be found each time, because their addresses change."""
-    table = ProcessTable()
-    table.refresh()
     services: dict[str, dict[str, str]] = {}
-    for server in find_servers(table, {}, {}):
+    for server in running_servers({}):
         if (url := own_url(server)) and not server.top.container_id:
             name = f"{server.kind}-{server.port}" if server.kind in services else server.kind
             services[name] = {"kind": server.kind, "url": url}
