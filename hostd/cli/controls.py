@@ -53,10 +53,8 @@ def guard(as_json: bool) -> None:
     if as_json:
         print_json(record)
         return
-    print(
-        f"The guard is {record['mode'].replace('dry_run', 'in a dry run')}."
-        + ("" if record["actions"] else " It has not had to act.")
-    )
+    mode = record["mode"].replace("dry_run", "in a dry run")
+    print(f"The guard is {mode}." + ("" if record["actions"] else " It has not had to act."))
     for action in record["actions"]:
         print(clock(action["at"]), printable(action["message"]))
 

@@ -63,12 +63,10 @@ def _estimate_facts(model: replies.ModelFit) -> list[tuple[str, str]]:
     count, share = len(model["files"]), model["gpu_memory_utilization"]
     kind = ", ".join(filter(None, [model["format"], model["architecture"], f"{count} file{'s' * (count > 1)}"]))
     contexts = f"up to {model['largest_context_now']} tokens now, and {model['largest_context']} with the box to itself"
+    tokens = f" for {model['context']} tokens" if model["context"] else ""
     return [
         ("weights", f"{format_size(model['weights_bytes'])} ({kind})"),
-        (
-            "KV cache",
-            format_size(model["kv_cache_bytes"]) + (f" for {model['context']} tokens" if model["context"] else ""),
-        ),
+        ("KV cache", format_size(model["kv_cache_bytes"]) + tokens),
         ("overhead", format_size(model["overhead_bytes"])),
         ("context", "" if model["largest_context"] is None else contexts),
         ("vLLM", f"--gpu-memory-utilization {share:.2f}" if share and model["format"] != "gguf" else ""),

@@ -59,9 +59,8 @@ def print_plan(plan: replies.Plan) -> None:
 
 def _axis(plan: replies.Plan) -> _Axis:
     """Show no more of the day than has anything in it."""
-    ends_at = [job["end_at"] or job["start_at"] or 0 for job in plan["jobs"]] + [
-        each["end_at"] for each in plan["loans"]
-    ]
+    ends_at = [job["end_at"] or job["start_at"] or 0 for job in plan["jobs"]]
+    ends_at += [loan["end_at"] for loan in plan["loans"]]
     needed_s = max(ends_at) - plan["made_at"]
     return _Axis(plan["made_at"], next((span_s for span_s in _SPANS_S if span_s >= needed_s), _SPANS_S[-1]))
 

@@ -88,10 +88,8 @@ def submit(as_json: bool, **given: Any) -> None:
 
 
 def _create(client: Client, given: dict[str, Any], **extra: Any) -> replies.Job:
-    request = (
-        given | extra | {"stores": stores_in(os.environ), "cwd": current_folder(), "cards": _visible_cards(client)}
-    )
-    job = client._create_job(kind="command", **request)
+    place = {"stores": stores_in(os.environ), "cwd": current_folder(), "cards": _visible_cards(client)}
+    job = client._create_job(kind="command", **given, **extra, **place)
     if job["claim_basis"] != "given" and (sys.stderr.isatty() or not job["attached"]):
         size = format_size(job["memory_bytes"] + job["gpu_memory_bytes"])
         say(f"job {job['id']} claims {size}: {job['claim_basis']}")

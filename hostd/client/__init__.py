@@ -274,9 +274,8 @@ class Client:
 
     def create_token(self, name: str, *, read_only: bool = False) -> replies.NewToken:
         """Make a named token. Its secret is in this reply, and cannot be shown again."""
-        return cast(
-            replies.NewToken, self._transport.call("POST", "/v1/tokens", {"name": name, "read_only": read_only})
-        )
+        terms = {"name": name, "read_only": read_only}
+        return cast(replies.NewToken, self._transport.call("POST", "/v1/tokens", terms))
 
     def revoke_token(self, name: str) -> None:
         self._transport.call("DELETE", _path("tokens", name))

@@ -96,9 +96,8 @@ def _on_gpu(work: Work, context: Context) -> Work:
     has_gpu = context.ledger.kind is not BoxKind.HOST
     gpu_memory_bytes = _NVENC_SESSION_BYTES + pixels * _GPU_BYTES_PER_PIXEL * len(arguments.outputs) if has_gpu else 0
     claim = Claim(memory_bytes, gpu_memory_bytes, {Slot.NVENC: 1}, is_lasting=work.claim.is_lasting)
-    return _learned(
-        replace(work, claim=claim, details=asdict(encode), may_wait=encode.mode == Mode.NVENC), arguments, context
-    )
+    work = replace(work, claim=claim, details=asdict(encode), may_wait=encode.mode == Mode.NVENC)
+    return _learned(work, arguments, context)
 
 
 def on_cpu(work: Work, context: Context) -> Work:
@@ -141,10 +140,8 @@ def _learned(work: Work, arguments: Arguments, context: Context) -> Work:
     presets = [file.value("preset") for file in arguments.outputs]
     shape = (len(arguments.inputs), presets, [filter_names(graph) for graph in graphs])
     fingerprint = fingerprint_of(encode.encoder, encode.is_on_gpu, encode.width, encode.height, encode.threads, shape)
-    likeness, pixels = (
-        fingerprint_of(encode.encoder, encode.is_on_gpu, encode.threads, shape),
-        encode.width * encode.height,
-    )
+    likeness = fingerprint_of(encode.encoder, encode.is_on_gpu, encode.threads, shape)
+    pixels = encode.width * encode.height
     basis = f"an estimate for {encode.width}x{encode.height}"
     work = replace(work, fingerprint=fingerprint, likeness=likeness, bulk=pixels, claim_basis=basis)
     if (learned := context.learned_bytes(fingerprint) or context.likely_bytes(likeness, pixels)) is None:

@@ -43,9 +43,8 @@ def _gateways(config: Config, servers: list[Found]) -> Iterator[Offer]:
     taken = {each.port for each in addresses if each} | {urlsplit(each.config.url).port for each in servers}
     for server in (each for each in servers if each.config.gateway is None):
         after_its_own = count(min(urlsplit(server.config.url).port or 8000, 65000) + 1)
-        taken.add(
-            port := next(each for each in after_its_own if each not in taken and not network.listening_sockets(each))
-        )
+        port = next(each for each in after_its_own if each not in taken and not network.listening_sockets(each))
+        taken.add(port)
         yield Offer(
             "gateways",
             f"A gateway admits requests for {server.name}, and holds them while it wakes. Open one on port {port}?",
@@ -62,12 +61,10 @@ def _lending(server: Found) -> Offer | None:
         by = "sleep" if adapter.can_unload(server.command) or adapter.sleep_advice else ""
     if server.config.lend or not by:
         return None
-    act = "stop it" if by == "stop" else "have it unload"
-    needs = (
-        adapter.sleep_advice
-        if by == "sleep"
-        else "Its container must not run with --rm." * bool(server.config.container)
-    )
+    if by == "stop":
+        act, needs = "stop it", "Its container must not run with --rm." if server.config.container else ""
+    else:
+        act, needs = "have it unload", adapter.sleep_advice
     return Offer(
         "lend",
         f"When {name} is idle and a job needs its memory, may hostd {act}, and bring it back afterwards?",
@@ -78,6 +75,5 @@ def _lending(server: Found) -> Offer | None:
 
 def _settings(server: Found, **added: object) -> Settings:
     entry = server.config.model_dump(exclude_unset=True) if server.is_new else {}
-    return {
-        ("services", server.name, key): value for key, value in reversed((entry | added).items())
-    }  # each goes in at the top
+    last_first = reversed((entry | added).items())  # each goes in at the top
+    return {("services", server.name, key): value for key, value in last_first}

@@ -55,7 +55,6 @@ def _entry_for(server: Sighting) -> dict[str, str] | None:
 def _own_listening_port(server: Sighting) -> int | None:
     with suppress(psutil.Error):
         sockets = psutil.Process(server.top.pid).net_connections("tcp")
-        return min(
-            (each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN and each.laddr), default=None
-        )
+        ports = (each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN and each.laddr)
+        return min(ports, default=None)
     return None

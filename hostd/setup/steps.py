@@ -43,9 +43,8 @@ class Write:
     def describe(self) -> str:
         settings = [line for line in self.text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
         verb = "replace" if self.path.exists() else "write"
-        return f"{verb} {self.path}{' with sudo' if self.needs_sudo else ''}:\n" + textwrap.indent(
-            "\n".join(settings), "    "
-        )
+        heading = f"{verb} {self.path}{' with sudo' if self.needs_sudo else ''}:\n"
+        return heading + textwrap.indent("\n".join(settings), "    ")
 
     def carry_out(self) -> None:
         if self.needs_sudo:
@@ -100,9 +99,8 @@ def plan_setup(draft: Draft, settings: Settings, *, for_user: bool, starts: bool
 
     unit = unit_text(draft.path, StateDir.find(), run_as=None if for_user else owner)
     needs_sudo = not for_user and not is_root
-    steps.append(
-        Write((config_home() / "systemd/user" if for_user else _SYSTEM_UNITS) / "hostd.service", unit, needs_sudo)
-    )
+    units = config_home() / "systemd/user" if for_user else _SYSTEM_UNITS
+    steps.append(Write(units / "hostd.service", unit, needs_sudo))
     if not starts:
         return steps
 

@@ -186,9 +186,8 @@ class _Translation:
         if "maxrate" in self.left and self.encoder is not _SVT_AV1:
             self.cpu["maxrate"] = rate = self.left.pop("maxrate")
             number = _BITRATE.fullmatch(rate)
-            self.cpu["bufsize"] = self.left.pop(
-                "bufsize", f"{2 * float(number[1]):.10g}{number[2]}" if number else rate
-            )
+            doubled = f"{2 * float(number[1]):.10g}{number[2]}" if number else rate
+            self.cpu["bufsize"] = self.left.pop("bufsize", doubled)
 
     def _take(self, name: str, *values: str) -> str | None:
         return self.left.pop(name) if self.left.get(name) in values else None

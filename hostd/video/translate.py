@@ -46,9 +46,8 @@ def to_cpu(arguments: Arguments) -> Command:
     def without_cuda(options: Iterable[Option]) -> Iterator[Option]:
         for option in options:
             if option.name in _GRAPHS and option.value:
-                yield replace(
-                    option, value=filters.graph_to_cpu(option.value, dropped, keeps_transfers=has_other_device)
-                )
+                graph = filters.graph_to_cpu(option.value, dropped, keeps_transfers=has_other_device)
+                yield replace(option, value=graph)
             elif option.name in ("init_hw_device", "filter_hw_device") and not has_other_device:
                 dropped.append(" ".join(option.words()))
             else:
@@ -138,10 +137,10 @@ def _with_decoder_work_in_filters(arguments: Arguments) -> Arguments:
 def _with_chain_after_input(arguments: Arguments, index: int, chain: str) -> Arguments:
     def in_complex_graphs(options: Iterable[Option]) -> Iterator[Option]:
         for option in options:
-            is_graph = option.name in _COMPLEX_GRAPHS and option.value
-            yield (
-                replace(option, value=with_chain_after_input(option.value or "", index, chain)) if is_graph else option
-            )
+            if option.name in _COMPLEX_GRAPHS and option.value:
+                yield replace(option, value=with_chain_after_input(option.value, index, chain))
+            else:
+                yield option
 
     changed = arguments.with_options(in_complex_graphs)
     has_complex_graph = arguments.has(*_COMPLEX_GRAPHS)
@@ -183,14 +182,8 @@ def _output_to_cpu(file: File, complex_graphs: str, dropped: list[str]) -> File:
 
     added: list[Option] = []
     for stream in streams:
-        codec = next(
-            (
-                option.value
-                for option in reversed(codecs)
-                if _covers(option, stream) or len(streams) == len(codecs) == 1
-            ),
-            None,
-        )
+        named = [option.value for option in codecs if _covers(option, stream) or len(streams) == len(codecs) == 1]
+        codec = named[-1] if named else None
         given = {option.name: option for option in settings if _covers(option, stream)}
         values = {name: option.value or "" for name, option in given.items()}
         if codec in CPU_ENCODERS:

@@ -23,10 +23,8 @@ def mistakes(config: Config, request_models: Mapping[str, type[BaseModel]]) -> I
             sound[name] = preset
     for name, schedule in config.schedules.items():
         if schedule.preset not in config.presets:
-            yield (
-                ("schedules", name, "preset"),
-                f"there is no such preset; 'presets' has {', '.join(config.presets) or 'none'}",
-            )
+            known = ", ".join(config.presets) or "none"
+            yield ("schedules", name, "preset"), f"there is no such preset; 'presets' has {known}"
         elif schedule.preset in sound:
             try:
                 sound[schedule.preset].request(sound[schedule.preset].values_from(schedule.params))

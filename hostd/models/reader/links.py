@@ -68,6 +68,5 @@ class Links:
         """A mount has one link, unless the config gives limits to a folder within it."""
         mount = mount_of(real_path)
         name = max([mount.point, *filter(Path(real_path).is_relative_to, self._limits)], key=len)
-        return self._links.get((name, mount)) or self._links.setdefault(
-            (name, mount), Link(name, mount, self._limits.get(name))
-        )
+        key = (name, mount)
+        return self._links.get(key) or self._links.setdefault(key, Link(name, mount, self._limits.get(name)))

@@ -94,9 +94,8 @@ class _Render:
                 hooks = replace(hooks, stdin=taps.enter_context(self._stdin.from_the_start(keeps=not is_last)))
             if not is_last and Endpoint.STANDARD_STREAM in endpoints(self._asked.outputs):
                 hooks = replace(hooks, stdout=taps.enter_context(tapped(self._pass_stdout)))
-            run = self._published(
-                run_attempt(launch, command, self._progress.take_over(staging.arguments), hooks), staging
-            )
+            run = run_attempt(launch, command, self._progress.take_over(staging.arguments), hooks)
+            run = self._published(run, staging)
         self._ticket.note(run.attempt)
         return run
 
@@ -108,9 +107,8 @@ class _Render:
         try:
             staging.publish(even_if_empty=not run.was_stopped)
         except OSError as error:
-            return replace(
-                run, result=replace(run.result, exit_code=1, error=f"cannot put the video in place: {error}")
-            )
+            failure = replace(run.result, exit_code=1, error=f"cannot put the video in place: {error}")
+            return replace(run, result=failure)
         return replace(run, has_video=True)
 
     def _finish(self, run: Run) -> NoReturn:
@@ -122,9 +120,8 @@ class _Render:
     def _write_job_files(self, run: Run) -> None:
         attempts = self._ticket.launch.attempts
         record = {"id": self._ticket.job_id, "encoder": run.attempt.encoder, "detail": summarise(attempts)}
-        text = json.dumps(
-            record | {"exit_code": run.result.exit_code, "attempts": list(map(asdict, attempts))}, indent=2
-        )
+        ending = {"exit_code": run.result.exit_code, "attempts": list(map(asdict, attempts))}
+        text = json.dumps(record | ending, indent=2)
         for file in self._asked.outputs:
             if endpoint_of(file) in (Endpoint.FILE, Endpoint.PIECES) and file.value("f") != "tee":
                 try:
@@ -135,9 +132,8 @@ class _Render:
     def _announce(self, command: Command) -> None:
         for failed in self._ticket.launch.attempts[-1:]:
             encoder = video_encoder(command.arguments) or "the CPU"
-            self._say(
-                f"{explain(failed)}; " + (f"encoding with {encoder}" if failed.blames_gpu else "trying once more")
-            )
+            next_step = f"encoding with {encoder}" if failed.blames_gpu else "trying once more"
+            self._say(f"{explain(failed)}; {next_step}")
         if command.dropped:
             self._say(f"dropped for the CPU: {', '.join(command.dropped)}")
 
