@@ -134,6 +134,16 @@ def test_passing_over_groups_changes_no_decision():
     assert passed_over > 10 * len(SEEDS)
 
 
+def test_the_one_job_of_a_group_that_is_short_enough_passes_the_first_in_line():
+    world = TimedWorld()
+    world.submit("running", 50, 60)
+    world.tick()
+    world.submit("first", 90, 60)
+    for name, minutes in (("long", 600), ("longer", 900), ("short", 5)):
+        world.submit(name, 10, minutes)
+    assert [key for key, each in plan(world.snapshot()).decisions.items() if isinstance(each, Grant)] == ["short"]
+
+
 def test_any_number_of_jobs_behind_it_change_no_waiters_decision():
     for seed in SEEDS[:25]:
         random = Random(seed)
