@@ -62,7 +62,10 @@ BENCHMARKS = {
 
 missed = False
 for name in sys.argv[1:] or BENCHMARKS:
-    with tempfile.TemporaryDirectory(prefix="hostd-", ignore_cleanup_errors=True) as folder, closing(Box(Path(folder))) as box:
+    with (
+        tempfile.TemporaryDirectory(prefix="hostd-", ignore_cleanup_errors=True) as folder,
+        closing(Box(Path(folder))) as box,
+    ):
         figure, limit, account = BENCHMARKS[name](box)
     missed |= figure > limit
     print(f"{name}: {figure:.3f} (at most {limit:.4g}){' MISSED' if figure > limit else ''}\n    {account}", flush=True)

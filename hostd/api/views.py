@@ -13,7 +13,7 @@ from hostd.core.ledger import Ledger, Pool, total
 from hostd.core.reasons import Reason
 from hostd.core.services import Phase
 from hostd.daemon.jobs.summaries import detail_of, encoder_of
-from hostd.machine.gpus import Gpu
+from hostd.machine.gpus.protocol import Gpu
 from hostd.planner.day_plan import Booking
 from hostd.servers.service import Service
 

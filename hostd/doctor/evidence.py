@@ -17,8 +17,8 @@ from hostd.daemon.config_file import read_config
 from hostd.daemon.monitor.ledger import balance
 from hostd.daemon.monitor.reading import Reading, Subjects, Surveyor
 from hostd.errors import HostdError
-from hostd.machine.gpus import GpuReading
 from hostd.machine.gpus.nvidia.probe import NvidiaProbe
+from hostd.machine.gpus.protocol import GpuReading
 from hostd.machine.meminfo import read_meminfo
 from hostd.machine.threads import start_daemon_thread
 from hostd.servers.service import Service

@@ -11,7 +11,7 @@ from hostd.core.claims import HOST
 from hostd.core.leases import Usage
 from hostd.core.units import MIB
 from hostd.machine import procfs
-from hostd.machine.gpus import GpuReading
+from hostd.machine.gpus.protocol import GpuReading
 
 _PSS_REST_RATIO = 100  # PSS costs 10 ms a GiB, so rest this many times as long as it took to read
 _GROWING_REST_RATIO = 3

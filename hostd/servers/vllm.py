@@ -8,8 +8,6 @@ from http import HTTPStatus
 from pathlib import Path, PurePath
 
 import yaml
-from prometheus_client.parser import text_string_to_metric_families
-from prometheus_client.samples import Sample
 
 from hostd.machine.processes import Process
 from hostd.servers.command_lines import long_options, port_in, program_and_arguments
@@ -133,6 +131,10 @@ async def _is_sleeping(server: Server) -> bool:
 
 
 def parse_metrics(text: str) -> Observation:
+    # Imported here, since a box with no vLLM need not hold the library.
+    from prometheus_client.parser import text_string_to_metric_families
+    from prometheus_client.samples import Sample
+
     wanted = "\n".join(line for line in text.splitlines() if line.startswith(_METRICS))
     samples: dict[str, list[Sample]] = {}
     for family in text_string_to_metric_families(wanted):

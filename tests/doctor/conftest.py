@@ -8,7 +8,7 @@ from hostd._paths import StateDir
 from hostd.config import Config
 from hostd.core.units import GIB
 from hostd.doctor.evidence import Evidence
-from hostd.machine.gpus import Gpu, GpuReading
+from hostd.machine.gpus.protocol import Gpu, GpuReading
 from tests.support.nvenc import Nvenc
 
 

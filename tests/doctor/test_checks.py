@@ -10,7 +10,7 @@ from hostd.doctor.checks import earlyoom, encoders, gpu, ledger, swap, unit
 from hostd.doctor.checkup import run_checks
 from hostd.doctor.evidence import View
 from hostd.doctor.finding import Finding
-from hostd.machine.gpus import GpuReading
+from hostd.machine.gpus.protocol import GpuReading
 
 _HEALTHY_UNIT = "LoadState=loaded ActiveState=active UnitFileState=enabled KillMode=process OOMPolicy=continue"
 

@@ -9,8 +9,8 @@ from hostd.core.leases import ProcessId
 from hostd.core.units import GIB, KIB, MIB
 from hostd.daemon.monitor.ledger import balance
 from hostd.daemon.monitor.reading import Reading
-from hostd.machine.gpus import Gpu, GpuReading
 from hostd.machine.gpus.nvidia.probe import shares_host_memory
+from hostd.machine.gpus.protocol import Gpu, GpuReading
 from hostd.machine.meminfo import parse_meminfo
 from hostd.machine.processes import Process, ProcessTable
 from hostd.machine.procfs import container_in

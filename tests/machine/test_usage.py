@@ -4,7 +4,7 @@ import pytest
 
 from hostd.core.claims import HOST
 from hostd.core.units import MIB
-from hostd.machine.gpus import GpuReading
+from hostd.machine.gpus.protocol import GpuReading
 from hostd.machine.processes import ProcessTable
 from hostd.machine.usage import UsageMeter, mapped_weights_bytes
 from tests.support.box import python

@@ -7,7 +7,7 @@ from hostd.core.claims import HOST
 from hostd.core.leases import Lease, credit
 from hostd.core.ledger import BoxKind, Ledger, Pool
 from hostd.daemon.monitor.reading import Reading
-from hostd.machine.gpus import Gpu, GpuReading
+from hostd.machine.gpus.protocol import Gpu, GpuReading
 from hostd.servers.adapters import adapters
 from hostd.servers.service import Service
 

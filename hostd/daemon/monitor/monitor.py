@@ -12,7 +12,7 @@ from hostd.daemon.leases.table import LeaseTable
 from hostd.daemon.monitor.ledger import balance
 from hostd.daemon.monitor.reading import Reading, Subjects, Surveyor
 from hostd.daemon.services.table import ServiceTable
-from hostd.machine.gpus import GpuReading
+from hostd.machine.gpus.protocol import GpuReading
 from hostd.machine.meminfo import read_meminfo
 from hostd.machine.threads import in_daemon_thread
 from hostd.servers.watch import ServerWatch

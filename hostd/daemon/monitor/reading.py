@@ -7,8 +7,8 @@ from typing import NamedTuple
 from hostd.config.services import ServiceConfig
 from hostd.core.leases import Baseline, Container, Lease, ProcessId, Usage, families
 from hostd.machine import procfs
-from hostd.machine.gpus import GpuProbe, GpuReading
 from hostd.machine.gpus.nvidia.probe import NvidiaProbe
+from hostd.machine.gpus.protocol import GpuProbe, GpuReading
 from hostd.machine.meminfo import Meminfo, read_meminfo
 from hostd.machine.processes import Process, ProcessTable
 from hostd.machine.usage import UsageMeter, mapped_weights_bytes

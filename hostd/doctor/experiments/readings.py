@@ -9,7 +9,7 @@ from pathlib import Path
 from hostd.doctor.evidence import Evidence
 from hostd.doctor.finding import Finding, NotTestedError
 from hostd.machine import procfs
-from hostd.machine.gpus import GpuReading
+from hostd.machine.gpus.protocol import GpuReading
 from hostd.machine.meminfo import read_meminfo
 from hostd.machine.usage import UsageMeter
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from multiprocessing.connection import wait as wait_for_readable
 from typing import Any
 
-from hostd.machine.gpus import Gpu, GpuReading
+from hostd.machine.gpus.protocol import Gpu, GpuReading
 
 _PATIENCE_S = 0.08
 _LONGEST_PATIENCE_S = 1.0
