@@ -11,9 +11,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from hostd import replies
 
-if (
-    TYPE_CHECKING
-):  # an older daemon that is still running imports this module on its first scrape, and has no such class
+# An older daemon that is still running imports this module on its first scrape, and has no such class.
+if TYPE_CHECKING:
     from hostd.api.counters import Counters
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -59,9 +59,8 @@ class LeaseTable:
         with self._store.together(survives_power_cut=False):
             for other in list(self._open.values()):
                 if other.baseline and (other.process, other.parent_id) in holders:
-                    self._set_baseline(
-                        other, None
-                    )  # what an ended lease leaves behind must not pass for this one's use
+                    # What an ended lease leaves behind must not pass for this one's use.
+                    self._set_baseline(other, None)
                 if other.parent_id in ended:
                     self.change(other.id, parent_id=None, grant=replace(other.grant, drawn=Counter()))
             for lease_id in ended:

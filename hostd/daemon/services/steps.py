@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 _LOOK_GAP_S = 0.1
 _UNLOAD_PATIENCE_S = 10.0
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 2.0, 3600.0  # after a failed start
+_FIRST_RETRY_S, _RETRY_GROWTH, _LONGEST_RETRY_S = 2.0, 4, 3600.0  # after a failed start
 _STALL_GAP_S, _LONGEST_STALL_GAP_S = 1.0, 30.0
 
 
@@ -173,7 +173,7 @@ class Steps:
 
     async def _back_off(self) -> Event:
         """It ends at once if somebody starts the service by hand."""
-        wait_s, self._retry_s = self._retry_s, min(4 * self._retry_s, _LONGEST_RETRY_S)
+        wait_s, self._retry_s = self._retry_s, min(_RETRY_GROWTH * self._retry_s, _LONGEST_RETRY_S)
         failed = self._service.health.process
         with suppress(TimeoutError):
             async with asyncio.timeout(wait_s):

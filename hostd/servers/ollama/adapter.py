@@ -40,9 +40,8 @@ class Ollama(Adapter):
         await server.text("/api/version")
         with suppress(ServiceError):
             running = await running_models(server)
-            marks = frozenset(
-                f"{each['name']} {each['expires_at']}" for each in running
-            )  # each request moves the expiry
+            # Each request moves the expiry.
+            marks = frozenset(f"{each['name']} {each['expires_at']}" for each in running)
             return Observation(models=tuple(map(_as_loaded, running)), work_marks=marks)
         return Observation()
 

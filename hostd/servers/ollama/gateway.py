@@ -48,9 +48,8 @@ class OllamaGateway(Gateway):
                 with expecting_json():
                     if size_bytes := await self._loads.load(wanted):
                         self._controller.note_loaded(wanted.key, size_bytes)
-                await (
-                    self._facilities.queue.until_decided()
-                )  # so that the ledger sees the model before the promise goes
+                # The ledger must see the model before the promise goes.
+                await self._facilities.queue.until_decided()
 
     def _as_own_error(self, error: HostdError) -> object:
         return str(error)
