@@ -48,7 +48,9 @@ class Claim:
 class Grant:
     amounts: Amounts
     card: int | None = None
-    drawn: Amounts = field(default_factory=Counter)  # the part of `amounts` that an enclosing lease already holds
+    drawn: Amounts = field(
+        default_factory=Counter
+    )  # the part of `amounts` that an enclosing lease, or a job's service, holds
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """A service's life: the phases that hostd takes it through, and the events that move it between them.
 
-In a settled phase hostd does nothing to the service. Every other phase has one step, in `daemon/services/steps.py`,
-which ends with an event. An event that has no entry for the present phase changes nothing. A phase is stored before
-its step begins, and every step may be repeated, so a new daemon carries on where the last one died.
+A phase in which hostd has something to do has one step, in `daemon/services/steps.py`, which ends with an event.
+An event that has no entry for the present phase changes nothing. A phase is stored before its step begins, and every
+step may be repeated, so a new daemon carries on where the last one died.
 """
 
 from enum import Enum, StrEnum, auto
@@ -25,11 +25,11 @@ class Phase(StrEnum):
     STOPPED = auto()  # by its owner's command, until they start it
 
     # These five wait in the queue. The first three wait only for as long as a caller does.
-    CALLED = auto()
+    CALLED = auto()  # from WATCHED
     ROUSED = auto()  # from ASLEEP
     RECALLED = auto()  # from LENT
     RETURNING = auto()  # the memory that it gave up is kept for it
-    QUEUED = auto()
+    QUEUED = auto()  # nothing is kept for it
 
     UNDOING = auto()  # a release that was cut short is finished first, or it could end the start that follows
     STARTING = auto()
@@ -39,6 +39,7 @@ class Phase(StrEnum):
 class Event(Enum):
     START = auto()  # the owner's commands. The planner and autostart send the first too.
     SLEEP = auto()
+    SLEEP_ON = auto()  # in place of SLEEP, for a service that has been released and is not back yet
     STOP = auto()
     LEND = auto()  # the planner's, and the guard's
     UNLOAD = auto()
@@ -47,6 +48,7 @@ class Event(Enum):
     ADMITTED = auto()
     STALLED = auto()  # it cannot start yet, and not for want of memory
     DONE = auto()
+    CALLED_OFF = auto()  # a release is, before it has touched the service
     FAILED = auto()  # a step did, and hostd still owes the service its return
     GAVE_UP = auto()  # a step failed, and hostd owes it nothing
     RESTARTED = auto()  # the daemon was
@@ -62,27 +64,29 @@ class Goal(StrEnum):
     STOPPED = "stopped"
 
 
-_ANY = {Event.STOP: Phase.DRAINING_TO_STOP, Event.REBOOTED: Phase.RETURNING}
-_UNTOUCHED = _ANY | {Event.SLEEP: Phase.DRAINING_TO_SLEEP, Event.GAVE_UP: Phase.WATCHED}
-_LEFT_ALONE = _UNTOUCHED | {Event.START: Phase.QUEUED, Event.REBOOTED: Phase.WATCHED}
-_CAN_BE_CALLED_OFF = _UNTOUCHED | {Event.START: Phase.WATCHED, Event.CALL: Phase.WATCHED}
-_RELEASING = _ANY | {Event.SLEEP: Phase.FALLING_ASLEEP, Event.START: Phase.UNDOING, Event.FAILED: Phase.RETURNING}
+# The rows that phases share. A later entry replaces an earlier one.
+_USUAL = {Event.STOP: Phase.DRAINING_TO_STOP, Event.REBOOTED: Phase.RETURNING}
+_NOT_RELEASED = _USUAL | {Event.SLEEP: Phase.DRAINING_TO_SLEEP, Event.GAVE_UP: Phase.WATCHED}
+_WITHOUT_GOAL = _NOT_RELEASED | {Event.START: Phase.QUEUED, Event.REBOOTED: Phase.WATCHED}
+_CAN_BE_CALLED_OFF = _NOT_RELEASED | dict.fromkeys((Event.START, Event.CALL, Event.CALLED_OFF), Phase.WATCHED)
+_RELEASING = _USUAL | {Event.SLEEP_ON: Phase.FALLING_ASLEEP, Event.START: Phase.UNDOING, Event.FAILED: Phase.RETURNING}
 _OWNERS_STOP = {Event.START: Phase.UNDOING, Event.GAVE_UP: Phase.WATCHED, Event.REBOOTED: Phase.WATCHED}
-_COMING_UP = _ANY | {Event.SLEEP: Phase.FALLING_ASLEEP, Event.FAILED: Phase.BACKING_OFF, Event.GAVE_UP: Phase.WATCHED}
+_COMING_UP = _NOT_RELEASED | {Event.SLEEP_ON: Phase.FALLING_ASLEEP, Event.FAILED: Phase.BACKING_OFF}
 _IN_QUEUE = _COMING_UP | {Event.ADMITTED: Phase.STARTING, Event.STALLED: Phase.QUEUED}
 
 TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
-    Phase.WATCHED: _LEFT_ALONE
+    Phase.WATCHED: _WITHOUT_GOAL
     | {Event.CALL: Phase.CALLED, Event.UNLOAD: Phase.UNLOADING, Event.LEND: Phase.CHECKING_LOAN},
-    Phase.UNLOADING: _LEFT_ALONE | {Event.DONE: Phase.WATCHED},
+    Phase.UNLOADING: _WITHOUT_GOAL | {Event.DONE: Phase.WATCHED},
     Phase.CHECKING_LOAN: _CAN_BE_CALLED_OFF | {Event.DONE: Phase.LENDING},
     Phase.LENDING: _RELEASING | {Event.DONE: Phase.LENT},
-    Phase.LENT: _ANY | {Event.CALL: Phase.RECALLED, Event.START: Phase.RETURNING, Event.SLEEP: Phase.ASLEEP},
+    Phase.LENT: _USUAL | {Event.CALL: Phase.RECALLED, Event.START: Phase.RETURNING, Event.SLEEP_ON: Phase.ASLEEP},
     Phase.DRAINING_TO_SLEEP: _CAN_BE_CALLED_OFF | {Event.DONE: Phase.FALLING_ASLEEP},
     Phase.FALLING_ASLEEP: _RELEASING | {Event.DONE: Phase.ASLEEP},
-    Phase.ASLEEP: _ANY | {Event.CALL: Phase.ROUSED, Event.START: Phase.QUEUED},
+    Phase.ASLEEP: _USUAL | {Event.CALL: Phase.ROUSED, Event.START: Phase.QUEUED},
     Phase.DRAINING_TO_STOP: _OWNERS_STOP
-    | {Event.DONE: Phase.STOPPING, Event.FAILED: Phase.UNDOING, Event.SLEEP: Phase.DRAINING_TO_SLEEP},
+    | {Event.DONE: Phase.STOPPING, Event.FAILED: Phase.UNDOING}
+    | {Event.SLEEP: Phase.DRAINING_TO_SLEEP, Event.SLEEP_ON: Phase.FALLING_ASLEEP},
     Phase.STOPPING: _OWNERS_STOP | {Event.DONE: Phase.STOPPED},
     Phase.STOPPED: _OWNERS_STOP | {Event.START: Phase.QUEUED},
     Phase.CALLED: _IN_QUEUE | {Event.HANG_UP: Phase.WATCHED, Event.START: Phase.QUEUED, Event.STALLED: Phase.CALLED},

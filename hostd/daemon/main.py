@@ -197,6 +197,7 @@ class _Daemon:
         events.job.subscribe(self.dispatcher.note)
         events.job.subscribe(self.backends.note)
         events.lease_ended.subscribe(lambda _: queue.wake())
+        events.lease_ended.subscribe(lambda lease: queue.detach_from(lease.id))
         events.round.subscribe(lambda _: storage.steer())
 
     async def serve(self, own_socket: OwnSocket, notifier: Notifier, stopping: asyncio.Event) -> None:

@@ -1,11 +1,11 @@
 """The waiters in the order in which they are decided, arranged so that a long line costs no more than a short one.
 
-Jobs that differ only a little in size, and in nothing else that a decision reads, form a group. If a job as small and
-as short as any in its group would have to wait, then all of the group must, and the planner passes over it whole.
+Jobs that differ only a little in size, and in nothing else that a decision reads, form a group. If its smallest and
+shortest jobs would have to wait, then all of the group must, and the planner passes over it whole.
 """
 
 from bisect import bisect_right, insort
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, chain
@@ -28,23 +28,39 @@ class Place(NamedTuple):
     waiter: Waiter
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
     places: Sequence[Place]  # in order
 
+    def next_hopeful(self, start: int, has_a_chance: Callable[[Waiter], bool]) -> int | None:
+        """Return the first index from `start` whose waiter may have a chance. It halves its way there."""
+        if start >= len(self.places) or not any(map(has_a_chance, self._easiest)):
+            return None
+        if len(self.places) == 1:
+            return 0
+        first, second = self._halves
+        if (index := first.next_hopeful(start, has_a_chance)) is not None:
+            return index
+        index = second.next_hopeful(max(0, start - len(first.places)), has_a_chance)
+        return None if index is None else len(first.places) + index
+
     @cached_property
-    def least(self) -> Waiter:
-        """A made-up member that is as easy to admit as any real one."""
-        waiters = [place.waiter for place in self.places]
-        claim = replace(
-            waiters[0].claim,
-            memory_bytes=min(each.claim.memory_bytes for each in waiters),
-            gpu_memory_bytes=min(each.claim.gpu_memory_bytes for each in waiters),
-        )
-        forecasts = {each.forecast for each in waiters if each.forecast}
-        shortest = min(forecasts, key=lambda forecast: forecast.cautious_s(), default=None)
-        oldest = replace(waiters[0].rank, queued_at=min(each.rank.queued_at for each in waiters))
-        return replace(waiters[0], claim=claim, forecast=shortest, rank=oldest)
+    def _halves(self) -> tuple["Group", "Group"]:
+        middle = len(self.places) // 2
+        return Group(self.places[:middle]), Group(self.places[middle:])
+
+    @cached_property
+    def _easiest(self) -> list[Waiter]:
+        """The members that no other beats in both size and length, each as if it had waited longest of all."""
+        waiters = {
+            (each.claim.memory_bytes, each.claim.gpu_memory_bytes, each.length_s): each for *_, each in self.places
+        }
+        kept: list[tuple[int, int, float]] = []
+        for point in sorted(waiters):
+            if not any(other[1] <= point[1] and other[2] <= point[2] for other in kept):
+                kept.append(point)
+        queued_at = min(place.waiter.rank.queued_at for place in self.places)
+        return [replace(waiters[point], rank=replace(waiters[point].rank, queued_at=queued_at)) for point in kept]
 
 
 @dataclass(frozen=True)
@@ -57,7 +73,7 @@ class Line:
     groups: Mapping[Hashable, Group] = field(default_factory=dict)
     digest: int = 0  # of the waiters that a day plan places, so that a change in them is noticed at no cost
     _day_indices: Mapping[str, int] = field(default_factory=dict)
-    _lowest_so_far: Sequence[_Precedence] = ()  # at each index of the day plan
+    _worst_so_far: Sequence[_Precedence] = ()  # the rank that sorts last, up to each index of the day plan
     _next_serial: int = 0
 
     @classmethod
@@ -67,8 +83,8 @@ class Line:
         by_key = {waiter.key: waiter for waiter in waiters}
         planned = [by_key[key] for key in (day.waiting if day else ()) if key in by_key]
         indices = {waiter.key: index for index, waiter in enumerate(planned)}
-        lowest = list(accumulate((_precedence(waiter, now) for waiter in planned), max))
-        return cls(day, now, _day_indices=indices, _lowest_so_far=lowest).adding(by_key.values())
+        worst = list(accumulate((_precedence(waiter, now) for waiter in planned), max))
+        return cls(day, now, _day_indices=indices, _worst_so_far=worst).adding(by_key.values())
 
     def __iter__(self) -> Iterator[Waiter]:
         return (place.waiter for place in sorted(chain.from_iterable(each.places for each in self.groups.values())))
@@ -81,7 +97,7 @@ class Line:
     def place_of(self, waiter: Waiter, number: int) -> Place:
         """Where it would stand as the newcomer of this number, counting from zero."""
         precedence, index = _precedence(waiter, self.made_at), self._day_indices.get(waiter.key)
-        day_index = bisect_right(self._lowest_so_far, precedence) if index is None else index
+        day_index = bisect_right(self._worst_so_far, precedence) if index is None else index
         return Place(day_index, index is not None, precedence, self._next_serial + number, waiter)
 
     def adding(self, waiters: Iterable[Waiter]) -> "Line":
@@ -99,14 +115,15 @@ class Line:
             self, groups=groups, good_until=good_until, digest=digest, _next_serial=self._next_serial + count
         )
 
-    def without(self, waiter: Waiter) -> "Line":
-        groups, key = dict(self.groups), self._group_key(waiter)
-        if rest := [place for place in groups.pop(key).places if place.waiter is not waiter]:
-            groups[key] = Group(rest)
-        return replace(self, groups=groups, digest=self.digest - _digest(waiter))
+    def without(self, waiters: Collection[Waiter]) -> "Line":
+        groups, keys = dict(self.groups), {waiter.key for waiter in waiters}
+        for key in set(map(self._group_key, waiters)):
+            if rest := [place for place in groups.pop(key).places if place.waiter.key not in keys]:
+                groups[key] = Group(rest)
+        return replace(self, groups=groups, digest=self.digest - sum(map(_digest, waiters)))
 
     def _group_key(self, waiter: Waiter) -> Hashable:
-        """Whatever a new rule reads of a waiter belongs here, or in `Group.least`."""
+        """Whatever a new rule reads of a waiter belongs here, or in `Group._easiest`."""
         if not waiter.is_unattended:
             return waiter.key
         claim, booking = waiter.claim, self.day.waiting.get(waiter.key) if self.day else None

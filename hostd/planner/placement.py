@@ -34,6 +34,6 @@ def _obstacle(option: Grant, claim: Claim, ledger: Ledger) -> Reason | None:
             limit_bytes = pool.total_bytes - (pool.critical_bytes if claim.may_use_floor else pool.floor_bytes)
             if needed > limit_bytes:
                 return TooLarge(name, needed, pool.total_bytes, max(0, limit_bytes))
-        elif needed > ledger.slots[name]:
-            return TooManySlots(name, needed, ledger.slots[name])
+        elif needed > (total := ledger.slots.get(name, 0)):
+            return TooManySlots(name, needed, total)
     return None

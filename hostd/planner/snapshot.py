@@ -72,11 +72,15 @@ class Snapshot:
         return Line.of(self.waiters, self.day and self.day.unless_expired(self.now), self.now)
 
     @cached_property
-    def needed_services(self) -> frozenset[str]:
-        """Those that are working for a job, or for which a job is ready."""
+    def awaited_services(self) -> frozenset[str]:
+        """Those for which a queued job is ready."""
         ready = (each for each in self.line.heads if isinstance(self.blocker(each), WaitsForService | None))
-        working = (lease.service for lease in self.ledger.leases.values() if lease.service)
-        return frozenset((*working, *(each.service.name for each in ready if each.service)))
+        return frozenset(each.service.name for each in ready if each.service)
+
+    @cached_property
+    def needed_services(self) -> frozenset[str]:
+        """Those, and the ones that are working for a job."""
+        return self.awaited_services.union(lease.service for lease in self.ledger.leases.values() if lease.service)
 
     @cached_property
     def lendable(self) -> list[Lender]:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
+from math import inf
 
 from hostd.core.claims import Amounts, Claim, Rank
 from hostd.core.jobs import ServiceUse
@@ -53,6 +55,7 @@ class Waiter:
     after: tuple[str, ...] = ()  # the jobs that must end first, and have not
     is_provisional: bool = False  # its claim is a guess until they have
     caller_pid: int | None = None  # of the process that waits to run it
+    is_attached: bool = False  # its caller waits for an answer
     service: ServiceUse | None = None
 
     @property
@@ -64,6 +67,11 @@ class Waiter:
     def is_unattended(self) -> bool:
         """Whether it is a job that stays queued whatever its reason, so that no caller needs an answer."""
         return self.is_job and self.is_planned and self.caller_pid is None
+
+    @cached_property
+    def length_s(self) -> float:
+        """The longest that it should run."""
+        return self.forecast.cautious_s() if self.forecast else inf
 
     def is_starved(self, now: float) -> bool:
         return now - self.rank.queued_at >= STARVED_AFTER_S

@@ -52,3 +52,23 @@ def test_an_image_that_is_behind_another_for_comfyuis_slot_is_told_so_without_a_
     assert (reason["code"], f"job {large}" in reason["message"]) == ("behind", True), reason
     assert "slot" in reason["message"]
     assert not re.search(r"\d ?[KMGT]?i?B\b", reason["message"])
+
+
+def test_an_image_whose_service_has_left_the_config_says_so(box, images):
+    start(box, images)
+    box.client.pause()
+    job = box.client.image(WORKFLOW, memory="1GiB", cwd=box.folder)["id"]
+    box.kill_daemon()
+    box.start().client.resume()
+    assert until(lambda: box.client.job(job)["reason"])["message"] == "needs images, which is no longer in the config"
+
+
+def test_a_sleep_waits_for_a_running_image_job(box, images):
+    start(box, images, lend={"by": "sleep"})
+    images.set("hold draw")
+    job = box.client.image(WORKFLOW, memory="1GiB", cwd=box.folder)["id"]
+    images.reach("draw")
+    assert box.client.control("images", "sleep")["goal"] == "asleep"
+    images.unset("hold draw")
+    assert box.outcome_of(job) == "succeeded"
+    box.service_in("images", "asleep", changing=False)

@@ -7,7 +7,7 @@ from hostd.core.services import GOALS, IN_QUEUE, SETTLED, TRANSITIONS, Event, Ph
 from hostd.errors import ConflictError
 from hostd.planner.lenders import LenderState
 from tests.support.fake_clock import on_fake_clock, settle
-from tests.support.service_rig import FakeServer, ServiceRig
+from tests.support.service_rig import READING_S, FakeServer, ServiceRig
 
 MINUTE, HOUR = 60, 3600
 
@@ -182,3 +182,43 @@ async def test_the_next_daemon_carries_on_wherever_the_last_one_died(store, dies
             Phase.WATCHED if was_due_back else Phase.LENT,
             was_due_back,
         )
+
+
+@pytest.mark.parametrize("turns_late", range(3))
+@on_fake_clock
+async def test_a_grant_that_crosses_a_stop_keeps_no_memory(store, turns_late):
+    async with ServiceRig(store, lender(is_up=False)).running() as rig:
+        rig.world.others = 60
+        rig.controllers["chat"].command("start")
+        await asyncio.sleep(MINUTE + 1)
+        rig.world.others = 0
+        rig.queue.wake()
+        await asyncio.sleep(READING_S - 1e-10)
+        for _ in range(turns_late):
+            await asyncio.sleep(0)
+        rig.controllers["chat"].command("stop")
+        await asyncio.sleep(HOUR)
+        assert (rig.table.get("chat").phase, rig.ledger().promised.total()) == (Phase.STOPPED, 0)
+
+
+@on_fake_clock
+async def test_a_sleep_waits_for_a_running_request_whichever_commands_came_before(store):
+    async with ServiceRig(store, chat := lender()).running() as rig:
+        controller = rig.controllers["chat"]
+        with controller.service.activity.working(is_use=True):
+            for action in ("stop", "start", "sleep"):
+                controller.command(action)
+            await asyncio.sleep(HOUR)
+            assert chat.is_up
+        await asyncio.sleep(MINUTE)
+        assert (chat.is_up, controller.service.phase) == (False, Phase.ASLEEP)
+
+
+@on_fake_clock
+async def test_an_unload_that_fails_is_not_tried_again_at_once(store):
+    async with ServiceRig(store, chat := lender()).running() as rig:
+        chat.failing.add("release")
+        for _ in range(9):
+            rig.controllers["chat"].send(Event.UNLOAD)
+            await asyncio.sleep(1)
+        assert len(chat.times_of("release")) == 1

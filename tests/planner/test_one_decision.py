@@ -158,3 +158,25 @@ def test_any_number_of_jobs_behind_it_change_no_waiters_decision():
             granted = {key for key, each in plan(longer).decisions.items() if isinstance(each, Grant)}
             assert granted & before.keys() == {key for key, each in before.items() if isinstance(each, Grant)}, seed
             assert before.items() <= plan(longer, explain=snapshot.waiters).decisions.items(), seed
+
+
+@pytest.mark.parametrize(
+    ("jobs", "granted"),
+    [
+        ([(30, None)] * 999 + [(17, None)], ["999"]),
+        ([(30, None)] * 500 + [(21, None)] + [(30, None)] * 499, []),
+        ([(29, 60)] + [(8, 900), (15.9, 1)] * 500, []),
+    ],
+    ids=["one fits", "one can wait for running work", "the small are long and the short are large"],
+)
+def test_few_of_a_long_line_are_decided_whatever_it_holds(jobs, granted):
+    world = TimedWorld(others=61 if len(jobs) == 1000 else 55)
+    world.submit("running", 10 if len(jobs) == 1000 else 20, 60)
+    world.tick()
+    for number, (gib, minutes) in enumerate(jobs):
+        forecast = minutes and Forecast(minutes * 60)
+        rank, claim = Rank(5, world.now + number), Claim(round(gib * GIB))
+        world.waiters[str(number)] = Waiter(str(number), "", claim, rank, is_job=True, forecast=forecast)
+    decided = plan(replace(world.snapshot(), day=None)).decisions
+    assert [key for key, each in decided.items() if isinstance(each, Grant)] == granted
+    assert len(decided) < 5

@@ -26,6 +26,8 @@ from hostd.store.requests import RequestTimes
 from tests.support.fake_clock import Clock
 from tests.support.world import World, host
 
+READING_S = 0.01
+
 
 class FakeServer:
     """Stands in for the operator and the model's files. `failing` names the steps that fail."""
@@ -141,7 +143,7 @@ class ServiceRig:
     async def _keep_deciding(self):
         while True:
             with self.queue.round():
-                await asyncio.sleep(0.01)
+                await asyncio.sleep(READING_S)
                 for name, controller in self.controllers.items():
                     self.servers[name].show()
                     controller.review()

@@ -41,6 +41,8 @@ class Queue:
         self._entries: OrderedDict[str, _Entry] = OrderedDict()  # those explained longest ago come first
         self._arrivals: dict[str, Waiter] = {}
         self._line = Line()
+        self._leavers: dict[str, Waiter] = {}  # the line drops them and takes in `_changed` when it is next read,
+        self._changed: dict[str, Waiter] = {}  # so that thousands of changes cost one pass
         self._reasons: dict[str, Reason] = {}
         self._is_woken = asyncio.Event()
         self._next_round_done = asyncio.Event()
@@ -54,18 +56,26 @@ class Queue:
         if earlier and earlier.waiter == waiter:
             return
         if earlier and waiter.key not in self._arrivals:
-            self._line = self._line.without(earlier.waiter).adding([waiter])
+            self._leavers.setdefault(waiter.key, earlier.waiter)
+            self._changed[waiter.key] = waiter
         else:
             self._arrivals[waiter.key] = waiter
         self._entries[waiter.key] = _Entry(waiter, claimant)
         self._entries.move_to_end(waiter.key, last=False)
         self.wake()
 
+    def detach_from(self, lease_id: str) -> None:
+        """A claim from inside a lease that has ended is an ordinary one."""
+        for waiter in self._unshared_waiters():
+            if waiter.parent_id == lease_id:
+                self.put(replace(waiter, parent_id=None), self._entries[waiter.key].claimant)
+
     def remove(self, key: str) -> None:
         if entry := self._entries.pop(key, None):
             self._reasons.pop(key, None)
             if not self._arrivals.pop(key, None):
-                self._line = self._line.without(entry.waiter)
+                self._leavers.setdefault(key, entry.waiter)
+                self._changed.pop(key, None)
             if entry.waiter.may_wait:  # room may have been kept for it
                 self.wake()
 
@@ -73,13 +83,13 @@ class Queue:
         """Wait until `on_grant` has taken the grant. Raises NotAdmittedError after `wait_s`, or NeverFitsError."""
         caller, impatient = _Caller(self, on_grant), replace(waiter, may_wait=False)
         self.put(impatient if wait_s == 0 else waiter, caller)
+        timer = asyncio.get_running_loop().call_later(wait_s, caller.ask_again, impatient) if wait_s else None
         try:
-            await asyncio.wait([caller.answer], timeout=wait_s or None)
-            if not caller.answer.done():
-                self.put(impatient, caller)
-            if reason := await caller.answer:
+            if reason := await caller.answer:  # awaited directly, so that cancelling the task cancels it at once
                 raise refusal(reason)
         finally:
+            if timer:
+                timer.cancel()
             self.remove(waiter.key)
 
     def waiter(self, key: str) -> Waiter | None:
@@ -103,12 +113,11 @@ class Queue:
         return waiters
 
     def line(self, day: DayPlan | None, now: float) -> Line:
-        self._line = Line.of(self._line, day and day.unless_expired(now), now)
+        self._line = Line.of(self._current_line(), day and day.unless_expired(now), now)
         return self._line
 
     def caller_pids(self) -> list[int]:
-        waiters = (*self._line.heads, *self._arrivals.values())
-        return [waiter.caller_pid for waiter in waiters if waiter.caller_pid]
+        return [waiter.caller_pid for waiter in self._unshared_waiters() if waiter.caller_pid]
 
     def carry_out(self, plan: Plan) -> None:
         for key, decision in plan.decisions.items():
@@ -143,11 +152,21 @@ class Queue:
         """Cover one reading and the decisions on it."""
         self._is_woken.clear()
         if self._arrivals:
-            self._line, self._arrivals = self._line.adding(self._arrivals.values()), {}
+            self._line, self._arrivals = self._current_line().adding(self._arrivals.values()), {}
         done, self._next_round_done = self._next_round_done, asyncio.Event()
         yield
         done.set()
         self._events.round.publish(None)
+
+    def _unshared_waiters(self) -> list[Waiter]:
+        """Return all that have a caller or a parent, among others. Each of those is in a group of its own."""
+        return [*self._current_line().heads, *self._arrivals.values()]
+
+    def _current_line(self) -> Line:
+        if self._leavers:
+            self._line = self._line.without(self._leavers.values()).adding(self._changed.values())
+            self._leavers, self._changed = {}, {}
+        return self._line
 
 
 @dataclass
@@ -155,6 +174,10 @@ class _Caller:
     queue: Queue
     on_grant: Callable[[Grant], None]
     answer: asyncio.Future[Reason | None] = field(default_factory=asyncio.Future)
+
+    def ask_again(self, waiter: Waiter) -> None:
+        if not self.answer.done():
+            self.queue.put(waiter, self)
 
     def admit(self, waiter: Waiter, grant: Grant) -> None:
         self.queue.remove(waiter.key)

@@ -1,4 +1,4 @@
-"""Gathering all that the planner is told. Taking a snapshot changes nothing."""
+"""Gathering all that the planner is told."""
 
 import time
 from collections.abc import Callable

@@ -89,7 +89,7 @@ class Dispatcher:
             claim=job.work.claim,
             rank=job.rank,
             may_wait=job.work.may_wait or job.work.is_provisional,
-            parent_id=job.parent_lease_id,
+            parent_id=job.parent_lease_id if job.parent_lease_id in self._leases.open else None,
             obeys_pause=job.started_at is None,  # else it is under way, and only needs another claim
             is_job=True,
             forecast=forecast_of(job),
@@ -97,5 +97,6 @@ class Dispatcher:
             after=self._dependencies.awaited_by(job),
             is_provisional=job.work.is_provisional,
             caller_pid=job.wrapper.pid if job.wrapper else None,
+            is_attached=job.is_attached,
             service=job.work.service,
         )

@@ -55,6 +55,7 @@ class ServiceController:
         finally:
             if self._step:
                 self._step.cancel()
+                await asyncio.wait([self._step])  # or its clean-up would overlap the next config's steps
 
     def command(self, action: ServiceAction) -> None:
         """Begin what the owner asks."""
@@ -69,8 +70,10 @@ class ServiceController:
             fix = "start it yourself, or give it a container, unit or command in the config"
             raise ConflictError(f"{self.name} is down; {fix}")
         self._forget_failure()
-        if action in ("stop", "sleep"):
-            self.send(Event.STOP if action == "stop" else Event.SLEEP)
+        if action == "stop":
+            self.send(Event.STOP)
+        elif action == "sleep":
+            self.send(Event.SLEEP_ON if service.record.rest else Event.SLEEP)
         elif state != "ready" or service.goal:
             self.send(Event.START)
 
@@ -130,7 +133,8 @@ class ServiceController:
             await self._steps.admit(load, wait_s)
             yield
         finally:
-            self._table.note(self.name, admitted=None)
+            if self.service.phase is not Phase.STARTING:  # then the room that is kept is the start's
+                self._table.note(self.name, admitted=None)
 
     def note_loaded(self, key: str, size_bytes: int) -> None:
         self._table.remember(self.name, model_bytes=self.service.record.model_bytes | {key: size_bytes})

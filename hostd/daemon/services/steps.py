@@ -88,9 +88,12 @@ class Steps:
     async def _unload(self) -> Event:
         self._table.note(self.name, kept_models=frozenset())
         most_left_bytes = self._service.loaded.total() * NOTABLE_FRACTION
-        with suppress(ServiceError, TimeoutError):
+        with suppress(TimeoutError):
             async with asyncio.timeout(_UNLOAD_PATIENCE_S):
-                await self._operator.release("sleep")
+                try:
+                    await self._operator.release("sleep")
+                except ServiceError as error:  # the wait below is then the gap before the next try
+                    _log.warning("%s: could not unload its models: %s", self.name, error)
                 while self._service.loaded.total() > most_left_bytes:
                     await self._table.changed()
         self._table.remember(self.name, has_leftovers=False)
@@ -99,20 +102,19 @@ class Steps:
     async def _check_loan(self) -> Event:
         """A loan does not wait for a request or another service's start. It is called off."""
         if await self._is_in_use():
-            return Event.CALL
+            return Event.CALLED_OFF
         rest = await self._prepare_rest()
         if await self._is_in_use() or self._is_another_starting():
-            return Event.CALL
+            return Event.CALLED_OFF
         swaps = [at for at in self._service.record.swaps if at > rest.since - DAY_S]
         self._table.remember(self.name, rest=rest, swaps=[*swaps, rest.since])
         return Event.DONE
 
     async def _drain_to_sleep(self) -> Event:
-        if self._service.record.rest is None:
-            rest = await self._prepare_rest()
-            while await self._is_in_use() or self._is_another_starting():
-                await asyncio.sleep(_LOOK_GAP_S)
-            self._table.remember(self.name, rest=rest)
+        rest = await self._prepare_rest()
+        while await self._is_in_use() or self._is_another_starting():
+            await asyncio.sleep(_LOOK_GAP_S)
+        self._table.remember(self.name, rest=rest)
         return Event.DONE
 
     async def _drain_to_stop(self) -> Event:

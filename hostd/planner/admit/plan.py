@@ -25,7 +25,7 @@ class Plan:
     lend: Sequence[str]
     restore: Sequence[str]
     unload: Sequence[str]
-    needed: frozenset[str]  # the services that jobs need to be up
+    needed: frozenset[str]  # the services that queued jobs need to be up
 
 
 def plan(snapshot: Snapshot, explain: Iterable[Waiter] = ()) -> Plan:
@@ -40,12 +40,12 @@ def plan(snapshot: Snapshot, explain: Iterable[Waiter] = ()) -> Plan:
         lend=lend,
         restore=restore,
         unload=unloads(snapshot, decided),
-        needed=snapshot.needed_services,
+        needed=snapshot.awaited_services,
     )
 
 
 def _walk(snapshot: Snapshot, rules: Rules, explain: list[Waiter]) -> list[tuple[Waiter, Decision]]:
-    """Decide waiters in the line's order, and pass over the rest of a group once none of it has a chance."""
+    """Decide waiters in the line's order, and pass over the members of a group that have no chance."""
     line = snapshot.line
     groups = [*line.groups.values(), *(Group([line.place_of(each, number)]) for number, each in enumerate(explain))]
     decided: dict[str, tuple[Waiter, Decision]] = {}
@@ -58,25 +58,31 @@ def _walk(snapshot: Snapshot, rules: Rules, explain: list[Waiter]) -> list[tuple
 
     fronts = [(group.places[0], 0, group) for group in groups]
     heapify(fronts)
-    passed_over: list[Group] = []
+    passed_over: set[Group] = set()  # those of which some members have been
     while fronts:
         place, index, group = heappop(fronts)
         if is_new := place.waiter.key not in decided:
             decided[place.waiter.key] = place.waiter, rules.decide(place.waiter)
-        resumed = [group]
+        nexts: dict[Group, int | None]
         if is_new and isinstance(decided[place.waiter.key][1], Grant | Evicting):
-            resumed, passed_over = [group, *passed_over], []  # a grant changes what the rules say of them
-        elif index + 1 < len(group.places) and not rules.has_a_chance(group.least):
-            resumed, passed_over = [], [*passed_over, group]
-        for each in resumed:
-            if (index := bisect_right(each.places, place)) < len(each.places):
-                heappush(fronts, (each.places[index], index, each))
+            # A grant changes what the rules say of the members that were passed over, and that come after it.
+            nexts = {each: bisect_right(each.places, place) for each in (group, *passed_over)}
+            if passed_over:
+                fronts, passed_over = sorted(each for each in fronts if each[2] not in passed_over), set()
+        else:
+            nexts = {group: group.next_hopeful(index + 1, rules.has_a_chance)}
+            if index + 1 < len(group.places) and nexts[group] != index + 1:
+                passed_over.add(group)
+        for each, next_index in nexts.items():
+            if next_index is not None and next_index < len(each.places):
+                heappush(fronts, (each.places[next_index], next_index, each))
     return list(decided.values())
 
 
 def _is_refusal(decision: Decision, waiter: Waiter, snapshot: Snapshot) -> bool:
     if not isinstance(decision, Reason) or isinstance(decision, Evicting):
         return False
-    if waiter.is_unattended or (waiter.is_job and isinstance(decision, Blocked)):
+    is_submitted = waiter.is_job and waiter.is_planned and not waiter.is_attached
+    if is_submitted or (waiter.is_job and isinstance(decision, Blocked)):
         return False  # a submitted job stays even if it can never fit, since a change of config can save it
     return decision.is_final or not waiter.may_wait or waiter.parent_id in snapshot.ledger.leases

@@ -60,7 +60,7 @@ class Rules:
         else:
             decision = self._decide_claim(self._snapshot.discounted(waiter))
             if isinstance(decision, Grant) and waiter.service:
-                whole = waiter.claim.on(decision.card)
+                whole = waiter.claim.on(decision.card)  # of which its service holds the models that it has loaded
                 decision = Grant(whole, decision.card, drawn=whole - decision.amounts)
         if isinstance(decision, Grant) and waiter.claim.uses_gpu:
             return self._eviction_before(waiter, decision) or decision
@@ -84,10 +84,12 @@ class Rules:
         return decision
 
     def _weigh(self, waiter: Waiter) -> tuple[Decision, Reservation | None]:
-        options = placements(waiter.claim, self._ledger)
+        options, blocker = placements(waiter.claim, self._ledger), self._blocker(waiter)
         if isinstance(options, Reason):
-            return options if options.is_final else self._blocker(waiter) or options, None
-        if blocker := self._blocker(waiter):
+            # A job's service goes first, since one that has left the config has taken its slots with it.
+            is_hopeless = options.is_final and not isinstance(blocker, WaitsForService)
+            return options if is_hopeless else blocker or options, None
+        if blocker:
             return blocker, None
         decision = self._choose(waiter, options, self._objection)
         awaits_loan = self._day is not None and self._day.awaits_loan(waiter.key)
