@@ -34,10 +34,12 @@ class Group:
 
     def next_hopeful(self, start: int, has_a_chance: Callable[[Waiter], bool]) -> int | None:
         """Return the first index from `start` whose waiter may have a chance. It halves its way there."""
-        if start >= len(self.places) or not any(map(has_a_chance, self._easiest)):
+        if start >= len(self.places) or not has_a_chance(self._ideal):
             return None
         if len(self.places) == 1:
             return 0
+        if len(self._easiest) > 1 and not any(map(has_a_chance, self._easiest)):
+            return None
         first, second = self._halves
         if (index := first.next_hopeful(start, has_a_chance)) is not None:
             return index
@@ -48,6 +50,16 @@ class Group:
     def _halves(self) -> tuple["Group", "Group"]:
         middle = len(self.places) // 2
         return Group(self.places[:middle]), Group(self.places[middle:])
+
+    @cached_property
+    def _ideal(self) -> Waiter:
+        """As small as the smallest member, and as short as the shortest. One question about it usually settles all."""
+        shortest, claims = min(self._easiest, key=lambda each: each.length_s), [each.claim for each in self._easiest]
+        memory_bytes = min(each.memory_bytes for each in claims)
+        gpu_memory_bytes = min(each.gpu_memory_bytes for each in claims)
+        return replace(
+            shortest, claim=replace(shortest.claim, memory_bytes=memory_bytes, gpu_memory_bytes=gpu_memory_bytes)
+        )
 
     @cached_property
     def _easiest(self) -> list[Waiter]:
