@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict
 VERSION_HEADER = "Hostd-Version"  # on each reply through the socket
 
 ServiceState = Literal["starting", "ready", "asleep", "stuck", "down"]
-ServiceAction = Literal["start", "stop", "sleep", "wake"]
+ServiceAction = Literal["start", "stop", "sleep", "wake", "restart"]
 GuardStep = Literal["hold", "evict", "release", "stop"]
 
 
@@ -107,7 +107,7 @@ class Service(TypedDict):
     kv_cache_usage: float | None
     requests_running: int | None
     requests_waiting: int | None
-    actions: list[ServiceAction]  # those that its config allows
+    actions: list[ServiceAction]  # those that its config allows. Where it may be started, it may be restarted.
     goal: Literal["up", "lent", "asleep", "stopped"] | None  # where hostd is taking or keeping it
     changing: bool  # it is not at that goal yet
     failed: bool  # the latest attempt to reach a goal did, and `detail` says why
@@ -116,6 +116,28 @@ class Service(TypedDict):
     detail: str | None
     gateway: str | None
     last_start: ServiceStart | None
+    on_demand: bool
+    aliases: list[str]
+    models: list[str]  # those that it has loaded, if it loads several
+    size_bytes: int | None  # what it holds, or what it is known to hold once it is up
+    last_used_at: float | None
+    requests: int  # through a gateway, since the daemon last started or reloaded
+    has_old_command: bool  # the config has changed it since it started
+
+
+class ServiceLog(TypedDict):
+    lines: list[str]
+
+
+class Swap(TypedDict):
+    """A service gave its memory up."""
+
+    at: float
+    service: str
+    model: str | None  # if it unloaded only this one
+    cause: Literal["request", "job", "idle", "guard", "owner"]
+    made_room_for: str | None  # a service or a job
+    freed_bytes: int
 
 
 class Notice(TypedDict):
@@ -137,12 +159,14 @@ class Status(Admissions):
     reloads: int  # of the config, by this process
     version: str
     listen: str | None
+    gateway: str | None  # the URL that serves every service's models
     memory: Memory
     pools: list[Pool]
     slots: list[Slot]
     devices: list[Device]
     leases: list[Lease]
     services: list[Service]
+    swaps: list[Swap]  # the latest 20 of the last 24 hours, oldest first
     jobs_running: int
     jobs_queued: int
     warnings: list[Notice]

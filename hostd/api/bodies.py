@@ -16,8 +16,12 @@ _Model = TypeVar("_Model", bound=BaseModel)
 
 
 async def json_object(request: web.Request) -> dict[str, Any]:
+    return as_json_object(await request.read())
+
+
+def as_json_object(data: bytes | bytearray) -> dict[str, Any]:
     try:
-        body = json.loads(await request.read() or b"{}")
+        body = json.loads(data or b"{}")
     except (ValueError, RecursionError) as error:
         raise InvalidRequestError(f"the body is not JSON: {error}") from None
     if not isinstance(body, dict):

@@ -32,6 +32,10 @@ class HoldRequest(Model):
     wait: Duration = 0
 
 
+class ServiceLogQuery(Model):
+    lines: Annotated[int, Field(ge=1, le=10_000)] = 100
+
+
 @dataclass(frozen=True)
 class ControlRoutes:
     _pause: Pause
@@ -52,6 +56,15 @@ class ControlRoutes:
             ),
             Route("GET", "/v1/guard", self.guard, Access.TOKEN, "Show what the guard has done", replies.Guard),
             Route("POST", "/v1/reload", self.reload, Access.SOCKET, "Reload the config", replies.Reload, status=202),
+            Route(
+                "GET",
+                "/v1/services/{name}/log",
+                self.log,
+                Access.TOKEN,
+                "Read the end of a service's output",
+                replies.ServiceLog,
+                query=ServiceLogQuery,
+            ),
             *map(self._service_route, get_args(replies.ServiceAction)),
         ]
 
@@ -75,6 +88,11 @@ class ControlRoutes:
     async def reload(self, request: web.Request) -> web.Response:
         self._reloader.ask(self._store)
         return web.json_response(replies.Reload(reloads=self._reloader.count), status=202)
+
+    async def log(self, request: web.Request) -> web.Response:
+        controller = self._services.controller(request.match_info["name"], "read the log of")
+        lines = await controller.log(validated(ServiceLogQuery, request.query).lines)
+        return web.json_response(replies.ServiceLog(lines=lines))
 
     def _service_route(self, action: replies.ServiceAction) -> Route:
         async def command(request: web.Request) -> web.Response:

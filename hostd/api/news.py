@@ -30,5 +30,6 @@ def relay(
     pass_on(events.lease, "lease", lambda lease: views.lease(lease, None))
     pass_on(events.lease_ended, "lease_ended", lambda lease: views.lease(lease, None))
     pass_on(events.service, "service", lambda service: views.service(service, ledger()))
+    pass_on(events.swap, "swap", views.swap)
     pass_on(events.guard, "guard", lambda action: action)
     events.round.subscribe(lambda _: listeners.stirred.set())

@@ -18,6 +18,7 @@ from hostd.daemon.monitor.reading import Reading
 from hostd.daemon.reloading import Reloader
 from hostd.daemon.services.table import ServiceTable
 from hostd.machine.meminfo import read_pressure_percent
+from hostd.planner.clock import DAY_S
 from hostd.servers.advice import advice_for
 from hostd.servers.service import Service
 from hostd.store.database import Store
@@ -25,6 +26,7 @@ from hostd.store.database import Store
 _NOTABLE_UNEXPLAINED_BYTES = 8 * GIB
 _NOTABLE_GPU_SILENCE_S = 2.0
 _GUARD_SHOWN_S = 3600.0
+_SWAPS_SHOWN = 20
 
 
 @dataclass
@@ -37,6 +39,7 @@ class StatusReport:
     _reloader: Reloader
     _store: Store
     listen: str | None = None
+    gateway: str | None = None
 
     def __post_init__(self) -> None:
         self.box_id = self._store.box_id()
@@ -52,6 +55,7 @@ class StatusReport:
             reloads=self._reloader.count,
             version=__version__,
             listen=self.listen,
+            gateway=self.gateway,
             memory={
                 "kind": ledger.kind,
                 "pressure_percent": read_pressure_percent(),
@@ -64,6 +68,7 @@ class StatusReport:
             devices=list(map(views.device, reading.gpus.gpus or ())),
             leases=[views.lease(lease, ledger.used.get(lease.id)) for lease in ledger.leases.values()],
             services=[views.service(service, ledger) for service in services],
+            swaps=[views.swap(each) for each in self._services.swaps[-_SWAPS_SHOWN:] if each.at > time.time() - DAY_S],
             jobs_running=running_count,
             jobs_queued=len(self._jobs.unfinished) - running_count,
             warnings=own_warnings + warnings_about(services, ledger, reading),

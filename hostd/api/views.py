@@ -12,10 +12,13 @@ from hostd.core.leases import Lease
 from hostd.core.ledger import Ledger, Pool, total
 from hostd.core.reasons import Reason
 from hostd.core.services import Phase
+from hostd.core.swaps import Swap
 from hostd.daemon.jobs.summaries import detail_of, encoder_of
 from hostd.machine.gpus.protocol import Gpu
 from hostd.planner.day_plan import Booking
+from hostd.servers.advice import is_outdated
 from hostd.servers.service import Service
+from hostd.servers.sizes import awake_size
 
 
 def pool_figures(pool: Pool, ledger: Ledger) -> replies.PoolFigures:
@@ -72,6 +75,11 @@ def lease(lease: Lease, used: Amounts | None) -> replies.Lease:
 def service(service: Service, ledger: Ledger) -> replies.Service:
     pool, measured, record = service.homes(ledger.pools)[0], service.measured, service.record
     promised = total(each.promised(with_peak=True) for each in ledger.services if each.name == service.name)
+    size = (
+        service.held
+        if service.is_awake(time.monotonic())
+        else awake_size(service, record.rest, ledger.pools) or service.held
+    )
     return replies.Service(
         name=service.name,
         kind=service.kind,
@@ -95,7 +103,18 @@ def service(service: Service, ledger: Ledger) -> replies.Service:
         detail=service.detail,
         gateway=service.gateway,
         last_start=cast(replies.ServiceStart, asdict(record.last_start)) if record.last_start else None,
+        on_demand=service.is_on_demand,
+        aliases=list(service.config.aliases) if service.config else [],
+        models=[model.name for model in service.observation.models or ()],
+        size_bytes=size[pool.name] or None,
+        last_used_at=service.activity.last_use,
+        requests=service.activity.requests,
+        has_old_command=is_outdated(service),
     )
+
+
+def swap(swap: Swap) -> replies.Swap:
+    return cast(replies.Swap, asdict(swap))
 
 
 def job(job: Job, reason: Reason | None, booking: Booking | None) -> replies.Job:

@@ -1,7 +1,7 @@
 """`hostd service`."""
 
 import time
-from typing import get_args
+from typing import Literal, get_args
 
 import click
 
@@ -12,20 +12,30 @@ from hostd.client import Client
 from hostd.client.messages import fail, say
 
 _LOOK_GAP_S = 0.2
-_REACHED = {"start": "ready", "wake": "ready", "sleep": "asleep", "stop": "down"}
+_REACHED = {"start": "ready", "wake": "ready", "sleep": "asleep", "stop": "down", "restart": "ready"}
 
 
 @click.command()
-@click.argument("action", type=click.Choice(get_args(replies.ServiceAction)))
+@click.argument("action", type=click.Choice([*get_args(replies.ServiceAction), "logs"]))
 @click.argument("name")
 @click.option("--no-wait", is_flag=True, help="Return at once. 'hostd status' shows how it goes.")
+@click.option("-n", "--lines", type=click.IntRange(1, 10_000), default=100, show_default=True, help="For logs.")
 @options.as_json
-def service(action: replies.ServiceAction, name: str, no_wait: bool, as_json: bool) -> None:
-    """Start, stop, sleep or wake a service that the config names, and wait until that is done.
+def service(
+    action: replies.ServiceAction | Literal["logs"], name: str, no_wait: bool, lines: int, as_json: bool
+) -> None:
+    """Start, stop, restart, sleep or wake a service that the config names, or show the end of its log.
 
-    A start or wake waits until it fits. A stop or sleep waits for running requests. Ctrl-C calls none of them off.
+    A start or wake waits until it fits. The others wait for running requests. Ctrl-C calls none of them off.
     """
     client = Client()
+    if action == "logs":
+        log = client.service_log(name, lines)
+        if as_json:
+            print_json(replies.ServiceLog(lines=log))
+        elif log:
+            click.echo("\n".join(log))
+        return
     seen = client.control(name, action)
     if not no_wait:
         seen = _follow(client, seen)
@@ -33,7 +43,7 @@ def service(action: replies.ServiceAction, name: str, no_wait: bool, as_json: bo
         print_json(seen)
     if no_wait:
         return
-    if seen["state"] != _REACHED[action] or seen["failed"]:
+    if seen["state"] != ("down" if action == "sleep" and seen.get("on_demand") else _REACHED[action]) or seen["failed"]:
         fail(printable(f"{name} is {seen['state']}: {seen['detail'] or 'a request or another command came first'}"))
     start = seen["last_start"] if seen["state"] == "ready" else None
     times = [

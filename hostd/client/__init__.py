@@ -226,8 +226,13 @@ class Client:
                 time.sleep(_RECONNECT_S)
 
     def control(self, service: str, action: replies.ServiceAction) -> replies.Service:
-        """Begin to start, stop, sleep or wake a service. `status` shows it as `changing` until that is over."""
+        """Begin to start, stop, restart, sleep or wake a service. `status` shows it as `changing` until then."""
         return cast(replies.Service, self._transport.call("POST", _path("services", service, action)))
+
+    def service_log(self, service: str, lines: int = 100) -> list[str]:
+        """Return the last lines that a service which hostd may start has written."""
+        path = f"{_path('services', service, 'log')}?lines={lines}"
+        return cast(replies.ServiceLog, self._transport.call("GET", path, may_block=True))["lines"]
 
     def hold(
         self, memory: int | str, duration: float | str, *, name: str | None = None, wait: float | str = 0

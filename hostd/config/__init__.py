@@ -49,6 +49,8 @@ class SlotsConfig(Model):
 
 class Config(Model):
     listen: Listen = Address("127.0.0.1", 7411)
+    gateway: Listen = None
+    gateway_token: bool = True
     memory: MemoryConfig = MemoryConfig()
     guard: Annotated[GuardMode, BeforeValidator(_guard_mode)] = "on"
     limits: LimitsConfig = LimitsConfig()

@@ -16,5 +16,7 @@ class LimitsConfig(Model):
     listeners: _Count = 2000
     log: Annotated[Size, Field(ge=2 * MIB)] = 64 * MIB
     all_logs: Size = 4 * GIB
+    request_body: Annotated[Size, Field(ge=1)] = 100 * MIB
+    request_bodies: Annotated[Size, Field(ge=1)] = 256 * MIB
     history: Duration = 90 * 86400
     history_jobs: _Count = 50_000

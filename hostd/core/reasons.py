@@ -1,5 +1,6 @@
 """Why a claim is not granted. Every front end shows these same codes, numbers and words."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
@@ -14,6 +15,7 @@ _NOTABLE_FRACTION = 1 / 4
 class Reason:
     code: ClassVar[str]
     is_final: ClassVar[bool] = False  # no amount of waiting would help
+    is_promised: ClassVar[bool] = False  # the wait is certain to end, so it does not count toward `max_wait`
 
     def describe(self) -> dict[str, Any]:
         return {"code": self.code, "message": str(self), **asdict(self)}
@@ -34,6 +36,10 @@ class Reason:
 @dataclass(frozen=True)
 class Blocked(Reason):
     """It could not start however much room there was. A job waits this out, even one that would not wait for room."""
+
+
+def _listed(names: Iterable[str]) -> str:
+    return " and ".join(names)
 
 
 def _memory_of(pool: str) -> str:
@@ -63,9 +69,12 @@ class MemoryHeld(NeedsMemory):
     # The fewest servers or streams that would free enough. It is empty if all of them would not.
     held_by_services_bytes: dict[str, int]
     held_by_others_bytes: int
+    could_borrow: bool = False  # it is a service's start, for which lenders would make room if it were on demand
 
     def __str__(self) -> str:
-        if self.held_by_services_bytes:
+        if self.could_borrow:
+            remedy = "set 'on_demand: true' for it, so that it may borrow from " + _listed(self.held_by_services_bytes)
+        elif self.held_by_services_bytes:
             held = self.held_by_services_bytes.items()
             remedy = "stopping " + " and ".join(f"{name} ({format_size(size)})" for name, size in held) + " would"
         else:
@@ -74,6 +83,42 @@ class MemoryHeld(NeedsMemory):
                 "so stop some of them, or lower the claim or memory.floor"
             )
         return f"{super().__str__()}. Nothing that will end by itself frees enough; {remedy}"
+
+
+@dataclass(frozen=True)
+class WaitsForTurn(NeedsMemory):
+    code = "waits_for_turn"
+    is_promised = True
+    services: tuple[str, ...]
+    start_at: float  # when they will stop taking requests
+
+    def __str__(self) -> str:
+        return f"waits for its turn: it needs {format_size(self.short_bytes)} that is held by {_listed(self.services)}"
+
+
+@dataclass(frozen=True)
+class WaitsForIdle(NeedsMemory):
+    code = "waits_for_idle"
+    services: tuple[str, ...]
+    idle_s: float
+    start_at: float  # if no more requests come
+
+    def __str__(self) -> str:
+        return (
+            f"needs {format_size(self.short_bytes)} that is held by {_listed(self.services)}, "
+            f"and gets it after {format_duration(self.idle_s)} with no request there"
+        )
+
+
+@dataclass(frozen=True)
+class WaitsForPlace(Reason):
+    code = "waits_for_place"
+    is_promised = True
+    service: str
+    start_at: float
+
+    def __str__(self) -> str:
+        return f"waits for its turn: {self.service} holds as many models as it may"
 
 
 @dataclass(frozen=True)
@@ -109,6 +154,7 @@ class Behind(Reason):
 @dataclass(frozen=True)
 class ServiceStarting(Reason):
     code = "service_starting"
+    is_promised = True
     service: str
     promised_bytes: int
 

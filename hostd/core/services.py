@@ -1,6 +1,6 @@
 """A service's life: the phases that hostd takes it through, and the events that move it between them.
 
-A phase in which hostd has something to do has one step, in `daemon/services/steps.py`, which ends with an event.
+A phase in which hostd has something to do has one step, listed in `daemon/services/steps.py`, which ends with an event.
 An event that has no entry for the present phase changes nothing. A phase is stored before its step begins, and every
 step may be repeated, so a new daemon carries on where the last one died.
 """
@@ -10,7 +10,11 @@ from enum import Enum, StrEnum, auto
 
 class Phase(StrEnum):
     WATCHED = auto()  # hostd leaves it as it is, up or down
-    UNLOADING = auto()  # it drops its models, and stays up
+    UNLOADING = auto()  # it drops the models that jobs left, and stays up
+    DROPPING_MODEL = auto()  # its least used, to make room for another of its own
+
+    YIELDING = auto()  # a service on demand ends its running requests, and new ones wait
+    LEAVING = auto()  # and is then stopped. Nothing is owed to it, and the next request starts it.
 
     CHECKING_LOAN = auto()  # that it is idle, and could be brought back
     LENDING = auto()
@@ -23,6 +27,8 @@ class Phase(StrEnum):
     DRAINING_TO_STOP = auto()
     STOPPING = auto()
     STOPPED = auto()  # by its owner's command, until they start it
+
+    DRAINING_TO_RESTART = auto()
 
     # These five wait in the queue. The first three wait only for as long as a caller does.
     CALLED = auto()  # from WATCHED
@@ -41,13 +47,18 @@ class Event(Enum):
     SLEEP = auto()
     SLEEP_ON = auto()  # in place of SLEEP, for a service that has been released and is not back yet
     STOP = auto()
+    RESTART = auto()
     LEND = auto()  # the planner's, and the guard's
-    UNLOAD = auto()
+    UNLOAD = auto()  # the planner's
+    DROP_MODEL = auto()
+    YIELD = auto()
+    KEEP = auto()  # its memory is no longer wanted
     CALL = auto()  # a request or a job needs it
     HANG_UP = auto()  # none does any more
     ADMITTED = auto()
     STALLED = auto()  # it cannot start yet, and not for want of memory
     DONE = auto()
+    LEAVE = auto()  # in place of DONE, once a service on demand may be stopped
     CALLED_OFF = auto()  # a release is, before it has touched the service
     FAILED = auto()  # a step did, and hostd still owes the service its return
     GAVE_UP = auto()  # a step failed, and hostd owes it nothing
@@ -67,8 +78,12 @@ class Goal(StrEnum):
 # The rows that phases share. A later entry replaces an earlier one.
 _USUAL = {Event.STOP: Phase.DRAINING_TO_STOP, Event.REBOOTED: Phase.RETURNING}
 _NOT_RELEASED = _USUAL | {Event.SLEEP: Phase.DRAINING_TO_SLEEP, Event.GAVE_UP: Phase.WATCHED}
-_WITHOUT_GOAL = _NOT_RELEASED | {Event.START: Phase.QUEUED, Event.REBOOTED: Phase.WATCHED}
-_CAN_BE_CALLED_OFF = _NOT_RELEASED | dict.fromkeys((Event.START, Event.CALL, Event.CALLED_OFF), Phase.WATCHED)
+_UP = _NOT_RELEASED | {Event.RESTART: Phase.DRAINING_TO_RESTART}
+_WITHOUT_GOAL = _UP | {Event.START: Phase.QUEUED, Event.REBOOTED: Phase.WATCHED}
+_CAN_BE_CALLED_OFF = (
+    _UP | dict.fromkeys((Event.START, Event.CALL, Event.CALLED_OFF), Phase.WATCHED) | {Event.LEAVE: Phase.LEAVING}
+)
+_WHILE_WANTED = _UP | dict.fromkeys((Event.KEEP, Event.RESTARTED, Event.REBOOTED), Phase.WATCHED)
 _RELEASING = _USUAL | {Event.SLEEP_ON: Phase.FALLING_ASLEEP, Event.START: Phase.UNDOING, Event.FAILED: Phase.RETURNING}
 _OWNERS_STOP = {Event.START: Phase.UNDOING, Event.GAVE_UP: Phase.WATCHED, Event.REBOOTED: Phase.WATCHED}
 _COMING_UP = _NOT_RELEASED | {Event.SLEEP_ON: Phase.FALLING_ASLEEP, Event.FAILED: Phase.BACKING_OFF}
@@ -76,8 +91,12 @@ _IN_QUEUE = _COMING_UP | {Event.ADMITTED: Phase.STARTING, Event.STALLED: Phase.Q
 
 TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
     Phase.WATCHED: _WITHOUT_GOAL
-    | {Event.CALL: Phase.CALLED, Event.UNLOAD: Phase.UNLOADING, Event.LEND: Phase.CHECKING_LOAN},
+    | {Event.CALL: Phase.CALLED, Event.UNLOAD: Phase.UNLOADING, Event.LEND: Phase.CHECKING_LOAN}
+    | {Event.DROP_MODEL: Phase.DROPPING_MODEL, Event.YIELD: Phase.YIELDING},
     Phase.UNLOADING: _WITHOUT_GOAL | {Event.DONE: Phase.WATCHED},
+    Phase.DROPPING_MODEL: _WHILE_WANTED | {Event.DONE: Phase.WATCHED},
+    Phase.YIELDING: _WHILE_WANTED | {Event.LEAVE: Phase.LEAVING},
+    Phase.LEAVING: _OWNERS_STOP | {Event.STOP: Phase.STOPPING, Event.DONE: Phase.WATCHED},
     Phase.CHECKING_LOAN: _CAN_BE_CALLED_OFF | {Event.DONE: Phase.LENDING},
     Phase.LENDING: _RELEASING | {Event.DONE: Phase.LENT},
     Phase.LENT: _USUAL | {Event.CALL: Phase.RECALLED, Event.START: Phase.RETURNING, Event.SLEEP_ON: Phase.ASLEEP},
@@ -89,6 +108,7 @@ TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
     | {Event.SLEEP: Phase.DRAINING_TO_SLEEP, Event.SLEEP_ON: Phase.FALLING_ASLEEP},
     Phase.STOPPING: _OWNERS_STOP | {Event.DONE: Phase.STOPPED},
     Phase.STOPPED: _OWNERS_STOP | {Event.START: Phase.QUEUED},
+    Phase.DRAINING_TO_RESTART: _NOT_RELEASED | {Event.DONE: Phase.UNDOING},
     Phase.CALLED: _IN_QUEUE | {Event.HANG_UP: Phase.WATCHED, Event.START: Phase.QUEUED, Event.STALLED: Phase.CALLED},
     Phase.ROUSED: _IN_QUEUE | {Event.HANG_UP: Phase.ASLEEP, Event.START: Phase.QUEUED, Event.STALLED: Phase.ROUSED},
     Phase.RECALLED: _IN_QUEUE | {Event.HANG_UP: Phase.LENT, Event.START: Phase.RETURNING},
@@ -99,11 +119,12 @@ TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
     Phase.BACKING_OFF: _COMING_UP | dict.fromkeys((Event.DONE, Event.START, Event.CALL), Phase.QUEUED),
 }
 
-SETTLED = frozenset({Phase.WATCHED, Phase.UNLOADING, Phase.LENT, Phase.ASLEEP, Phase.STOPPED})
+SETTLED = frozenset({Phase.WATCHED, Phase.UNLOADING, Phase.DROPPING_MODEL, Phase.LENT, Phase.ASLEEP, Phase.STOPPED})
 IN_QUEUE = frozenset({Phase.CALLED, Phase.ROUSED, Phase.RECALLED, Phase.RETURNING, Phase.QUEUED})
 GOALS: dict[Phase, Goal] = {
     **dict.fromkeys((Phase.CHECKING_LOAN, Phase.LENDING, Phase.LENT), Goal.LENT),
     **dict.fromkeys((Phase.DRAINING_TO_SLEEP, Phase.FALLING_ASLEEP, Phase.ASLEEP), Goal.ASLEEP),
+    **dict.fromkeys((Phase.YIELDING, Phase.LEAVING), Goal.ASLEEP),
     **dict.fromkeys((Phase.DRAINING_TO_STOP, Phase.STOPPING, Phase.STOPPED), Goal.STOPPED),
-    **dict.fromkeys((*IN_QUEUE, Phase.UNDOING, Phase.STARTING, Phase.BACKING_OFF), Goal.UP),
+    **dict.fromkeys((*IN_QUEUE, Phase.DRAINING_TO_RESTART, Phase.UNDOING, Phase.STARTING, Phase.BACKING_OFF), Goal.UP),
 }

@@ -7,15 +7,14 @@ from hostd._validation import Problem
 from hostd.config import Config, load_config
 from hostd.jobs.kinds import job_kinds
 from hostd.jobs.presets.checks import mistakes
-from hostd.servers.adapters import adapters
+from hostd.servers.entries import completed, mistakes_in_services
 
 
 def read_config(path: Path) -> Config:
-    return load_config(path, _mistakes)
+    config = load_config(path, _mistakes)
+    return config.model_copy(update={"services": {name: completed(each) for name, each in config.services.items()}})
 
 
 def _mistakes(config: Config) -> Iterator[Problem]:
-    for name, service in config.services.items():
-        if service.kind not in adapters():
-            yield ("services", name, "kind"), f"should be one of {', '.join(adapters())}"
+    yield from mistakes_in_services(config)
     yield from mistakes(config, {name: kind.request_model for name, kind in job_kinds().items()})

@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 from hostd.core.jobs import Job
 from hostd.core.leases import Lease
+from hostd.core.swaps import Swap
 from hostd.replies import GuardAction
 from hostd.servers.service import Service
 
@@ -31,5 +32,6 @@ class Events:
         self.lease = Topic[Lease]()
         self.lease_ended = Topic[Lease]()
         self.service = Topic[Service]()
+        self.swap = Topic[Swap]()
         self.guard = Topic[GuardAction]()
         self.round = Topic[None]()  # a reading has been taken, and decided on

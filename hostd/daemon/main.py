@@ -69,6 +69,7 @@ from hostd.daemon.services.backends import ServiceBackends
 from hostd.daemon.services.registry import ServiceRegistry
 from hostd.daemon.services.standings import Standings
 from hostd.daemon.services.table import ServiceTable
+from hostd.daemon.services.use_history import UseHistory
 from hostd.daemon.state_dir import owning
 from hostd.daemon.systemd import Notifier
 from hostd.errors import HostdError
@@ -140,12 +141,12 @@ class _Daemon:
         self.queue = queue = Queue(events)
         self.pause = Pause(store, queue.wake)
         self.listeners = Listeners(config.limits.listeners)
-        self.requests = RequestTimes(store)
+        self.use = UseHistory(config.services, RequestTimes(store), time)
         self.forecasts = Forecasts(store)
         self.storage = storage = Storage(config.storage, state, tasks, self._ledger)
 
         # The tables, and the readings that are set against them.
-        self.watch = watch = ServerWatch(config, time, queue.wake, self.requests.add_now)
+        self.watch = watch = ServerWatch(config, time, queue.wake, self.use.activity_of)
         closers.push_async_callback(watch.close)
         self.leases = leases = LeaseTable(store, events, time)
         self.jobs = jobs = JobTable(state, store, leases, events, time)
@@ -176,7 +177,7 @@ class _Daemon:
         self.guard = Guard(
             config.guard, store, events, jobs, remedies, monitor.ledger, _available_bytes, queue.wake, time
         )
-        self.standings = Standings(services, self.requests, time)
+        self.standings = Standings(services, self.use, time)
         self.day_planner = DayPlanner(events, queue.wake, time)
         evictions = Evictions(storage, jobs, tasks, queue.wake)
         self.snapshots: Snapshots = Snapshots(
@@ -214,9 +215,11 @@ class _Daemon:
             application(routes, tokens), access_log=None, handler_cancellation=True, shutdown_timeout=SHUTDOWN_GRACE_S
         )
         await runner.setup()
-        facilities = Facilities(self.jobs, self.intake, self.supervisor, self.queue, self.monitor.ledger)
+        facilities = Facilities(
+            self.jobs, self.intake, self.supervisor, self.queue, self.monitor.ledger, self.watch.api_of
+        )
         try:
-            async with gateways(self.registry.controllers.values(), self.watch, tokens, facilities):
+            async with gateways(self.config, self.registry.controllers.values(), tokens, facilities) as status.gateway:
                 if self.config.listen:
                     status.listen = await open_port(runner, self.config.listen, "listen")
                 await own_socket.serve(runner)
@@ -258,7 +261,7 @@ class _Daemon:
                 jobs, job_views, self.intake, self.presets, self.dispatcher, self.supervisor, listeners
             ).routes(),
             *PlanningRoutes(
-                jobs, job_views, self.intake, queue, self.day_planner, self.standings, self.requests, ledger
+                jobs, job_views, self.intake, queue, self.day_planner, self.standings, self.use.times, ledger
             ).routes(),
             *ModelRoutes(self.storage, queue, self.snapshots.take, self.leases, self.state).routes(),
             *ControlRoutes(
@@ -310,8 +313,8 @@ class _Daemon:
         return self.monitor.ledger()
 
     def _subjects(self) -> Subjects:
-        applicants, containers = self.lease_controller.applicants, self.watch.containers
-        return Subjects(dict(self.leases.open), dict(applicants), dict(containers), self.queue.caller_pids())
+        leases, applicants = dict(self.leases.open), dict(self.lease_controller.applicants)
+        return Subjects(leases, applicants, self.watch.whereabouts(), self.queue.caller_pids())
 
     def _context(self) -> Context:
         return Context(self.config, self.monitor.ledger(), self.forecasts, self.storage.find, self.backends)

@@ -2,8 +2,11 @@
 
 import ipaddress
 import math
+import random
 import re
+import socket
 import time
+from collections.abc import Collection
 from functools import lru_cache
 
 import psutil
@@ -13,6 +16,7 @@ from hostd.machine import procfs
 
 _LISTEN_STATE = b"0A"
 _LISTENER_KEPT_S = 5.0
+_PICKED_PORTS = range(20000, 30000)  # below those that the kernel gives to outgoing connections
 _OWN_ADDRESS = re.compile(rb"-- ([\d.]+)\n\s+/32 host LOCAL")
 
 _listeners: dict[int, tuple[ProcessId | None, float]] = {}  # by port, with when it was looked up
@@ -24,6 +28,25 @@ def listening_sockets(port: int, seen_by: int | str = "self") -> frozenset[bytes
     lines = (procfs.read(seen_by, "net/tcp") + procfs.read(seen_by, "net/tcp6")).splitlines()
     rows = (line.split() for line in lines if ending in line)
     return frozenset(row[9] for row in rows if row[1].endswith(ending) and row[3] == _LISTEN_STATE)
+
+
+def exposed_host(port: int) -> str | None:
+    """Return an address beyond loopback on which something listens on `port`. This may block."""
+    listeners = (each.laddr for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN)
+    return next((each.ip for each in listeners if each and each.port == port and not is_loopback(each.ip)), None)
+
+
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def free_port(taken: Collection[int | None] = ()) -> int:
+    ports = iter(lambda: random.choice(_PICKED_PORTS), None)
+    return next(port for port in ports if port not in taken and is_free(port))
 
 
 def listener_pid(port: int) -> int | None:

@@ -37,6 +37,19 @@ def locate(model: str, cwd: Path, stores: Mapping[str, str], volumes: Mapping[st
     )
 
 
+def ollama_models(stores: Mapping[str, str]) -> list[str]:
+    """Return the names in the store that an Ollama run by this user would use."""
+    manifests, names = next(_ollama_stores(stores_in(os.environ) | dict(stores), {})) / "manifests", []
+    for manifest in sorted(manifests.glob("*/*/*/*")):
+        *parts, tag = manifest.relative_to(manifests).parts
+        for implied in _OLLAMA_NAMESPACE:
+            if parts[0] != implied:
+                break
+            del parts[0]
+        names.append(f"{'/'.join(parts)}:{tag}")
+    return names
+
+
 def _on_host(path: Path, volumes: Mapping[str, str]) -> Path | None:
     inside = max((each for each in volumes if path.is_relative_to(each)), key=len, default=None)
     return None if inside is None else Path(volumes[inside], path.relative_to(inside))

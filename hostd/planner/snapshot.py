@@ -21,6 +21,7 @@ from hostd.planner.day_plan import DayPlan
 from hostd.planner.forecast.durations import Forecast
 from hostd.planner.lenders import Lender
 from hostd.planner.line import Line
+from hostd.planner.residents import Resident
 from hostd.planner.waiter import Waiter
 
 
@@ -42,12 +43,17 @@ class ServiceStanding:
     is_booting: bool = False  # its process is starting, so the ledger holds its share already
     is_released: bool = False
     owed: Amounts = field(default_factory=Counter)  # what it has lent, and must get back
+    is_on_demand: bool = False
+    start_s: float | None = None  # of its latest start
+    resident: Resident | None = None  # set while it holds memory that it may give up
 
     loaded: Amounts = field(default_factory=Counter)  # the part of `held` that its models take
     kept_models: frozenset[str] = frozenset()  # those of its latest job, if it should still have them
     has_leftovers: bool = False  # it may hold models that hostd's jobs loaded, which are hostd's to unload
     may_unload: bool = False  # the config lets hostd unload any of its models
     is_unloading: bool = False
+    model_count: int = 0
+    spare_model: Resident | None = None  # the one that it would drop first
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,12 @@ class Snapshot:
     @cached_property
     def lendable(self) -> list[Lender]:
         return [each for each in self.lenders if each.is_away or each.name not in self.needed_services]
+
+    @cached_property
+    def residents(self) -> list[Resident]:
+        """One that a job needs counts as in use."""
+        found = filter(None, (each.resident for each in self.services.values()))
+        return [replace(each, idle_since=None) if each.name in self.needed_services else each for each in found]
 
     def run_of(self, account: Account) -> Run:
         return self.runs.get(account.leases[0].id, Run())

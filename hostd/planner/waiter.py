@@ -1,6 +1,5 @@
 """One entry in the queue: a job, a lease, or a service's start or load."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
@@ -20,9 +19,7 @@ class Start:
 
     service: str
     size: Amounts  # all that it will hold
-
-    def final_size(self, held: Amounts, room: dict[str, int]) -> Amounts:
-        return self.size
+    unknown_in: str | None = None  # in place of that, the pool in which it may take any amount
 
 
 @dataclass(frozen=True)
@@ -33,9 +30,7 @@ class Load:
     pool: str
     least_bytes: int
     most_bytes: int
-
-    def final_size(self, held: Amounts, room: dict[str, int]) -> Amounts:
-        return held + Counter({self.pool: max(0, self.least_bytes, min(self.most_bytes, room.get(self.pool, 0)))})
+    most_models: int | None = None  # that the service will hold at once
 
 
 @dataclass(frozen=True)

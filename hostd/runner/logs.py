@@ -12,6 +12,7 @@ from pathlib import Path
 from hostd.core.units import MIB, format_size
 
 _HEAD_BYTES = MIB
+_TAIL_BYTES = MIB  # the least that `trim` leaves at the end
 _KEEP_SIZE_AND_PUNCH_HOLE = 0x01 | 0x02
 
 _libc = ctypes.CDLL(None)
@@ -35,3 +36,11 @@ def read_from(log: Path, offset: int, most_bytes: int) -> tuple[bytes, int]:
         piece = os.pread(file.fileno(), min(most_bytes, os.lseek(file.fileno(), start, os.SEEK_HOLE) - start), start)
         return piece, start + len(piece)
     return b"", offset
+
+
+def last_lines(log: Path, count: int) -> list[str]:
+    with suppress(OSError), log.open("rb") as file:
+        start = file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
+        lines = file.read(_TAIL_BYTES).decode(errors="replace").splitlines()
+        return lines[1 if start else 0 :][-count:]
+    return []

@@ -32,15 +32,24 @@ class Sample:
 class Activity:
     """Whoever makes a server work says so here. Times are monotonic."""
 
-    def __init__(self, clock: Clock, on_use: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, clock: Clock, on_use: Callable[[], None] = lambda: None, last_use: float | None = None) -> None:
         self._clock = clock
         self._on_use = on_use
         self.in_flight = 0  # requests that hostd has made or passed on, and that have not ended
-        self.used_at = self._clock.monotonic()
+        self.used_at = self._clock.monotonic()  # or since when it is known to be idle
+        self.last_use = last_use  # by the wall clock
+        self.requests = 0  # for work, through a gateway
         self.bypassed_at = -math.inf
         self._working = 0
         self._explained_until = -math.inf
         self._sample: Sample | None = None
+        self._by_model: dict[str, Activity] = {}
+
+    def of_model(self, name: str) -> "Activity":
+        """For a server that loads several."""
+        if name not in self._by_model:
+            self._by_model[name] = Activity(self._clock)
+        return self._by_model[name]
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -64,11 +73,15 @@ class Activity:
             if is_use:
                 self.note_use()
 
+    def note_request(self) -> None:
+        self.requests += 1
+
     def restart_idle_time(self) -> None:
         self.used_at = self._clock.monotonic()
 
     def note_use(self) -> None:
         self.restart_idle_time()
+        self.last_use = self._clock.time()
         self._on_use()
 
     def note_sample(self, sample: Sample | None) -> None:

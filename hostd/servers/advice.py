@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 from hostd.core.ledger import Pool
 from hostd.core.units import format_duration, format_size
+from hostd.machine import procfs
 from hostd.replies import Notice
+from hostd.servers.launchers import launch_digest
 from hostd.servers.protocol import Memory
 from hostd.servers.service import START_PEAK_FRACTION, Service
 
@@ -18,6 +20,13 @@ def safe_share(pool: Pool) -> float | None:
     above_floor = 1 - pool.floor_bytes / pool.total_bytes
     steps = (math.floor(room * _SHARE_STEPS) for room in (above_floor - START_PEAK_FRACTION, above_floor))
     return next((step / _SHARE_STEPS for step in steps if step > 0), None)
+
+
+def is_outdated(service: Service) -> bool:
+    """Whether the config has changed the command that it is running."""
+    spawned_with, config = service.record.spawned_with, service.config
+    is_running = service.measured and service.record.wrapper and procfs.is_alive(service.record.wrapper)
+    return bool(config and spawned_with and is_running and spawned_with != launch_digest(config))
 
 
 def advice_for(service: Service, pool: Pool, now: float) -> Iterator[Notice]:
@@ -33,6 +42,17 @@ def advice_for(service: Service, pool: Pool, now: float) -> Iterator[Notice]:
             code="gateway_bypassed",
             message=f"{service.name} has lately done work that did not come through its gateway, which hostd can "
             f"neither admit nor hold during a loan; point its clients at {service.gateway}",
+        )
+    if service.measured and service.gateway and service.exposed_host:
+        yield Notice(
+            code="listens_beyond_loopback",
+            message=f"{service.name} listens on {service.exposed_host}, where callers bypass its gateway and need no "
+            "token; start it on 127.0.0.1",
+        )
+    if is_outdated(service):
+        yield Notice(
+            code="old_command",
+            message=f"{service.name} still runs its old command; 'hostd service restart {service.name}' runs the new",
         )
     if service.measured is None or service.adapter.memory is not Memory.SHARE:
         return

@@ -1,6 +1,15 @@
 """Reading a server's command line."""
 
+from collections.abc import Sequence
 from pathlib import PurePath
+
+from hostd.core.leases import ProcessId
+from hostd.machine.processes import Process
+
+
+def as_process(command: Sequence[str]) -> Process:
+    """Let an adapter read a command that is not running."""
+    return Process(ProcessId("", 0, 0), 0, tuple(command))
 
 
 def program_and_arguments(command: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from urllib.parse import urlsplit
 
 from hostd.config.services import ServiceConfig
-from hostd.core.leases import Container
+from hostd.core.leases import Container, ProcessId
 from hostd.machine import network
 from hostd.machine.processes import Process, ProcessTable
 from hostd.servers.adapters import adapters
@@ -30,18 +30,27 @@ class Sighting:
         return self.launch.port or adapters()[self.kind].default_port
 
 
+@dataclass(frozen=True)
+class Whereabouts:
+    """Where a configured service is known to be, if it is anywhere."""
+
+    url: str | None = None
+    container: Container | None = None
+    wrapper: ProcessId | None = None  # that hostd ran its command under
+
+
 def find_servers(
-    table: ProcessTable, configured: Mapping[str, ServiceConfig], containers: Mapping[str, Container]
+    table: ProcessTable, configured: Mapping[str, ServiceConfig], whereabouts: Mapping[str, Whereabouts]
 ) -> list[Sighting]:
-    """Return every server once. `containers` holds the running containers of configured services, by service."""
+    """Return every server once. A service that `whereabouts` leaves out is looked for at its configured URL."""
     unclaimed = list(_by_command_line(table))
     claimed: list[Sighting] = []
-    by_certainty = (_by_container, _by_listener, _by_port_in_command_line, _by_being_the_only_one)
+    by_certainty = (_by_container, _by_listener, _by_port_in_command_line, _by_being_the_only_one, _by_wrapper)
     for match in by_certainty:
         for name, config in configured.items():
             if any(each.configured_as == name for each in claimed):
                 continue
-            found = match(_Search(table, config, containers.get(name), unclaimed))
+            found = match(_Search(table, config.kind, whereabouts.get(name, Whereabouts(config.url)), unclaimed))
             if found and not any(found.pids & each.pids for each in claimed):
                 claimed.append(replace(found, configured_as=name))
                 unclaimed = [each for each in unclaimed if not each.pids & found.pids]
@@ -58,12 +67,15 @@ def own_url(sighting: Sighting) -> str | None:
     """Return where an unconfigured server answers, if its command line settles that."""
     if adapters()[sighting.kind].default_port is None:
         return None
-    host = sighting.launch.host or "0.0.0.0"
     hosts = network.separate_addresses(sighting.top.pid)
     if hosts is None:
-        hosts = [_LOOPBACK_FOR_ANY.get(host, host)]
-    scheme = "https" if sighting.launch.uses_tls else "http"
-    return f"{scheme}://{network.join_host_port(hosts[0], sighting.port or 0)}" if hosts else None
+        return local_url(sighting.launch, sighting.port or 0)
+    return local_url(replace(sighting.launch, host=hosts[0]), sighting.port or 0) if hosts else None
+
+
+def local_url(launch: Launch, port: int) -> str:
+    host = _LOOPBACK_FOR_ANY.get(launch.host or "0.0.0.0", launch.host or "")
+    return f"{'https' if launch.uses_tls else 'http'}://{network.join_host_port(host, port)}"
 
 
 @lru_cache(maxsize=8192)
@@ -89,30 +101,36 @@ def _by_command_line(table: ProcessTable) -> Iterator[Sighting]:
 @dataclass(frozen=True)
 class _Search:
     table: ProcessTable
-    config: ServiceConfig
-    container: Container | None
+    kind: str
+    known: Whereabouts
     unclaimed: list[Sighting]
 
     @property
     def port(self) -> int | None:
         """The URL's port, if the URL may be this box's."""
-        url = urlsplit(self.config.url)
-        return (
-            url.port or (443 if url.scheme == "https" else 80) if network.may_be_this_box(url.hostname or "") else None
-        )
+        url = urlsplit(self.known.url or "")
+        is_here = url.hostname and network.may_be_this_box(url.hostname)
+        return url.port or (443 if url.scheme == "https" else 80) if is_here else None
+
+    @property
+    def under_wrapper(self) -> list[int]:
+        """The processes that its command made, the first one first."""
+        wrapper = self.known.wrapper and self.table.get(self.known.wrapper.pid)
+        return self.table.tree(wrapper.pid)[1:] if wrapper and wrapper.id == self.known.wrapper else []
 
     @property
     def of_its_kind(self) -> list[Sighting]:
-        return [each for each in self.unclaimed if each.kind == self.config.kind]
+        return [each for each in self.unclaimed if each.kind == self.kind]
 
 
 def _by_container(search: _Search) -> Sighting | None:
-    init = search.container and search.table.get(search.container.init.pid)
-    if not init or not search.container or init.id != search.container.init:
+    container = search.known.container
+    init = container and search.table.get(container.init.pid)
+    if not init or not container or init.id != container.init:
         return None
-    pids = frozenset(search.table.in_container(search.container.id, init.pid))
+    pids = frozenset(search.table.in_container(container.id, init.pid))
     inside = next((each for each in search.of_its_kind if each.top.pid in pids), None)
-    return replace(inside, pids=pids) if inside else Sighting(search.config.kind, init, pids, Launch())
+    return replace(inside, pids=pids) if inside else Sighting(search.kind, init, pids, Launch())
 
 
 def _by_listener(search: _Search) -> Sighting | None:
@@ -121,8 +139,10 @@ def _by_listener(search: _Search) -> Sighting | None:
         return None
     around = next((each for each in search.unclaimed if listener.pid in each.pids), None)
     if around:
-        return replace(around, kind=search.config.kind)
-    return Sighting(search.config.kind, listener, frozenset(search.table.tree(listener.pid)), Launch())
+        return replace(around, kind=search.kind)
+    if listener.pid in search.under_wrapper:
+        return None  # it is only a part of what the command runs
+    return Sighting(search.kind, listener, frozenset(search.table.tree(listener.pid)), Launch())
 
 
 def _by_port_in_command_line(search: _Search) -> Sighting | None:
@@ -133,3 +153,10 @@ def _by_being_the_only_one(search: _Search) -> Sighting | None:
     """The port may be set elsewhere, or mapped to another by Docker."""
     candidates = [each for each in search.of_its_kind if each.launch.port is None or each.top.container_id]
     return candidates[0] if search.port and len(candidates) == 1 else None
+
+
+def _by_wrapper(search: _Search) -> Sighting | None:
+    """This comes last, since a command may only ask Docker to run the server."""
+    pids = search.under_wrapper
+    top = search.table.get(pids[0]) if pids else None
+    return Sighting(search.kind, top, frozenset(pids), Launch()) if top else None

@@ -10,12 +10,12 @@ from hostd.core.clock import Clock
 from hostd.core.units import format_duration
 from hostd.servers.launchers import Launcher
 from hostd.servers.record import Method, Rest, StartRecord
-from hostd.servers.server import ServiceError, expecting_json, poll_until
+from hostd.servers.server import Server, ServiceError, expecting_json, poll_until
 from hostd.servers.service import Observed
 from hostd.servers.watch import ServerWatch
 
-_LOOK_GAP_S = 0.1
 _LAUNCHER_GAP_S = 1.0
+_QUOTED_LINES, _QUOTED_CHARACTERS = 8, 300  # of a log, and of each line
 
 
 class Operator:
@@ -24,7 +24,6 @@ class Operator:
     def __init__(self, name: str, launcher: Launcher | None, watch: ServerWatch, clock: Clock) -> None:
         self._name = name
         self._adapter = watch.servers[name].adapter
-        self.server = watch.api_of(name)
         self._launcher = launcher
         self._watch = watch
         self._clock = clock
@@ -34,13 +33,20 @@ class Operator:
         return self._watch.servers[self._name]
 
     @property
+    def server(self) -> Server:
+        return self._watch.api_of(self._name)
+
+    @property
     def _means(self) -> Launcher:
         if self._launcher is None:
             raise ServiceError("the config gives no way to start or stop it; add container, unit or command")
         return self._launcher
 
-    async def is_down(self) -> bool:
+    async def look(self) -> None:
         await self._watch.ask(self._name)
+
+    async def is_down(self) -> bool:
+        await self.look()
         return self._seen.health.state(self._clock.monotonic()) == "down"
 
     async def is_busy(self) -> bool:
@@ -58,6 +64,9 @@ class Operator:
         await self.check_start()
         if await self._means.failure():
             raise ServiceError("something other than its unit, container or command runs it; stop that one yourself")
+
+    async def log(self, line_count: int) -> list[str]:
+        return await self._means.log(line_count)
 
     async def prepare_rest(self, by: Method) -> Rest:
         """Raise unless it could be released and restored. Return what the restore will need."""
@@ -77,13 +86,18 @@ class Operator:
                 await self._stop()
             await self._watch.ask(self._name)
 
-    async def restore(self, rest: Rest | None) -> tuple[StartRecord, str | None]:
+    async def unload(self, model: str) -> None:
+        async with self._step("unloading a model"):
+            await self._adapter.unload(self.server, model)
+            await self._watch.ask(self._name)
+
+    async def restore(self, rest: Rest | None, share: float | None) -> tuple[StartRecord, str | None]:
         """Start or wake it, and prove it. If waking fails, restart it. Also return what the owner should know."""
         began = self._clock.time()
         async with self._step("starting it"):
             was_down = await self.is_down()
             if was_down:
-                await self._means.start()
+                await self._means.start(share)
             await self._until_it_answers()
         try:
             return await self._wake(rest, began, may_differ=was_down)
@@ -94,7 +108,7 @@ class Operator:
                 await self.check_stop()
                 await self._means.stop()
                 await poll_until(self.is_down)
-                await self._means.start()
+                await self._means.start(share)
                 await self._until_it_answers()
             start, remark = await self._wake(rest, began, may_differ=True)
             return start, remark or f"its wake failed, so hostd restarted it: {error}"
@@ -128,13 +142,22 @@ class Operator:
 
     async def _until_it_answers(self) -> None:
         ask_launcher_at = self._clock.monotonic() + _LAUNCHER_GAP_S
-        while self._seen.health.observation is None:
-            await asyncio.sleep(_LOOK_GAP_S)
-            if self._launcher and self._clock.monotonic() > ask_launcher_at:
-                if await self.is_down() and (failure := await self._launcher.failure()):
-                    raise ServiceError(failure)
+
+        async def answers() -> bool:
+            nonlocal ask_launcher_at
+            if await self.is_down() and self._launcher and self._clock.monotonic() > ask_launcher_at:
+                if failure := await self._launcher.failure():
+                    raise ServiceError(await self._with_log(failure))
                 ask_launcher_at = self._clock.monotonic() + _LAUNCHER_GAP_S
-            await self._watch.refresh()
+            return self._seen.health.observation is not None
+
+        await poll_until(answers)
+
+    async def _with_log(self, failure: str) -> str:
+        with suppress(ServiceError):
+            if lines := [line.strip()[:_QUOTED_CHARACTERS] for line in await self.log(_QUOTED_LINES) if line.strip()]:
+                return f"{failure}, which ends: {' | '.join(lines)}"
+        return failure
 
     @asynccontextmanager
     async def _step(self, doing: str) -> AsyncIterator[None]:
@@ -144,6 +167,5 @@ class Operator:
                 async with asyncio.timeout(timeout_s):
                     yield
         except TimeoutError:
-            raise ServiceError(
-                f"{doing} took over {format_duration(timeout_s)}; check its log, or raise start_timeout"
-            ) from None
+            failure = f"{doing} took over {format_duration(timeout_s)}; raise start_timeout, or check its log"
+            raise ServiceError(await self._with_log(failure)) from None

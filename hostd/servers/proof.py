@@ -1,6 +1,5 @@
 """Proving that a server works, by a real request to its OpenAI-style API. Its health route can lie."""
 
-from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -11,13 +10,23 @@ _PROMPT = "1, 2, 3, 4, 5, 6, 7,"  # so certain a next token that rounding cannot
 
 async def first_token(server: Server, model: str) -> str | None:
     """Return the token that the model generates. One that only embeds or ranks gives None."""
-    with suppress(_NotThatKindOfModelError):
+    failure = None
+    try:
         reply = await _ask(
             server, "completions", {"model": model, "prompt": _PROMPT, "max_tokens": 1, "temperature": 0}
         )
         return str(reply["choices"][0]["text"])
-    with suppress(_NotThatKindOfModelError):
+    except _NotThatKindOfModelError:
+        pass
+    except ServiceError as error:
+        if error.status != HTTPStatus.INTERNAL_SERVER_ERROR:  # which is llama-server's answer for an embedding model
+            raise
+        failure = error
+    try:
         await _ask(server, "embeddings", {"model": model, "input": _PROMPT})
+    except _NotThatKindOfModelError:
+        if failure:
+            raise failure from None
     return None
 
 

@@ -1,11 +1,13 @@
 """What hostd needs to know about one kind of server. A kind is a subclass of `Adapter`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from hostd.config.services import ServiceConfig
 from hostd.machine.processes import Process
+from hostd.servers.command_lines import as_process, long_options, port_in
 from hostd.servers.server import Server, ServiceError
 
 
@@ -19,6 +21,7 @@ class Launch:
     share: float | None = None  # of its pool's total
     lacks_share: bool = False  # it is certain that nothing limits what it takes
     model: str | None = None
+    names: tuple[str, ...] = ()  # those that it will list its model by
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,8 @@ class Adapter(ABC):
     default_port: int | None = None  # set only if the command line settles the port. Else it needs a configured URL.
     usual_port: int | None = None  # a guess, for `hostd setup`
     sleep_advice = ""  # for a server that can sleep only if it was started in a certain way
+    serves_models = True  # by name, so that the gateway can route to it
+    idles_quietly = True  # so use of the CPU means that it is at work
 
     @abstractmethod
     async def observe(self, server: Server) -> Observation:
@@ -79,6 +84,34 @@ class Adapter(ABC):
     def recognise(self, process: Process) -> Launch | None:
         """Return what the command line says, if this is the server's top process."""
         return None
+
+    def launch_in(self, command: Sequence[str]) -> Launch:
+        """Read a command that is known to start such a server. Behind a script, the usual options must do."""
+        options = long_options(tuple(command))
+        usual = Launch(port_in(options), options.get("host"), model=options.get("model") or options.get("model-path"))
+        return self.recognise(as_process(command)) or usual
+
+    def memory_of(self, command: Sequence[str]) -> Memory:
+        return self.memory
+
+    def port_in(self, environment: Mapping[str, str]) -> int | None:
+        """Return the port that its own clients expect, for a command that gives none. Else hostd picks one."""
+        return self.usual_port
+
+    async def list_models(self, server: Server) -> list[str]:
+        return [str(each["id"]) for each in (await server.get("/v1/models"))["data"]]
+
+    def models_before_start(self, config: ServiceConfig) -> list[str]:
+        """Return the names that it would list, as far as its command and files tell. This may block."""
+        return list(self.launch_in(config.command or ()).names)
+
+    def main_model(self, listed: Sequence[str], seen: Observation) -> str | None:
+        """Return the one that the service's own name and its aliases stand for, if that is clear."""
+        return listed[0] if len(listed) == 1 else None
+
+    def full_name(self, model: str) -> str:
+        """Return the one spelling of a name for which the server takes several."""
+        return model
 
     def is_engine(self, process: Process) -> bool:
         """Whether this is a worker that can outlive the server, and keep its memory."""
@@ -103,6 +136,10 @@ class Adapter(ABC):
     async def release(self, server: Server) -> None:
         """Have it give up its memory by its own means, once its running requests have ended."""
         await self.check_can_sleep(server)
+
+    async def unload(self, server: Server, model: str) -> None:
+        """Have it drop one of `Observation.models`, once that model's running requests have ended."""
+        raise ServiceError(f"a {self.kind} server cannot unload one model")
 
     async def restore(self, server: Server, models: Sequence[LoadedModel]) -> None:
         """Undo `release`, however far that or an earlier `restore` got."""

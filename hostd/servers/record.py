@@ -44,12 +44,17 @@ class Record:
     phase: Phase = Phase.WATCHED
     rest: Rest | None = None
     wrapper: ProcessId | None = None  # of a service that hostd runs by its command
+    port: int | None = None  # that it is given, if hostd picks one
+    spawned_with: str | None = None  # a digest of what the wrapper was told to run
     swaps: list[float] = field(default_factory=list)  # when each recent loan began
     has_leftovers: bool = False  # it may still hold models that it loaded for a job
     model_bytes: dict[str, int] = field(default_factory=dict)  # what each load that it was asked for came to
     share: float | None = None
     model: str | None = None  # as its command line names it
     was_model_found: bool = False
+    listed: tuple[str, ...] = ()  # the names of its models, when it was last asked
+    sized_for: str | None = None  # a digest of the launch that the sizes below are of
+    most_while_starting: Amounts = field(default_factory=Counter)
     sized: ProcessId | None = None  # the process that the three below are of
     most_held: Amounts = field(default_factory=Counter)
     empty_held: Amounts = field(default_factory=Counter)  # with no model loaded

@@ -17,7 +17,7 @@ from hostd.config.services import ServiceConfig
 from hostd.machine import network
 
 _READ_TIMEOUT_S = 3.0
-_POLL_S = 0.1
+_FIRST_POLL_S, _POLL_GROWTH, _LONGEST_POLL_S = 0.02, 1.05, 0.25
 _QUOTED_CHARACTERS = 200
 
 
@@ -80,7 +80,7 @@ class Server:
         if response.status == HTTPStatus.UNAUTHORIZED:
             fix = "check the key" if self.api_key() else "set api_key_file or api_key_env for it"
             raise ServiceError(f"{self.url} wants an API key for {path}; {fix}", response.status)
-        if response.status >= HTTPStatus.BAD_REQUEST:
+        if response.status >= HTTPStatus.MULTIPLE_CHOICES:
             said = " ".join(text.split())[:_QUOTED_CHARACTERS]
             raise ServiceError(f"{method} {path} gave {response.status} {said}".strip(), response.status)
         return text
@@ -104,8 +104,11 @@ def expecting_json() -> Iterator[None]:
 
 
 async def poll_until(condition: Callable[[], Awaitable[object]]) -> None:
+    """Ask often at first, since a caller may be waiting, and less often as the wait goes on."""
+    gap_s = _FIRST_POLL_S
     while not await condition():
-        await asyncio.sleep(_POLL_S)
+        await asyncio.sleep(gap_s)
+        gap_s = min(gap_s * _POLL_GROWTH, _LONGEST_POLL_S)
 
 
 def _key_in(file: Path) -> str:

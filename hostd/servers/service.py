@@ -10,13 +10,14 @@ from hostd.core.leases import Usage
 from hostd.core.ledger import Pool, ServiceHolding
 from hostd.core.reasons import Reason
 from hostd.core.services import GOALS, IN_QUEUE, SETTLED, Goal, Phase
+from hostd.core.swaps import Departure
 from hostd.replies import ServiceAction, ServiceState
 from hostd.servers.activity import Activity
 from hostd.servers.adapters import adapters
 from hostd.servers.discovery import Sighting
 from hostd.servers.health import Health
 from hostd.servers.protocol import Adapter, Memory, Observation
-from hostd.servers.record import Record
+from hostd.servers.record import Record, StartRecord
 
 # On a GB10, vLLM's start overshoots its share by 17 GiB or more. A sixth of that pool is 20 GiB.
 START_PEAK_FRACTION = 1 / 6
@@ -43,11 +44,16 @@ class Observed:
     config: ServiceConfig | None = None
     url: str | None = None
     port: int | None = None
+    exposed_host: str | None = None  # an address beyond loopback on which a managed server listens
     measured: Measured | None = field(default=None, repr=False)  # None while it has no process
 
     @property
     def adapter(self) -> Adapter:
         return adapters()[self.kind]
+
+    @property
+    def is_on_demand(self) -> bool:
+        return bool(self.config and self.config.on_demand)
 
     @property
     def observation(self) -> Observation:
@@ -72,7 +78,7 @@ class Observed:
     def actions(self) -> list[ServiceAction]:
         """What the config allows to be done to it."""
         allowed: list[ServiceAction] = ["start", "stop"] if self.config and self.config.is_managed else []
-        return [*allowed, "sleep", "wake"] if self.config and self.config.lend else allowed
+        return [*allowed, "sleep", "wake"] if self.config and self.config.loan_terms else allowed
 
 
 @dataclass(frozen=True)
@@ -88,8 +94,9 @@ class Service(Observed):
     kept_models: frozenset[str] = frozenset()  # those of its latest job
     kept_since: float = 0  # monotonic
     command: tuple[str, ...] = ()  # that its launcher starts it by, once that has been asked
-    is_urgent: bool = False  # the guard asked for its present release
-    gateway: str | None = None  # its URL, once it listens
+    departure: Departure | None = None  # why it is being released, unless its owner asked
+    last_load: StartRecord | None = None  # of one model, in a server that loads several
+    gateway: str | None = None  # the URL of its own, or else of the shared one, once that listens
 
     @property
     def phase(self) -> Phase:
@@ -105,19 +112,32 @@ class Service(Observed):
 
     @property
     def is_stopped(self) -> bool:
-        """Whether hostd has ended its process, or is about to."""
-        return self.goal is Goal.STOPPED or bool(self.record.rest and self.record.rest.by == "stop")
+        """Whether hostd has ended its process or is about to, or would have to start it."""
+        was_ended = self.goal is Goal.STOPPED or bool(self.record.rest and self.record.rest.by == "stop")
+        return was_ended or ("start" in self.actions and not (self.health.process or self.health.observation))
 
     @property
     def owed(self) -> Amounts:
         """What it has lent, and must get back."""
-        is_lent = self.goal in (Goal.LENT, Goal.UP) and self.admitted is None
-        return self.record.rest.held - self.held if self.record.rest and is_lent else Counter()
+        rest, is_lent = self.record.rest, self.goal in (Goal.LENT, Goal.UP) and self.admitted is None
+        return rest.held - self.held if rest and is_lent and not self.is_on_demand else Counter()
 
     @property
     def loaded(self) -> Amounts:
         """What its models take."""
         return self.held - self.record.empty_held
+
+    @property
+    def least_used_model(self) -> str | None:
+        """Of those that it has loaded, the one that has been idle longest."""
+
+        def in_use(name: str) -> tuple[bool, float]:
+            return bool(self.activity_of(name).in_flight), self.activity_of(name).last_use or 0
+
+        return min((model.name for model in self.observation.models or ()), key=in_use, default=None)
+
+    def activity_of(self, model: str) -> Activity:
+        return self.activity.of_model(self.adapter.full_name(model))
 
     def state(self, now: float) -> ServiceState:
         seen, rest = self.health.state(now), self.record.rest
@@ -129,7 +149,8 @@ class Service(Observed):
 
     def is_awake(self, now: float) -> bool:
         """Whether a request should go to it now, rather than wait."""
-        return self.goal is None and self.state(now) not in ("asleep", "starting")
+        is_open = self.phase in (Phase.WATCHED, Phase.UNLOADING) and not self.is_stopped
+        return is_open and self.state(now) not in ("asleep", "starting")
 
     def share_bytes(self, pool: Pool) -> int | None:
         if self.config and self.config.memory is not None:
@@ -146,13 +167,16 @@ class Service(Observed):
         return cards or [pools[HOST]]
 
     def start_peak_bytes(self, pool: Pool) -> int:
+        """What a start takes on top of its size."""
+        most_bytes = self.record.most_while_starting[pool.name]
+        measured_bytes = max(0, most_bytes - max(self.share_bytes(pool) or 0, self.record.most_held[pool.name]))
         if self.config and self.config.start_peak is not None:
-            return self.config.start_peak
-        if self.adapter.memory is not Memory.SHARE:
-            return 0
+            return max(self.config.start_peak, measured_bytes)
+        if self.adapter.memory is not Memory.SHARE or (most_bytes and self.is_on_demand):
+            return measured_bytes
         if self.share_bytes(pool) is None:
             return pool.total_bytes  # with no share set, it may take everything
-        return round(pool.total_bytes * START_PEAK_FRACTION)
+        return max(round(pool.total_bytes * START_PEAK_FRACTION), measured_bytes)
 
     def holding(self, pools: Mapping[str, Pool], now: float) -> ServiceHolding | None:
         if self.measured is None and self.admitted is None:

@@ -24,7 +24,7 @@ def learned(service: Service, now: float) -> Record:
     if not (measured and measured.usage.is_whole and service.health.observation):
         return record
     if record.sized != measured.sighting.top.id:
-        record = with_model(record, measured.sighting.launch.model)
+        record = with_model(record, measured.sighting.launch.model or record.model)
         record = replace(
             record, sized=measured.sighting.top.id, most_held=Counter(), empty_held=Counter(), kept_asleep=Counter()
         )
@@ -37,14 +37,31 @@ def learned(service: Service, now: float) -> Record:
     return replace(record, share=service.share, most_held=record.most_held | service.held)
 
 
+def learned_while_starting(service: Service) -> Record:
+    if service.record.rest and service.record.rest.models:
+        return service.record  # it is loading those again, which is no part of its start
+    return replace(service.record, most_while_starting=service.record.most_while_starting | service.held)
+
+
 def with_model(record: Record, model: str | None) -> Record:
     """What was learned of one model says nothing of another."""
-    return record if model == record.model else replace(record, model=model, was_model_found=False, most_held=Counter())
+    return record if model == record.model else replace(_unsized(record), model=model, was_model_found=False)
+
+
+def with_launch(record: Record, digest: str) -> Record:
+    """Nor does what was learned under other flags."""
+    return replace(record if record.sized_for in (None, digest) else _unsized(record), sized_for=digest)
+
+
+def _unsized(record: Record) -> Record:
+    return replace(record, most_held=Counter(), most_while_starting=Counter())
 
 
 def awake_size(service: Service, rest: Rest | None, pools: Mapping[str, Pool]) -> Amounts | None:
     """Return all that it will hold once it is back from `rest`, or newly started. None if that is unknown."""
-    record, memory = service.record, service.adapter.memory
+    record, memory, config = service.record, service.adapter.memory, service.config
+    if config and config.command and config.memory is None:
+        memory = service.adapter.memory_of(config.command)
     shares = +Counter({pool.name: service.share_bytes(pool) or 0 for pool in service.homes(pools)})
     if memory is Memory.CACHE or (memory is Memory.ON_REQUEST and not (rest and rest.models)):
         is_running = rest.by == "sleep" if rest else service.health.observation
@@ -52,7 +69,7 @@ def awake_size(service: Service, rest: Rest | None, pools: Mapping[str, Pool]) -
     if rest and rest.held and (rest.by == "sleep" or memory is Memory.ON_REQUEST):
         return rest.held
     if memory is Memory.SHARE and shares:
-        return shares + Counter({name: size for name, size in record.most_held.items() if name not in shares})
+        return shares | record.most_held
     return (rest.held if rest and rest.held else record.most_held) | shares or None
 
 

@@ -56,15 +56,20 @@ class Vllm(Adapter):
         from_file = _config_file(process, given["config"]) if "config" in given else {}
         options = (from_file or {}) | given
         share = _fraction(options.get(name) for name in _SHARE_OPTIONS)
+        positional = next((word for word in arguments[1:2] if is_serve_command and word[:1] != "-"), None)
+        model = options.get("model") or positional
         return Launch(
             port=port_in(options),
             host=options.get("host"),
             uses_tls="ssl-certfile" in options,
-            model=options.get("model")
-            or next((word for word in arguments[1:2] if is_serve_command and word[:1] != "-"), None),
+            model=model,
+            names=tuple(filter(None, [options.get("served-model-name") or model])),
             share=share,
             lacks_share=share is None and from_file is not None and "kv-cache-memory-bytes" not in options,
         )
+
+    def main_model(self, listed: Sequence[str], seen: Observation) -> str | None:
+        return listed[0] if listed else None  # the rest are its other names, and its LoRA adapters
 
     async def observe(self, server: Server) -> Observation:
         await server.text("/health")

@@ -4,19 +4,20 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from http import HTTPStatus
 from itertools import chain, count
+from urllib.parse import urlsplit
 
 import aiohttp
 import psutil
 
 from hostd.config import Config
 from hostd.core.clock import Clock
-from hostd.core.leases import Container
+from hostd.core.leases import Container, ProcessId
 from hostd.machine import docker, network, procfs
+from hostd.machine.threads import in_daemon_thread
 from hostd.servers.activity import Activity, Sample
-from hostd.servers.discovery import Sighting, own_url
+from hostd.servers.discovery import Sighting, Whereabouts, local_url, own_url
 from hostd.servers.health import Health
 from hostd.servers.protocol import Observation
 from hostd.servers.server import Server, ServiceError, expecting_json
@@ -34,7 +35,7 @@ class ServerWatch:
         config: Config,
         clock: Clock,
         on_change: Callable[[], None] = lambda: None,
-        on_use: Callable[[str], None] = lambda _: None,  # of a configured service
+        activity_of: Callable[[str], Activity] | None = None,  # a configured service
     ) -> None:
         self._start_timeout_s = config.start_timeout
         self._clock = clock
@@ -42,14 +43,28 @@ class ServerWatch:
         self._polls: dict[str, asyncio.Task[None]] = {}
         self._polled_at: dict[str, float] = {}
         self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True))
+        self._wrappers: dict[str, ProcessId | None] = {}
         self.containers: dict[str, Container] = {}
         self.servers: dict[str, Observed] = {}
         for name, each in config.services.items():
-            health, activity = (
-                Health(each.start_timeout or config.start_timeout),
-                Activity(clock, partial(on_use, name)),
-            )
+            health = Health(each.start_timeout or config.start_timeout)
+            activity = activity_of(name) if activity_of else Activity(clock)
             self.servers[name] = Observed(name, each.kind, health, activity, each, each.url)
+
+    def note_spawn(self, name: str, wrapper: ProcessId | None, port: int | None) -> None:
+        """Take in where hostd runs a service's command, or will."""
+        server, self._wrappers[name] = self.servers[name], wrapper
+        if server.config and server.config.url is None and port:
+            url = local_url(server.adapter.launch_in(server.config.command or ()), port)
+            self.servers[name] = replace(server, url=url)
+        self._on_change()
+
+    def whereabouts(self) -> dict[str, Whereabouts]:
+        return {
+            name: Whereabouts(self._live_url(each), self.containers.get(name), self._wrappers.get(name))
+            for name, each in self.servers.items()
+            if each.config
+        }
 
     def update(self, found: Iterable[Measured]) -> None:
         """Take in the servers that a reading found, and start the polls that are due."""
@@ -91,6 +106,13 @@ class ServerWatch:
         await asyncio.gather(*self._polls.values(), return_exceptions=True)
         await self._session.close()
 
+    def _live_url(self, server: Observed) -> str | None:
+        """A port that hostd picked is the service's only while its command runs."""
+        if server.config is None or server.config.url:
+            return server.url
+        wrapper = self._wrappers.get(server.name)
+        return server.url if wrapper and procfs.is_alive(wrapper) else None
+
     def _known(self, sighting: Sighting) -> str | None:
         unconfigured = (each for each in self.servers.values() if not each.config)
         return next((each.name for each in unconfigured if each.health.process == sighting.top.id), None)
@@ -130,11 +152,14 @@ class ServerWatch:
             await self._locate_container(self.servers[name])
             asked = self.servers[name]
             observation = await self._observe(asked)
+            if observation and asked.health.observation is None:
+                await self._note_exposure(asked)
             server, now = self.servers[name], self._clock.monotonic()
             if server.health.process == asked.health.process:  # else the answer was its predecessor's
                 self.servers[name] = replace(server, health=server.health.hearing(observation, now))
                 server.activity.note_sample(Sample(now, observation, _cpu_s(server)) if observation else None)
-                if self.servers[name].health.state(now) != server.health.state(now):
+                is_lost = observation is None and server.health.observation  # only a reading tells if it has exited
+                if is_lost or self.servers[name].health.state(now) != server.health.state(now):
                     self._on_change()
         finally:
             del self._polls[name]
@@ -147,6 +172,12 @@ class ServerWatch:
             self.containers[server.name] = container
             self._on_change()
 
+    async def _note_exposure(self, server: Observed) -> None:
+        port = urlsplit(server.url or "").port
+        if port and server.config and server.config.is_managed:
+            host = await in_daemon_thread(lambda: network.exposed_host(port))
+            self.servers[server.name] = replace(self.servers[server.name], exposed_host=host)
+
     def _is_second_on_its_url(self, server: Observed) -> bool:
         """Then any answer is the first server's, and this one is still starting."""
         mine = server.health.process
@@ -157,7 +188,7 @@ class ServerWatch:
         if self._is_second_on_its_url(server):
             return None
         try:
-            if server.url:
+            if self._live_url(server):
                 with expecting_json():
                     return await server.adapter.observe(self.api_of(server.name))
         except ServiceError as error:
@@ -172,7 +203,7 @@ class ServerWatch:
 
 def _cpu_s(server: Observed) -> float:
     spent_s = 0.0
-    for pid in server.measured.sighting.pids if server.measured else ():
+    for pid in server.measured.sighting.pids if server.measured and server.adapter.idles_quietly else ():
         with suppress(psutil.Error):
             spent_s += sum(psutil.Process(pid).cpu_times()[:2])
     return spent_s

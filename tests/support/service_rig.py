@@ -9,13 +9,14 @@ from hostd.core.units import GIB
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.events import Events
 from hostd.daemon.services.controller import ServiceController
+from hostd.daemon.services.means import Means
+from hostd.daemon.services.patience import Patience
 from hostd.daemon.services.standings import Standings
-from hostd.daemon.services.steps import Steps
 from hostd.daemon.services.table import ServiceTable
+from hostd.daemon.services.use_history import UseHistory
 from hostd.machine.processes import Process
 from hostd.planner.admit.plan import plan
 from hostd.planner.snapshot import Snapshot
-from hostd.servers.activity import Activity
 from hostd.servers.discovery import Sighting
 from hostd.servers.health import Health
 from hostd.servers.protocol import Launch, Observation
@@ -39,7 +40,7 @@ class FakeServer:
         entry = {"kind": "llamacpp", "url": "http://127.0.0.1:1", "command": ["x"], "memory": gib * GIB}
         self.config = ServiceConfig(**entry | config)
         self.journal, self.failing = [], set()
-        self.observed = {}
+        self.observed, self.activity = {}, None
 
     def show(self):
         """Take the place of a reading and a poll."""
@@ -48,9 +49,8 @@ class FakeServer:
             top = Process(ProcessId("", len(self.journal), 0), 0, ())
             health = health.seeing(top.id, 0, now).hearing(Observation(), now)
             measured = Measured(Sighting(self.config.kind, top, frozenset(), Launch()), Usage(host(self.gib)))
-        activity = self.observed[self.name].activity if self.name in self.observed else Activity(Clock())
         self.observed[self.name] = Observed(
-            self.name, self.config.kind, health, activity, self.config, measured=measured
+            self.name, self.config.kind, health, self.activity, self.config, measured=measured
         )
 
     def times_of(self, step):
@@ -77,7 +77,7 @@ class FakeServer:
         self.is_up = False
         self.show()
 
-    async def restore(self, rest):
+    async def restore(self, rest, share):
         began = Clock().time()
         await self._step("start", 1 if self.is_up or "start" in self.failing else self.start_s)
         self.is_up = True
@@ -104,14 +104,15 @@ class ServiceRig:
     def __init__(self, store, *servers):
         self.world, self.observed, events = World(), {}, Events()
         self.servers = {server.name: server for server in servers}
+        history = UseHistory(self.servers, RequestTimes(store), Clock())
         for server in servers:
-            server.observed = self.observed
+            server.observed, server.activity = self.observed, history.activity_of(server.name)
             server.show()
         self.queue = Queue(events)
         self.table = ServiceTable(self.servers, self.observed, store, self.queue, events, Clock())
-        self.standings = Standings(self.table, RequestTimes(store), Clock())
-        steps = (Steps(each.name, self.table, each, each, self.queue, self.ledger, Clock()) for each in servers)
-        self.controllers = {each.name: ServiceController(self.table, each, Clock()) for each in steps}
+        self.standings = Standings(self.table, history, Clock())
+        means = (Means(each.name, self.table, each, each, self.queue, self.ledger, Clock()) for each in servers)
+        self.controllers = {each.name: ServiceController(each) for each in means}
 
     def ledger(self):
         pools, now = self.world.ledger.pools, Clock().monotonic()
@@ -123,7 +124,7 @@ class ServiceRig:
         ledger, now = self.ledger(), Clock().time()
         lenders = self.standings.lenders(ledger, is_any_waiting=bool(self.queue))
         return Snapshot(
-            ledger, self.queue.line(None, now), now, lenders=lenders, services=self.standings.services(ledger)
+            ledger, self.queue.line(None, now), now, lenders=lenders, services=self.standings.services(ledger, lenders)
         )
 
     @asynccontextmanager
@@ -138,7 +139,20 @@ class ServiceRig:
     def call(self, name):
         """Return the task of a request that waits for the service."""
         controller = self.controllers[name]
-        return asyncio.create_task(controller.call(lambda service: service.is_awake(Clock().monotonic()), 0))
+        return asyncio.create_task(controller.call(lambda service: service.is_awake(Clock().monotonic())))
+
+    async def request(self, name, duration_s=1):
+        """Ask as a gateway does. Return how long it waited, or the service as it was when the caller gave up."""
+        controller, asked_at = self.controllers[name], Clock().monotonic()
+        patience = Patience(controller.config.max_wait, Clock())
+        service = await controller.call(lambda each: each.is_awake(Clock().monotonic()) or patience.has_run_out(each))
+        if not service.is_awake(Clock().monotonic()):
+            return service
+        waited_s = Clock().monotonic() - asked_at
+        with service.activity.working(is_use=True):
+            await asyncio.sleep(duration_s)
+            assert self.servers[name].is_up, "its request was cut"
+        return waited_s
 
     async def _keep_deciding(self):
         while True:

@@ -1,1 +1,1 @@
-"""A port for each service that passes its API through, and holds requests while it wakes."""
+"""The ports that pass requests on to services, and hold them while a service starts or wakes."""

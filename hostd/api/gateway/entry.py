@@ -7,15 +7,14 @@ from aiohttp import BasicAuth, web
 
 from hostd.api.access import bearer
 from hostd.api.token_table import Token, TokenTable
-from hostd.config.services import ServiceConfig
+from hostd.config.addresses import Address
 from hostd.errors import ForbiddenError, UnauthorizedError
 from hostd.machine.network import is_loopback
 
 
-def check_entry(request: web.Request, config: ServiceConfig, tokens: TokenTable) -> Token | None:
+def check_entry(request: web.Request, address: Address, tokens: TokenTable, *, wants_token: bool) -> Token | None:
     """Raise unless the request may pass. Return the hostd token that it carries, which must go no further."""
-    assert config.gateway
-    is_local = is_loopback(config.gateway.host)
+    is_local = is_loopback(address.host)
     if is_local and not is_loopback(_host_name(request)):  # a web page whose own name was pointed at 127.0.0.1
         raise ForbiddenError("this gateway answers only to localhost; give it another address to reach it by name")
     sent = bearer(request, tokens)
@@ -25,7 +24,7 @@ def check_entry(request: web.Request, config: ServiceConfig, tokens: TokenTable)
     token = sent or _as_password(request, tokens)
     if token and token.is_read_only:
         raise ForbiddenError(f"the token {token.name!r} is read-only, and a gateway makes the server work")
-    if not (token or is_local or not config.gateway_token or _is_preflight(request)):
+    if not (token or is_local or not wants_token or is_preflight(request)):
         raise UnauthorizedError("send a hostd token as the API key, or in a browser as the password; see 'hostd token'")
     return token
 
@@ -41,7 +40,7 @@ def _is_from_another_site(request: web.Request) -> bool:
     return request.headers.get("Sec-Fetch-Site") == "cross-site" and not is_following_a_link
 
 
-def _is_preflight(request: web.Request) -> bool:
+def is_preflight(request: web.Request) -> bool:
     return request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers
 
 

@@ -2,13 +2,17 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
+from http import HTTPStatus
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
+from hostd.api.gateway.body import Body
 from hostd.api.gateway.entry import is_own_origin
+from hostd.api.gateway.heartbeat import Heartbeat
 from hostd.servers.server import Server, ServiceError
 
 _HOP_BY_HOP = (
@@ -18,15 +22,15 @@ _HOP_BY_HOP = (
 _HANDSHAKE = ("Sec-WebSocket-Key", "Sec-WebSocket-Version", "Sec-WebSocket-Extensions", "Sec-WebSocket-Protocol")
 _KEEP_ALIVE_S = 2.0  # less than the servers' own five, so that no request is sent as its connection closes
 _CONNECT_TIMEOUT_S = 10.0
+_QUOTED_BYTES = 2000
 
 _Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
 class Relay:
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self) -> None:
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S, ssl=server.checks_certificate),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT_S),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
@@ -36,53 +40,86 @@ class Relay:
     async def close(self) -> None:
         await self._session.close()
 
-    async def forward(self, request: web.Request, *, has_token: bool) -> web.StreamResponse:
-        url, headers = URL(self._server.url + request.raw_path, encoded=True), self._headers_for(request, has_token)
+    async def forward(
+        self, request: web.Request, server: Server, body: Body | None, heartbeat: Heartbeat | None, *, has_token: bool
+    ) -> web.StreamResponse:
+        url, headers = URL(server.url + request.raw_path, encoded=True), _headers_for(request, server, has_token)
+        if heartbeat and heartbeat.stream is None:
+            heartbeat.stop()  # so that the server's own status gets through
+        elif heartbeat:
+            headers["Accept-Encoding"] = "identity"
+        sent: object
         try:
             if request.headers.get("Upgrade", "").lower() == "websocket":
-                return await self._join_sockets(request, url, headers)
-            # A body that has been looked at, or that came with the headers, goes out in one piece.
-            sent = (await request.read() or None) if request.content.is_eof() else request.content
-            reply = await self._session.request(request.method, url, headers=headers, data=sent, allow_redirects=False)
+                return await self._join_sockets(request, url, headers, server)
+            if body and body.data:
+                sent, size_bytes = body.to_send()
+                headers["Content-Length"] = str(size_bytes)
+            else:  # a body that came with the headers goes out in one piece
+                sent = (await request.read() or None) if request.content.is_eof() else request.content
+            reply = await self._session.request(
+                request.method, url, headers=headers, data=sent, allow_redirects=False, ssl=server.checks_certificate
+            )
         except aiohttp.WSServerHandshakeError as refusal:
             return web.Response(status=refusal.status)
         except (aiohttp.ClientError, TimeoutError):
-            raise ServiceError(f"{self._server.url} does not answer") from None
+            raise ServiceError(f"{server.url} does not answer") from None
         async with reply:
-            return await self._pass_back(request, reply)
+            if heartbeat and heartbeat.stream is not None:
+                heartbeat.stop()
+                await _check_is_stream(reply)
+                return await _pass_back(request, reply, heartbeat.stream)
+            response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=_without(reply.headers))
+            if response.headers.get("Location", "").startswith(server.url + "/"):
+                response.headers["Location"] = response.headers["Location"].removeprefix(server.url)
+            return await _pass_back(request, reply, response)
 
-    def _headers_for(self, request: web.Request, has_token: bool) -> CIMultiDict[str]:
-        headers = _without(request.headers, "Host", "Expect", *_HANDSHAKE)
-        if is_own_origin(request):  # the server's own page, which it would not know by the gateway's port
-            headers["Origin"] = str(URL(self._server.url).origin())
-        if has_token:  # it stands in for the server's key, which a caller with neither never gets the use of
-            headers = _without(headers, "Authorization", "X-Api-Key")
-            if key := self._server.api_key():
-                headers["Authorization"] = f"Bearer {key}"
-        return headers
-
-    async def _pass_back(self, request: web.Request, reply: aiohttp.ClientResponse) -> web.StreamResponse:
-        response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=_without(reply.headers))
-        if response.headers.get("Location", "").startswith(self._server.url + "/"):
-            response.headers["Location"] = response.headers["Location"].removeprefix(self._server.url)
-        try:
-            await response.prepare(request)
-            async for piece in reply.content.iter_any():
-                await response.write(piece)
-        except (aiohttp.ClientError, ConnectionError):
-            if request.transport:
-                request.transport.close()  # so that half a reply does not pass for a whole one
-        return response
-
-    async def _join_sockets(self, request: web.Request, url: URL, headers: CIMultiDict[str]) -> web.StreamResponse:
+    async def _join_sockets(
+        self, request: web.Request, url: URL, headers: CIMultiDict[str], server: Server
+    ) -> web.StreamResponse:
         offered = [each.strip() for each in request.headers.get("Sec-WebSocket-Protocol", "").split(",") if each]
-        async with self._session.ws_connect(url, headers=headers, protocols=offered, max_msg_size=0) as server_side:
+        async with self._session.ws_connect(
+            url, headers=headers, protocols=offered, max_msg_size=0, ssl=server.checks_certificate
+        ) as server_side:
             caller_side = web.WebSocketResponse(
                 protocols=[server_side.protocol] if server_side.protocol else [], max_msg_size=0, compress=False
             )
             await caller_side.prepare(request)
             await asyncio.gather(_pump(caller_side, server_side), _pump(server_side, caller_side))
         return caller_side
+
+
+def _headers_for(request: web.Request, server: Server, has_token: bool) -> CIMultiDict[str]:
+    headers = _without(request.headers, "Host", "Expect", *_HANDSHAKE)
+    if is_own_origin(request):  # the server's own page, which it would not know by the gateway's port
+        headers["Origin"] = str(URL(server.url).origin())
+    if has_token:  # it stands in for the server's key, which a caller with neither never gets the use of
+        headers = _without(headers, "Authorization", "X-Api-Key")
+        if key := server.api_key():
+            headers["Authorization"] = f"Bearer {key}"
+    return headers
+
+
+async def _check_is_stream(reply: aiohttp.ClientResponse) -> None:
+    """The caller has been told that all is well, so it would take the server's refusal for an empty answer."""
+    if reply.status >= HTTPStatus.MULTIPLE_CHOICES or reply.content_type == "application/json":
+        said = b""
+        with suppress(aiohttp.ClientError):
+            said = await reply.content.read(_QUOTED_BYTES)
+        raise ServiceError(f"it answered {reply.status} in place of a stream: {said.decode(errors='replace').strip()}")
+
+
+async def _pass_back(
+    request: web.Request, reply: aiohttp.ClientResponse, response: web.StreamResponse
+) -> web.StreamResponse:
+    try:
+        await response.prepare(request)
+        async for piece in reply.content.iter_any():
+            await response.write(piece)
+    except (aiohttp.ClientError, ConnectionError):
+        if request.transport:
+            request.transport.close()  # so that half a reply does not pass for a whole one
+    return response
 
 
 async def _pump(source: _Socket, sink: _Socket) -> None:

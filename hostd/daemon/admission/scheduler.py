@@ -61,4 +61,5 @@ class Scheduler:
         # If planned work has left the queue, another round follows at once, and its snapshot is the one to plan from.
         if self._queue.line(snapshot.day, snapshot.now).digest == snapshot.line.digest:
             self._day_planner.review(snapshot)
-        return bool(snapshot.ledger.leases or decided.decisions)
+        is_any_starting = any(each.is_starting for each in snapshot.ledger.services)
+        return bool(snapshot.ledger.leases or decided.decisions or is_any_starting)

@@ -36,15 +36,16 @@ class Snapshots:
         for lease in ledger.leases.values():
             if lease.expires_at and not (lease.process or lease.container):  # as a hold is
                 runs[lease.id] = Run(Forecast(lease.expires_at - lease.granted_at, spread=0))
+        lenders = self.standings.lenders(ledger, is_any_waiting=bool(self.queue))
         return Snapshot(
             ledger=ledger,
             waiters=self.queue.line(day, now),
             now=now,
             runs=runs,
-            lenders=self.standings.lenders(ledger, is_any_waiting=bool(self.queue)),
+            lenders=lenders,
             utc_offset_s=time.localtime(now).tm_gmtoff,
             day=day,
-            services=self.standings.services(ledger),
+            services=self.standings.services(ledger, lenders),
             is_paused=self.pause.is_on,
             alarm=self.alarm(),
             store_trouble=self.jobs.trouble,

@@ -12,7 +12,7 @@ from hostd.machine.gpus.protocol import GpuProbe, GpuReading
 from hostd.machine.meminfo import Meminfo, read_meminfo
 from hostd.machine.processes import Process, ProcessTable
 from hostd.machine.usage import UsageMeter, mapped_weights_bytes
-from hostd.servers.discovery import find_orphaned_engines, find_servers
+from hostd.servers.discovery import Whereabouts, find_orphaned_engines, find_servers
 from hostd.servers.service import Measured
 
 _FIRST_GPU_PATIENCE_S = 1.0  # enough for a healthy driver, so that the first status is complete
@@ -29,7 +29,7 @@ class Subjects:
 
     leases: Mapping[str, Lease] = field(default_factory=dict)
     applicants: Mapping[str, Holder] = field(default_factory=dict)
-    service_containers: Mapping[str, Container] = field(default_factory=dict)
+    services: Mapping[str, Whereabouts] = field(default_factory=dict)
     caller_pids: Collection[int] = ()  # that wait to run their jobs
 
 
@@ -65,7 +65,7 @@ class Surveyor:
         self._gpu_patience_s = 0
         self._table.refresh()
         holders = self._lease_members(subjects.leases)
-        servers = find_servers(self._table, self._services, subjects.service_containers)
+        servers = find_servers(self._table, self._services, subjects.services)
         orphans = find_orphaned_engines(self._table, servers)
         members: list[Collection[int]] = [
             *holders.values(),

@@ -36,7 +36,7 @@ class ServiceBackends:
             await self._until_it_answers(service)
         home = self._table.get(service).homes(self._ledger().pools)[0]
         cards = () if home.card is None else (home.card,)
-        return Backend(self._watch.api_of(service), cards, self._registry.models[service].readable)
+        return Backend(self._watch.api_of(service), cards, self._registry.controllers[service].model.readable)
 
     def holds_other_models(self, name: str, grant: Grant) -> bool:
         pool = HOST if grant.card is None else card_pool(grant.card)
@@ -78,7 +78,7 @@ class ServiceBackends:
 
         give_up_at = self._clock.monotonic() + _START_PATIENCE_S
         await self._watch.ask(name)
-        service = await self._registry.controllers[name].call(is_over, give_up_at)
+        service = await self._registry.controllers[name].call(is_over)
         if service.health.observation is None:
             state, why = service.state(self._clock.monotonic()), service.detail or service.reason
             raise ConflictError(

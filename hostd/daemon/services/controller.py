@@ -2,43 +2,48 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
 
-from hostd.core.clock import Clock
 from hostd.core.services import GOALS, Event, Goal, Phase
+from hostd.core.swaps import Cause, Departure, Release
+from hostd.daemon.services.means import Means
 from hostd.daemon.services.steps import Steps
-from hostd.daemon.services.table import ServiceTable
+from hostd.daemon.services.table import load_key, start_key
 from hostd.errors import ConflictError
 from hostd.planner.admit.plan import Plan
 from hostd.planner.waiter import Load
 from hostd.replies import ServiceAction
+from hostd.servers.record import StartRecord
 from hostd.servers.server import ServiceError
 from hostd.servers.service import Service
-from hostd.servers.sizes import learned
+from hostd.servers.sizes import learned, learned_while_starting
 
 _log = logging.getLogger(__name__)
 
-CALLERS_RETRY_S = 30  # a caller's arrival ends the wait that follows a failure, once that is this old
+_CALLERS_RETRY_S = 30  # a caller's arrival ends the wait that follows a failure, once that is this old
 
 _ATTEMPTED = {Goal.UP: "bring it up", Goal.LENT: "lend it", Goal.ASLEEP: "put it to sleep", Goal.STOPPED: "stop it"}
+_EVENTS = {Release.STOP: Event.YIELD, Release.LEND: Event.LEND, Release.DROP_MODEL: Event.DROP_MODEL}
 
 
 class ServiceController:
     """Whoever wants something of a service tells its controller. Nothing else moves it to another phase."""
 
-    def __init__(self, table: ServiceTable, steps: Steps, clock: Clock) -> None:
-        self.name = steps.name
-        config = table.get(self.name).config
+    def __init__(self, means: Means) -> None:
+        config = means.service.config
         assert config
-        self.config = config
-        self._table = table
-        self._steps = steps
-        self._clock = clock
+        self.name, self.config, self.model = means.name, config, means.model
+        self._means = means
+        self._table = means.table
+        self._clock = means.clock
+        self._steps = Steps(means)
         self._step: asyncio.Task[None] | None = None
         self._callers = 0
         self._is_needed = False
-        self._called_at = clock.monotonic()
+        self._called_at = self._clock.monotonic()
+        self._expected_at: float | None = None
 
     @property
     def service(self) -> Service:
@@ -61,9 +66,11 @@ class ServiceController:
         """Begin what the owner asks."""
         service = self.service
         state = service.state(self._clock.monotonic())
-        if action not in service.actions:
+        if ("start" if action == "restart" else action) not in service.actions:
             fix = "set its 'lend'" if action in ("sleep", "wake") else "give it a container, unit or command"
             raise ConflictError(f"hostd may not {action} {self.name}; {fix} in the config")
+        if action == "sleep" and state == "down" and self.config.on_demand:
+            return
         if action == "sleep" and state not in ("ready", "asleep"):
             raise ConflictError(f"{self.name} is {state}, so it cannot be put to sleep")
         if action == "wake" and state == "down" and not self.config.is_managed:
@@ -74,14 +81,16 @@ class ServiceController:
             self.send(Event.STOP)
         elif action == "sleep":
             self.send(Event.SLEEP_ON if service.record.rest else Event.SLEEP)
+        elif action == "restart" and service.health.process and service.goal is not Goal.STOPPED:
+            self.send(Event.RESTART)
         elif state != "ready" or service.goal:
             self.send(Event.START)
 
-    def send(self, event: Event, *, is_urgent: bool = False) -> None:
+    def send(self, event: Event, departure: Departure | None = None) -> None:
         """If the present phase heeds `event`, cut its step short."""
         goal = self.service.goal
         if self._table.advance(self.name, event):
-            self._table.note(self.name, is_urgent=is_urgent)
+            self._table.note(self.name, departure=departure)
             if self.service.goal is not goal:
                 self._table.note(self.name, detail=None, failed_at=None)
             if self._step:
@@ -90,54 +99,93 @@ class ServiceController:
     def review(self) -> None:
         """Take in a new reading."""
         service = self.service
-        if not service.is_changing:
+        if service.phase is Phase.STARTING:
+            self._table.learn(self.name, learned_while_starting(service))
+        elif not service.is_changing:
             self._table.learn(self.name, learned(service, self._clock.time()))
             if _has_stirred(service, self._clock.monotonic()):
                 self.send(Event.START)
 
     def carry_out(self, plan: Plan) -> None:
-        for event, names in ((Event.LEND, plan.lend), (Event.START, plan.restore), (Event.UNLOAD, plan.unload)):
+        if departure := plan.depart.get(self.name):
+            self.send(_EVENTS[departure.release], departure)
+            if self.service.departure and self.service.phase in (Phase.YIELDING, Phase.DROPPING_MODEL):
+                self._table.note(self.name, departure=departure)  # its memory may now be for another
+        else:
+            self.send(Event.KEEP)
+        if self.name in plan.lend:
+            self.send(Event.LEND, Departure(Release.LEND, Cause.JOB))
+        for event, names in ((Event.START, plan.restore), (Event.UNLOAD, plan.unload)):
             if self.name in names:
                 self.send(event)
+        self._expected_at = plan.expected_at.get(start_key(self.name)) or plan.expected_at.get(load_key(self.name))
         self._is_needed = self.name in plan.needed
         self._heed_callers()
 
-    async def call(self, is_over: Callable[[Service], bool], give_up_at: float) -> Service:
-        """Have it brought up, and return it once `is_over`, which is asked again at `give_up_at`.
+    async def call(self, is_over: Callable[[Service], bool]) -> Service:
+        """Have it brought up, and return it once `is_over`, which is asked after each reading and each change.
 
         Nothing is awaited after that says yes, so a caller can count its request before any release could begin.
         """
+        self._forget_old_failure()
         if is_over(service := self.service):
             return service
         self._callers += 1
         try:
             while True:
-                now, failed_at = self._clock.monotonic(), self.service.failed_at
-                if failed_at is not None and now - failed_at >= CALLERS_RETRY_S:
-                    self._forget_failure()
+                self._forget_old_failure()
                 self._heed_callers()
                 if is_over(service := self.service):
                     return service
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(give_up_at - now if now < give_up_at else None):
-                        await self._table.changed()
+                await self._table.changed()
         finally:
             self._callers -= 1
             self._called_at = self._clock.monotonic()
             self._heed_callers()
 
-    @asynccontextmanager
-    async def loading(self, load: Load, wait_s: float) -> AsyncIterator[None]:
-        """Wait for room for one more model, and keep it during the block. Raises NotAdmittedError after `wait_s`."""
+    def room_expected_in_s(self, seen: Service) -> float | None:
+        """Return when the plan expects room for its start or load, if it can tell."""
+        wait_s = (getattr(seen.reason, "start_at", None) or self._expected_at or 0) - self._clock.time()
+        return wait_s if wait_s > 0 else None
+
+    async def unless(self, is_over: Callable[[Service], bool], work: Coroutine[Any, Any, None]) -> Service | None:
+        """Do `work`. If `is_over` first, cancel it, and return the service as it was then."""
+        task = asyncio.create_task(work)
+        task.add_done_callback(lambda _: self._table.tell_waiters())
         try:
-            await self._steps.admit(load, wait_s)
-            yield
+            await self._means.until(lambda: task.done() or is_over(self.service))
+            return task.result() if task.done() else self.service
+        finally:
+            if task.cancel():
+                await asyncio.wait([task])
+
+    @asynccontextmanager
+    async def loading(self, load: Load) -> AsyncIterator[None]:
+        """Wait for room for one more model, and keep it during the block."""
+        try:
+            await self._steps.starting.admit(load)
+            began = self._clock.time()
+            with self.service.activity.working(is_use=False):
+                yield
+                await self._means.operator.look()  # its list of models must be fresh for the next decision
+                await self._means.queue.until_decided()  # and the ledger must see the model before the promise goes
+            self._table.note(self.name, last_load=StartRecord(began, self._clock.time() - began))
         finally:
             if self.service.phase is not Phase.STARTING:  # then the room that is kept is the start's
                 self._table.note(self.name, admitted=None)
 
+    async def log(self, line_count: int) -> list[str]:
+        try:
+            return await self._means.operator.log(line_count)
+        except ServiceError as error:
+            raise ConflictError(f"cannot read the log of {self.name}: {error}") from None
+
     def note_loaded(self, key: str, size_bytes: int) -> None:
         self._table.remember(self.name, model_bytes=self.service.record.model_bytes | {key: size_bytes})
+
+    def note_listed(self, models: Sequence[str]) -> None:
+        if tuple(models) != self.service.record.listed:
+            self._table.remember(self.name, listed=tuple(models))
 
     def note_gateway(self, url: str) -> None:
         self._table.note(self.name, gateway=url)
@@ -155,14 +203,19 @@ class ServiceController:
         if now - self._called_at >= patience_s:
             self.send(Event.HANG_UP)
 
+    def _forget_old_failure(self) -> None:
+        failed_at = self.service.failed_at
+        if failed_at is not None and self._clock.monotonic() - failed_at >= _CALLERS_RETRY_S:
+            self._forget_failure()
+
     def _forget_failure(self) -> None:
-        self._steps.forget_failures()
+        self._steps.starting.forget_failures()
         if self.service.failed_at is not None:
             self._table.note(self.name, failed_at=None, detail=None)
 
     def _drop_forbidden_goal(self) -> None:
         """The config may have changed since the goal was set."""
-        if self.service.goal in (Goal.LENT, Goal.ASLEEP) and self.config.lend is None:
+        if self.service.goal in (Goal.LENT, Goal.ASLEEP) and self.config.loan_terms is None:
             self.send(Event.START)
         elif self.service.goal is Goal.STOPPED and not self.config.is_managed:
             self.send(Event.GAVE_UP)
@@ -183,7 +236,7 @@ class ServiceController:
         self._table.note(self.name, detail=detail, failed_at=self._clock.monotonic())
         if goal is Goal.LENT:
             self._table.note(self.name, loan_failure=detail)
-        return Event.FAILED if rest and rest.is_owed else Event.GAVE_UP
+        return Event.FAILED if rest and rest.is_owed and not self.config.on_demand else Event.GAVE_UP
 
 
 def _has_stirred(service: Service, now: float) -> bool:

@@ -15,6 +15,7 @@ from hostd.models.loaders import context_in, uses_direct_io
 from hostd.models.model import ModelQuery, Weights
 from hostd.models.readahead.storage import Storage
 from hostd.models.stores import stores_in
+from hostd.servers.protocol import Memory
 from hostd.servers.server import ServiceError
 from hostd.servers.service import Service
 
@@ -48,8 +49,18 @@ class ServiceModel:
             self._table.learn(self._name, replace(self._service.record, was_model_found=self._weights is not None))
 
     def estimate_bytes(self, box: BoxKind) -> int | None:
-        context, uses_gpu = context_in(self._service.command), box is not BoxKind.HOST
-        return estimate(self._weights, context, uses_gpu=uses_gpu).total_bytes if self._weights else None
+        if self._weights is None:
+            return None
+        context, attention = context_in(self._service.command), self._weights.attention
+        if context is None and attention and self._service.adapter.memory is Memory.SHARE:
+            context = attention.longest_context  # it refuses to start unless its share holds that much
+        return estimate(self._weights, context, uses_gpu=box is not BoxKind.HOST).total_bytes
+
+    async def weigh(self, command: Sequence[str], model: str, box: BoxKind) -> int | None:
+        """Return what a model that the server loads by this command will take, if hostd can read it."""
+        with suppress(HostdError):
+            return estimate(await self._find(model), context_in(command), uses_gpu=box is not BoxKind.HOST).total_bytes
+        return None
 
     async def readable(self, paths: Sequence[str]) -> list[str]:
         """Return those of the server's files that hostd can find, by the paths that it knows them by."""

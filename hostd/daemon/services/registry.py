@@ -2,26 +2,29 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from urllib.parse import quote
+
+import psutil
 
 from hostd._paths import StateDir
 from hostd.config import Config
 from hostd.core.claims import HOST
 from hostd.core.clock import Clock
-from hostd.core.leases import ProcessId
 from hostd.core.ledger import Ledger
 from hostd.core.services import Event, Goal
+from hostd.core.swaps import Cause, Departure, Release
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.services.controller import ServiceController
+from hostd.daemon.services.means import Means
 from hostd.daemon.services.model import ServiceModel
-from hostd.daemon.services.steps import Steps
 from hostd.daemon.services.table import ServiceTable
 from hostd.errors import ConflictError, NotFoundError
+from hostd.machine import network
 from hostd.models.readahead.storage import Storage
 from hostd.planner.admit.plan import Plan
 from hostd.planner.snapshot import Snapshot
-from hostd.replies import ServiceAction
-from hostd.servers.launchers import launcher_for
+from hostd.servers.launchers import Spawn, launch_digest, launcher_for
 from hostd.servers.operator import Operator
 from hostd.servers.watch import ServerWatch
 
@@ -42,17 +45,16 @@ class ServiceRegistry:
         self._watch = watch
         self._clock = clock
         self.controllers: dict[str, ServiceController] = {}
-        self.models: dict[str, ServiceModel] = {}
         for name, settings in config.services.items():
-
-            def store_wrapper(wrapper: ProcessId, name: str = name) -> None:
-                table.remember(name, wrapper=wrapper)
-
-            folder, wrapper = state.services / quote(name, safe=" ").replace(".", "%2E"), table.get(name).record.wrapper
-            launcher = launcher_for(settings, config.stop_timeout, folder, wrapper, store_wrapper)
-            self.models[name] = ServiceModel(name, table, storage)
-            steps = Steps(name, table, Operator(name, launcher, watch, clock), self.models[name], queue, ledger, clock)
-            self.controllers[name] = ServiceController(table, steps, clock)
+            record, ports = table.get(name).record, [each.record.port for each in table.configured()]
+            spawn = Spawn(record.wrapper, record.port or (None if settings.url else network.free_port(ports)))
+            if spawn.port != record.port:
+                table.remember(name, port=spawn.port)
+            watch.note_spawn(name, *spawn)
+            folder = state.services / quote(name, safe=" ").replace(".", "%2E")
+            launcher = launcher_for(settings, config.stop_timeout, folder, spawn, partial(self._store_spawn, name))
+            operator, model = Operator(name, launcher, watch, clock), ServiceModel(name, table, storage)
+            self.controllers[name] = ServiceController(Means(name, table, operator, model, queue, ledger, clock))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -62,7 +64,7 @@ class ServiceRegistry:
                 if controller.config.autostart:
                     await self._autostart(controller)
 
-    def controller(self, name: str, action: ServiceAction) -> ServiceController:
+    def controller(self, name: str, action: str) -> ServiceController:
         """Return the one to give `action` to."""
         if name not in self._watch.servers:
             raise NotFoundError(f"there is no service {name!r}; 'hostd status' lists them")
@@ -85,11 +87,19 @@ class ServiceRegistry:
         """For the guard: lend what is idle now, whatever its forecast says, and even while another service starts."""
         idle = [each.name for each in snapshot.lendable if each.frees[HOST] and each.may_go(snapshot.now)]
         for name in idle if is_real else ():
-            self.controllers[name].send(Event.LEND, is_urgent=True)
+            self.controllers[name].send(Event.LEND, Departure(Release.LEND, Cause.GUARD))
         return idle
+
+    def _store_spawn(self, name: str, spawn: Spawn) -> None:
+        digest = launch_digest(self.controllers[name].config)
+        self._table.remember(name, wrapper=spawn.wrapper, port=spawn.port, spawned_with=digest)
+        self._watch.note_spawn(name, *spawn)
 
     async def _autostart(self, controller: ServiceController) -> None:
         """Return once the next service need not wait for this one any longer."""
+        start = controller.service.record.last_start
+        if controller.config.on_demand and start and start.at > psutil.boot_time():
+            return  # it has given way since, and a reload must not undo that
         seen = await self._watch.ask(controller.name)
         if controller.service.goal is None and seen.health.state(self._clock.monotonic()) == "down":
             controller.send(Event.START)

@@ -8,6 +8,7 @@ from typing import Any
 
 from hostd.core.clock import Clock
 from hostd.core.services import IN_QUEUE, TRANSITIONS, Event, Phase
+from hostd.core.swaps import Swap
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.events import Events
 from hostd.machine import procfs
@@ -17,7 +18,8 @@ from hostd.store.database import Store
 
 _log = logging.getLogger(__name__)
 
-_NOTE = "service "
+_NOTE, _SWAPS_NOTE = "service ", "swaps"
+_SWAPS_KEPT = 100
 
 
 def start_key(name: str) -> str:
@@ -47,6 +49,7 @@ class ServiceTable:
         self._clock = clock
         self._published: dict[str, tuple[object, ...]] = {}
         self._has_changed = asyncio.Event()
+        self.swaps = store.note(_SWAPS_NOTE, list[Swap]) or []
         records, boot_id = store.notes(_NOTE, Record), procfs.boot_id()
         self.left_released = [
             name
@@ -81,6 +84,8 @@ class ServiceTable:
             return False
         if phase is not Phase.STARTING and (earlier is Phase.STARTING or earlier in IN_QUEUE):
             self.note(name, admitted=None)
+        if phase in (Phase.WATCHED, Phase.LENT):
+            self.note(name, departure=None)
         if phase is not earlier:
             self.remember(name, phase=phase, rest=None if phase is Phase.WATCHED else self._own[name].record.rest)
         return True
@@ -102,7 +107,12 @@ class ServiceTable:
         if any(getattr(self._own[name], field) != value for field, value in changes.items()):
             self._own[name] = replace(self._own[name], **changes)
             self._queue.wake()
-            self._tell_waiters()
+            self.tell_waiters()
+
+    def log_swap(self, swap: Swap) -> None:
+        self.swaps = [*self.swaps, swap][-_SWAPS_KEPT:]
+        self._store.save_note(_SWAPS_NOTE, self.swaps, survives_power_cut=False)
+        self._events.swap.publish(swap)
 
     async def changed(self) -> None:
         """Return after the next change to any service, or the next reading."""
@@ -118,8 +128,8 @@ class ServiceTable:
                 _log.info("%s is %s", service.name, state)
             if told != earlier.get(service.name):
                 self._events.service.publish(service)
-        self._tell_waiters()
+        self.tell_waiters()
 
-    def _tell_waiters(self) -> None:
+    def tell_waiters(self) -> None:
         self._has_changed.set()
         self._has_changed.clear()

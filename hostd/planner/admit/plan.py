@@ -10,8 +10,10 @@ from heapq import heapify, heappop, heappush
 
 from hostd.core.claims import Grant
 from hostd.core.reasons import Blocked, Evicting, Reason
+from hostd.core.swaps import Departure
 from hostd.planner.admit.releases import loans, unloads
 from hostd.planner.admit.rules import Decision, Rules
+from hostd.planner.admit.swaps import expired
 from hostd.planner.line import Group
 from hostd.planner.snapshot import Snapshot
 from hostd.planner.waiter import Waiter
@@ -25,6 +27,8 @@ class Plan:
     lend: Sequence[str]
     restore: Sequence[str]
     unload: Sequence[str]
+    depart: Mapping[str, Departure]  # by service. One that is left out of a later plan stays, if it still can.
+    expected_at: Mapping[str, float]  # for a start or a load, when running work should have made its room
     needed: frozenset[str]  # the services that queued jobs need to be up
 
 
@@ -40,6 +44,8 @@ def plan(snapshot: Snapshot, explain: Iterable[Waiter] = ()) -> Plan:
         lend=lend,
         restore=restore,
         unload=unloads(snapshot, decided),
+        depart=expired(snapshot) | rules.departures(),
+        expected_at=rules.expected_at,
         needed=snapshot.awaited_services,
     )
 
@@ -51,10 +57,10 @@ def _walk(snapshot: Snapshot, rules: Rules, explain: list[Waiter]) -> list[tuple
     decided: dict[str, tuple[Waiter, Decision]] = {}
 
     # Nested claims go first and never queue: the lease around them cannot end until they have.
-    heads = [group.places[0] for group in groups]
-    for place in sorted(each for each in heads if each.waiter.parent_id in snapshot.ledger.leases):
-        if place.waiter.key not in decided:
-            decided[place.waiter.key] = place.waiter, rules.decide(place.waiter)
+    # So does a job whose turn has come between two models, or apps that take turns would keep it out for ever.
+    for *_, waiter in sorted(group.places[0] for group in groups):
+        if waiter.key not in decided and (waiter.parent_id in snapshot.ledger.leases or rules.give_turn(waiter)):
+            decided[waiter.key] = waiter, rules.decide(waiter)
 
     fronts = [(group.places[0], 0, group) for group in groups]
     heapify(fronts)

@@ -1,13 +1,16 @@
 """Which services give memory up now, and which take it back."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from hostd.core.claims import Grant
-from hostd.core.reasons import Blocked, KeptForService, LoanFailed, MemoryHeld, NeedsMemory, Reason, WaitsForQuiet
-from hostd.planner.lenders import LenderState
+from hostd.core.ledger import total
+from hostd.core.reasons import Blocked, KeptForService, LoanFailed, NeedsMemory, Reason, WaitsForQuiet
+from hostd.core.swaps import Release
+from hostd.planner.lenders import Lender, LenderState
 from hostd.planner.replanning import needs_new_plan
 from hostd.planner.snapshot import Snapshot
-from hostd.planner.waiter import Load, Waiter
+from hostd.planner.waiter import Waiter
 
 NOTABLE_FRACTION = 0.2  # of a job's claim: other jobs' models that take more than this are in its way
 
@@ -20,9 +23,18 @@ def loans(snapshot: Snapshot) -> tuple[list[str], list[str]]:
     if not (day and (day.lend or day.restore)) or (now - day.made_at >= _FRESH_PLAN_S and needs_new_plan(snapshot)):
         return [], []
     lend = [each.name for each in snapshot.lendable if each.name in day.lend and each.may_go(now)]
-    return lend, [
-        each.name for each in snapshot.lendable if each.name in day.restore and each.state is LenderState.LENT
-    ]
+    lent = (each for each in snapshot.lendable if each.name in day.restore and each.state is LenderState.LENT)
+    return lend, [each.name for each in lent if not _is_borrowed(each, snapshot)]
+
+
+def _is_borrowed(lender: Lender, snapshot: Snapshot) -> bool:
+    """Whether it could come back only by stopping a service on demand that has not yet been idle for its `linger`."""
+    now, room = snapshot.now, snapshot.ledger.headroom_later()
+    on_demand = [each for each in snapshot.residents if each.release is Release.STOP]
+    in_use = total(each.frees for each in on_demand if each.idle_at(lender.keep_s, now) > now)
+    spare = total(each.frees for each in on_demand) - in_use
+    owed = snapshot.services[lender.name].owed if in_use else Counter()
+    return any(in_use[pool] and size > room.get(pool, 0) + spare[pool] for pool, size in owed.items())
 
 
 def unloads(snapshot: Snapshot, decided: Sequence[tuple[Waiter, Grant | Reason]]) -> list[str]:
@@ -37,10 +49,6 @@ def unloads(snapshot: Snapshot, decided: Sequence[tuple[Waiter, Grant | Reason]]
             next_jobs.setdefault(waiter.service.name, (waiter, decision))
         if waiter.growth and isinstance(decision, NeedsMemory):
             in_the_way |= {name for name, each in snapshot.services.items() if each.has_leftovers}
-        if isinstance(waiter.growth, Load) and isinstance(decision, MemoryHeld):
-            own = snapshot.services[waiter.growth.service]
-            if own.may_unload and own.loaded[decision.pool] >= decision.short_bytes:
-                in_the_way.add(waiter.growth.service)  # as the server itself would, if it knew of the ledger
     in_the_way |= {name for name, job in next_jobs.items() if name in snapshot.services and _is_crowded(snapshot, *job)}
     return sorted(in_the_way - working)
 

@@ -17,7 +17,7 @@ from hostd.planner.admit.headroom import Headroom
 from hostd.planner.snapshot import Snapshot
 from hostd.planner.waiter import Waiter
 
-Release = tuple[float, Amounts]  # in how many seconds, and what
+Return = tuple[float, Amounts]  # in how many seconds, and what
 
 
 @dataclass
@@ -49,15 +49,20 @@ class Reservation:
 
 
 def reserve(
-    waiter: Waiter, options: list[Grant], snapshot: Snapshot, room: Headroom, just_granted: Iterable[Release]
+    waiter: Waiter,
+    options: list[Grant],
+    snapshot: Snapshot,
+    room: Headroom,
+    just_granted: Iterable[Return],
+    from_services: Amounts,
 ) -> Reservation | None:
-    later = room.later(waiter.claim)
+    later = {name: amount + from_services[name] for name, amount in room.later(waiter.claim).items()}
     reachable = [option for option in options if _fits(option, later)]
     if not reachable:
         return None
     running = [account for account in snapshot.ledger.accounts if not account.is_lasting]
     passed = total(each.granted for each in running if _has_passed(each.leases[0], waiter.rank_at(snapshot.now)))
-    releases = list(just_granted)
+    releases = [(0.0, from_services), *just_granted]
     for account in running:
         forecast, elapsed_s = snapshot.run_of(account).forecast, snapshot.now - account.leases[0].granted_at
         releases.append((forecast.typical_s - elapsed_s if forecast else 0, account.held))
@@ -66,7 +71,7 @@ def reserve(
     return Reservation(waiter, reachable, later, passed, gap_s, snapshot.ledger.slots)
 
 
-def _gap_s(options: list[Grant], left: dict[str, int], releases: list[Release]) -> float:
+def _gap_s(options: list[Grant], left: dict[str, int], releases: list[Return]) -> float:
     """Work that is overdue, or whose end is unknown, may end at any moment."""
     room = Counter(left)
     for left_s, amounts in sorted([(0, Counter()), *releases], key=lambda release: release[0]):

@@ -2,29 +2,39 @@
 
 The first waiter that must wait for running work gets a reservation. The day plan adds to that: it may hold a job back,
 let it pass, or let it use a lent service's memory. A plan that has expired counts for nothing.
+
+Services make room for one waiter at a time: the first for which they can.
 """
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
 
 from hostd.core.claims import HOST, Amounts, Grant
 from hostd.core.leases import Lease, outermost
-from hostd.core.ledger import BoxKind, ServiceHolding
+from hostd.core.ledger import BoxKind, ServiceHolding, total
 from hostd.core.reasons import (
     BeingPlanned,
     Blocked,
     Evicting,
     LoanFailed,
+    MemoryHeld,
     NeedsMemory,
     ReadingMissing,
     Reason,
+    ServiceStarting,
+    WaitsForPlace,
     WaitsForQuiet,
     WaitsForService,
+    WaitsForTurn,
 )
+from hostd.core.swaps import Departure
 from hostd.planner.admit.headroom import Headroom, starting_reason
-from hostd.planner.admit.reservation import Release, Reservation, reserve
-from hostd.planner.admit.starts import claims_to_grow
+from hostd.planner.admit.reservation import Reservation, Return, reserve
+from hostd.planner.admit.starts import claims_to_grow, final_size
+from hostd.planner.admit.swaps import Trade, figures, find_trade, has_a_turn, releasable, trade_for_a_place
 from hostd.planner.day_plan import Booking
 from hostd.planner.lenders import LenderState
 from hostd.planner.placement import placements
@@ -37,6 +47,12 @@ _LONGEST_WAIT_FOR_PLAN_S = 2
 _MUST_UNLOAD = "must first unload the models of its earlier work"
 
 
+class _Verdict(NamedTuple):
+    decision: Decision
+    reservation: Reservation | None = None
+    trade: Trade | None = None
+
+
 class Rules:
     """One pass down the line. It keeps what has been granted and reserved so far."""
 
@@ -46,11 +62,34 @@ class Rules:
         self._day = snapshot.line.day
         self._room = Headroom(snapshot.ledger)
         self._reservation: Reservation | None = None
-        self._granted: list[Release] = []
+        self._granted: list[Return] = []
         self._drawn_by_family: dict[str, Amounts] = {}
         self._is_a_service_short = False
         self._for_gpu_work_bytes = 0
+        self._trade: Trade | None = None
+        self._turn_taker: str | None = None
         self.evict: dict[str, int] = {}
+        self.expected_at: dict[str, float] = {}
+
+    def departures(self) -> dict[str, Departure]:
+        """Call after the pass. No service begins to leave during a start, or while unloading may yet make the room."""
+        if self._trade is None:
+            return {}
+        snapshot, trade = self._snapshot, self._trade
+        working = {lease.service for lease in self._ledger.leases.values()}
+        will_unload = any(each.has_leftovers and name not in working for name, each in snapshot.services.items())
+        if trade.at > snapshot.now or self._room.starting or (trade.waiter.growth and will_unload):
+            trade = replace(trade, residents=tuple(each for each in trade.residents if each.leaves_for))
+        return trade.departures()
+
+    def give_turn(self, waiter: Waiter) -> bool:
+        """Whether this is the one job that goes now, between two models. If so, decide it before them."""
+        if self._turn_taker is None and has_a_turn(waiter, self._snapshot):
+            self._turn_taker = waiter.key
+            if isinstance(self._weigh(self._snapshot.discounted(waiter)).decision, Grant):
+                return True
+            self._turn_taker = None
+        return False
 
     def decide(self, waiter: Waiter) -> Decision:
         if waiter.growth:
@@ -68,12 +107,14 @@ class Rules:
 
     def has_a_chance(self, waiter: Waiter) -> bool:
         """Whether `decide` would grant it or reserve for it. This takes nothing."""
-        decision, reservation = self._weigh(self._snapshot.discounted(waiter))
-        return isinstance(decision, Grant) or reservation is not None
+        verdict = self._weigh(self._snapshot.discounted(waiter))
+        return isinstance(verdict.decision, Grant) or verdict.reservation is not None
 
     def _decide_claim(self, waiter: Waiter) -> Decision:
-        decision, reservation = self._weigh(waiter)
-        self._reservation = self._reservation or reservation
+        decision, reservation, trade = self._weigh(waiter)
+        self._reservation, self._trade = self._reservation or reservation, self._trade or trade
+        if waiter.growth and reservation:
+            self.expected_at[waiter.key] = self._snapshot.now + reservation.gap_s
         if isinstance(decision, Reason):
             return self._in_terms_of_loans(waiter, decision)
         self._room.take(decision)
@@ -83,19 +124,47 @@ class Rules:
             self._reservation.passed += decision.amounts
         return decision
 
-    def _weigh(self, waiter: Waiter) -> tuple[Decision, Reservation | None]:
+    def _weigh(self, waiter: Waiter) -> _Verdict:
         options, blocker = placements(waiter.claim, self._ledger), self._blocker(waiter)
         if isinstance(options, Reason):
             # A job's service goes first, since one that has left the config has taken its slots with it.
             is_hopeless = options.is_final and not isinstance(blocker, WaitsForService)
-            return options if is_hopeless else blocker or options, None
+            return _Verdict(options if is_hopeless else blocker or options)
         if blocker:
-            return blocker, None
+            return _Verdict(blocker)
         decision = self._choose(waiter, options, self._objection)
-        awaits_loan = self._day is not None and self._day.awaits_loan(waiter.key)
-        if isinstance(decision, Grant) or self._reservation or not waiter.may_wait or awaits_loan:
-            return decision, None
-        return decision, reserve(waiter, options, self._snapshot, self._room, self._granted)
+        if isinstance(decision, Grant) or not waiter.may_wait:
+            return _Verdict(decision)
+        trade, coming = None, releasable(waiter, self._snapshot) if waiter.growth else Counter()
+        if isinstance(decision, NeedsMemory | ServiceStarting):
+            trade = find_trade(waiter, options, self._room.left(waiter.claim), self._snapshot)
+        if isinstance(decision, NeedsMemory):
+            decision = self._in_terms_of_swaps(waiter, decision, trade, coming)
+        if trade and not waiter.growth:  # nothing is kept for a job until the services are free to go
+            is_due = trade.at <= self._snapshot.now and not (self._reservation or self._snapshot.alarm)
+            trade, coming = (trade, trade.frees) if is_due else (None, coming)
+        elif trade and trade.at > self._snapshot.now and trade.awaited_idle():
+            trade = None  # it may never come about, and must not keep a later request from its turn
+        awaits_loan = not trade and self._day is not None and self._day.awaits_loan(waiter.key)
+        if self._reservation or awaits_loan:
+            return _Verdict(decision, trade=trade)
+        return _Verdict(decision, reserve(waiter, options, self._snapshot, self._room, self._granted, coming), trade)
+
+    def _in_terms_of_swaps(self, waiter: Waiter, shortage: NeedsMemory, trade: Trade | None, coming: Amounts) -> Reason:
+        if trade:
+            return trade.reason(shortage, self._snapshot.now)
+        if not (isinstance(shortage, MemoryHeld) and waiter.growth):
+            return shortage
+        pool, own = shortage.pool, self._snapshot.services[waiter.growth.service]
+        short_bytes = shortage.needed_bytes - self._room.later(waiter.claim)[pool] - coming[pool]
+        if short_bytes <= 0:  # once running work has ended, the services can make up the rest
+            return NeedsMemory(**figures(shortage))
+        others = (each for each in self._snapshot.lenders if each.name != waiter.growth.service)
+        lenders = [each for each in others if not self._snapshot.services[each.name].is_on_demand and each.frees[pool]]
+        if own.is_on_demand or own.is_released or total(each.frees for each in lenders)[pool] < short_bytes:
+            return shortage
+        held_bytes = {each.name: each.frees[pool] for each in lenders}
+        return replace(shortage, held_by_services_bytes=held_bytes, could_borrow=True)
 
     def _blocker(self, waiter: Waiter) -> Blocked | None:
         blocker = self._snapshot.blocker(waiter)
@@ -122,9 +191,21 @@ class Rules:
     def _objection(self, waiter: Waiter, option: Grant) -> Reason | None:
         """Return why `option` should not be granted, although there is room for it."""
         reservation, behind = self._reservation, None
-        if reservation and not self._is_planned_to_pass(waiter, reservation.waiter):
+        if waiter.key == self._turn_taker:
+            return self._snapshot.alarm or self._owed(waiter, option)
+        if waiter.growth and self._snapshot.services[waiter.growth.service].is_on_demand:
+            # It can be stopped again, so it need not leave room, except what is being freed for another just now.
+            behind = self._trade_under_way(option)
+        elif reservation and not self._is_planned_to_pass(waiter, reservation.waiter):
             behind = reservation.objection(waiter, option)
         return self._snapshot.alarm or behind or self._hold(waiter) or self._owed(waiter, option)
+
+    def _trade_under_way(self, option: Grant) -> Reason | None:
+        trade = self._trade
+        if not (trade and trade.at <= self._snapshot.now and option.amounts & trade.frees):
+            return None
+        [(pool, needed_bytes)] = option.amounts.most_common(1)
+        return WaitsForTurn(pool, needed_bytes, 0, needed_bytes, (trade.waiter.label,), trade.at)
 
     def _booking(self, waiter: Waiter) -> Booking:
         return self._day.waiting.get(waiter.key, Booking()) if self._day else Booking()
@@ -159,7 +240,7 @@ class Rules:
     def _in_terms_of_loans(self, waiter: Waiter, reason: Reason) -> Reason:
         """A job that lacks a lender's memory is told when the loan should come, or why it has not."""
         wait = self._booking(waiter).wait
-        if not (isinstance(wait, WaitsForQuiet) and isinstance(reason, NeedsMemory | WaitsForQuiet)):
+        if not (isinstance(wait, WaitsForQuiet) and type(reason) in (NeedsMemory, MemoryHeld, WaitsForQuiet)):
             return reason
         failure = next((each.failure for each in self._snapshot.lenders if each.name == wait.service), None)
         return LoanFailed(wait.service, failure) if failure else wait
@@ -187,16 +268,20 @@ class Rules:
     def _decide_growth(self, waiter: Waiter, growth: Start | Load) -> Decision:
         """Services grow one at a time. The grant is all that the service may then hold."""
         name, service = growth.service, self._snapshot.services[growth.service]
-        size = growth.final_size(service.held, self._ledger.headroom_later())
+        size = final_size(growth, self._snapshot)
         if size.keys() - self._ledger.pools.keys():
             return ReadingMissing(self._ledger.gpu_source)
         if service.is_unloading:
             return WaitsForService(name, _MUST_UNLOAD)
-        by_pool = [
-            self._decide_claim(replace(waiter, claim=each)) for each in claims_to_grow(name, size, self._snapshot)
-        ]
+        if trade := trade_for_a_place(waiter, self._snapshot):
+            self._trade = self._trade or trade
+            return WaitsForPlace(name, trade.at)
+        claims = claims_to_grow(name, size, releasable(waiter, self._snapshot), self._snapshot)
+        by_pool = (self._decide_claim(replace(waiter, claim=each)) for each in claims)
+        reasons = [each for each in by_pool if isinstance(each, Reason)]
+        hopeless = (each for each in reasons if isinstance(each, MemoryHeld) and service.is_on_demand)
         others = (starting_reason(each) for each in self._room.starting if each.name != name)
-        if reason := next(others, None) or next((each for each in by_pool if isinstance(each, Reason)), None):
+        if reason := next(chain(hopeless, others, reasons), None):
             self._is_a_service_short |= isinstance(reason, NeedsMemory)
             return reason
         self._room.starting.append(ServiceHolding(name, service.held, is_starting=True, share=size))

@@ -20,6 +20,7 @@ class ComfyUi(Adapter):
 
     kind = "comfyui"
     memory = Memory.CACHE
+    serves_models = False
     usual_port = 8188  # no more than that: a guess by folder name is not sure enough to send requests on
 
     def slots(self, service: str) -> dict[str, int]:

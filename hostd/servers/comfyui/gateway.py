@@ -8,8 +8,10 @@ from typing import Any
 
 from aiohttp import web
 
-from hostd.api.bodies import json_object, validated
-from hostd.api.gateway.gateway import Call, Gateway
+from hostd.api.bodies import as_json_object, validated
+from hostd.api.gateway.call import Call
+from hostd.api.gateway.dialects import Dialect
+from hostd.api.gateway.gateway import Gateway
 from hostd.core.jobs import Job, State
 from hostd.errors import HostdError, InvalidRequestError
 from hostd.servers.comfyui.adapter import ADAPTER
@@ -22,18 +24,25 @@ _REPLY_PATIENCE_S = 30.0
 _LOOK_GAP_S = 0.02
 
 
+class _ComfyUiDialect(Dialect):
+    def error_fields(self, error: HostdError) -> dict[str, Any]:
+        return {"error": {"type": error.code, "message": str(error), "details": "", "extra_info": {}}}
+
+
 class ComfyUiGateway(Gateway):
     kind = ADAPTER.kind
+    dialect = _ComfyUiDialect()
 
     async def _serve(self, call: Call, traffic: Traffic) -> web.StreamResponse:
         request = call.request
         route = (request.method, *request.path.removeprefix("/api").split("/")[1:])
         if traffic is Traffic.WORK:
-            return await self._queue(await json_object(request))
-        if route == ("GET", "queue") and self._waiting() and not self._service.is_stopped:
+            self.service.activity.note_request()
+            return await self._queue(as_json_object((await call.read()).data))
+        if route == ("GET", "queue") and self._waiting() and not self.service.is_stopped:
             return await self._whole_queue()
         if route in (("POST", "queue"), ("POST", "jobs", "cancel")):
-            asked = await json_object(request)
+            asked = as_json_object((await call.read()).data)
             self._withdraw(self._waiting() if asked.get("clear") else asked.get("delete") or asked.get("job_ids") or ())
         elif route[:2] == ("POST", "jobs") and route[3:] == ("cancel",) and self._withdraw(route[2:3]):
             return web.json_response({"cancelled": True})
@@ -44,7 +53,7 @@ class ComfyUiGateway(Gateway):
             raise InvalidRequestError("prompt: should be a workflow in API format")
         prompt_id = str(body.get("prompt_id") or uuid.uuid4())
         relayed = {key: value for key, value in body.items() if key != "prompt"} | {"prompt_id": prompt_id}
-        fields = {"kind": "image", "service": self._service.name, "workflow": body["prompt"], "relayed": relayed}
+        fields = {"kind": "image", "service": self.service.name, "workflow": body["prompt"], "relayed": relayed}
         job = await self._facilities.intake.submit(validated(ImageRequest, fields))
         # Opened now, since a job that is refused at once has tidied its folder before the next look.
         with (self._facilities.jobs.folder(job.id).path / REPLY_FILE).open("a+b", buffering=0) as reply_file:
@@ -83,9 +92,6 @@ class ComfyUiGateway(Gateway):
         for job in jobs:
             self._facilities.supervisor.cancel(job.id)
         return bool(jobs)
-
-    def _as_own_error(self, error: HostdError) -> object:
-        return {"type": error.code, "message": str(error), "details": "", "extra_info": {}}
 
 
 GATEWAY = ComfyUiGateway

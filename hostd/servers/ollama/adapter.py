@@ -1,14 +1,18 @@
 """Ollama. Its models live in runner processes under the server, and come and go with requests."""
 
+import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from http import HTTPStatus
 from pathlib import PurePath
 from typing import Any
+from urllib.parse import urlsplit
 
+from hostd.config.services import ServiceConfig
 from hostd.machine.processes import Process
+from hostd.models.stores import ollama_models, stores_in
 from hostd.servers.command_lines import program_and_arguments
 from hostd.servers.protocol import Adapter, Launch, LoadedModel, Memory, Observation, Traffic
 from hostd.servers.server import Server, ServiceError, poll_until
@@ -36,6 +40,21 @@ class Ollama(Adapter):
         program, arguments = program_and_arguments(process.command)
         return Launch() if PurePath(program).name == "ollama" and arguments[:1] in (("serve",), ("start",)) else None
 
+    def port_in(self, environment: Mapping[str, str]) -> int | None:
+        address = environment.get("OLLAMA_HOST") or os.environ.get("OLLAMA_HOST", "")
+        with suppress(ValueError):
+            return urlsplit(address if "//" in address else f"//{address}").port or self.usual_port
+        return self.usual_port
+
+    async def list_models(self, server: Server) -> list[str]:
+        return [str(each["name"]) for each in (await server.get("/api/tags"))["models"] or ()]
+
+    def models_before_start(self, config: ServiceConfig) -> list[str]:
+        return ollama_models(stores_in(config.env)) if config.command else []
+
+    def full_name(self, model: str) -> str:
+        return full_name(model)
+
     async def observe(self, server: Server) -> Observation:
         await server.text("/api/version")
         with suppress(ServiceError):
@@ -49,13 +68,10 @@ class Ollama(Adapter):
         await running_models(server)
 
     async def release(self, server: Server) -> None:
-        async def is_empty() -> bool:
-            running = await running_models(server)
-            for model in running:  # again each time, since a request that ends resets the expiry
-                await server.post("/api/generate", {"model": model["name"], "keep_alive": 0})
-            return not running
+        await _unload(server, lambda _: True)
 
-        await poll_until(is_empty)  # the reply says "unload" at once, and the memory goes later
+    async def unload(self, server: Server, model: str) -> None:
+        await _unload(server, lambda name: name == model)
 
     async def restore(self, server: Server, models: Sequence[LoadedModel]) -> None:
         for model in models:
@@ -87,6 +103,16 @@ def full_name(name: str) -> str:
 
 async def running_models(server: Server) -> list[dict[str, Any]]:
     return list((await server.get("/api/ps"))["models"] or ())
+
+
+async def _unload(server: Server, is_meant: Callable[[str], bool]) -> None:
+    async def is_gone() -> bool:
+        running = [each["name"] for each in await running_models(server) if is_meant(each["name"])]
+        for name in running:  # again each time, since a request that ends resets the expiry
+            await server.post("/api/generate", {"model": name, "keep_alive": 0})
+        return not running
+
+    await poll_until(is_gone)  # the reply says "unload" at once, and the memory goes later
 
 
 def _as_loaded(running: dict[str, Any]) -> LoadedModel:

@@ -2,67 +2,84 @@
 
 import asyncio
 import json
-import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
-from aiohttp import web
-
-from hostd.api.gateway.gateway import Call, Gateway, UnavailableError
-from hostd.errors import HostdError, NotAdmittedError
+from hostd.api.gateway.call import Call
+from hostd.api.gateway.dialects import Dialect
+from hostd.api.gateway.errors import UnavailableError
+from hostd.api.gateway.loading import LoadingGateway, Wanted
+from hostd.errors import HostdError
 from hostd.planner.waiter import Load
-from hostd.servers.ollama.adapter import ADAPTER
-from hostd.servers.ollama.loads import OllamaLoads, Wanted
-from hostd.servers.server import expecting_json
+from hostd.servers.ollama.adapter import ADAPTER, full_name
+from hostd.servers.ollama.loads import OllamaLoads, Order
+from hostd.servers.server import ServiceError
+
+_TAGS, _RUNNING, _VERSION = "/api/tags", "/api/ps", "/api/version"
 
 
-class OllamaGateway(Gateway):
+class _OllamaDialect(Dialect):
+    stream_type = "application/x-ndjson"
+    filler = b" "  # its clients take an empty line for a broken one, and JSON may begin with spaces
+    streamed_routes = ("/api/chat", "/api/generate")
+
+    def error_fields(self, error: HostdError) -> dict[str, Any]:
+        return {"error": str(error)}
+
+    def in_stream(self, error: HostdError) -> bytes:
+        return f"{json.dumps(self.error_fields(error))}\n".encode()
+
+
+class OllamaGateway(LoadingGateway):
     kind = ADAPTER.kind
+    dialect = _OllamaDialect()
+    own_routes = (*dialect.streamed_routes, "/api/embed", "/api/embeddings", "/api/show")
+    own_listings = (_TAGS, _RUNNING, _VERSION)
+
+    @classmethod
+    async def listing(cls, path: str, gateways: Sequence["OllamaGateway"]) -> object:
+        replies = await asyncio.gather(*(each._own_listing(path) for each in gateways))
+        if path != _VERSION:
+            return {"models": [model for each in replies for model in each.get("models") or ()]}
+        if not any(replies):
+            raise UnavailableError("no Ollama is running, so its version is unknown")
+        return next(filter(None, replies))
+
+    async def _own_listing(self, path: str) -> dict[str, Any]:
+        if self.service.health.observation:
+            with suppress(ServiceError, TypeError, ValueError):
+                return dict(await self._server.get(path))
+        if path != _TAGS:
+            return {}
+        await self.models.refresh()
+        return {"models": [{"name": name, "model": name, "details": {}} for name in self.models.names]}
 
     @cached_property
     def _loads(self) -> OllamaLoads:
-        return OllamaLoads(self._server)
+        return OllamaLoads(lambda: self._server)
 
-    @cached_property
-    def _one_load(self) -> asyncio.Lock:
-        return asyncio.Lock()
+    async def _wanted_by(self, call: Call) -> Wanted | None:
+        body = await call.read()
+        only_unloads = body.value("keep_alive") in (0, "0", "0s", "0m") and not any(
+            map(body.has, ("prompt", "messages", "input"))
+        )
+        options = body.value("options") or {}
+        if not body.model or only_unloads or not isinstance(options, dict):
+            return None
+        return Wanted(full_name(body.model.strip()), options)
 
-    async def _work(self, call: Call) -> web.StreamResponse:
-        wanted = _wanted_by(await call.request.read())
-        if wanted and await self._load_for(wanted):
-            try:
-                await self._load(wanted, call.give_up_at)
-            except NotAdmittedError as error:
-                raise UnavailableError(f"{self._controller.name} is waiting: it {error}", error.reason) from None
-        return await call.forward()
+    async def _is_loaded(self, wanted: Wanted) -> bool:
+        return await self._load_for(wanted) is None
 
     async def _load_for(self, wanted: Wanted) -> Load | None:
-        with expecting_json():
-            return await self._loads.load_for(wanted, self._service, self._facilities.ledger())
+        return await self._loads.load_for(Order(wanted.model, wanted.details), self.service, self._facilities.ledger())
 
-    async def _load(self, wanted: Wanted, give_up_at: float) -> None:
-        async with self._one_load:
-            if (load := await self._load_for(wanted)) is None:
-                return  # the request before this one has loaded it
-            async with self._controller.loading(load, wait_s=max(0, give_up_at - time.monotonic())):
-                with expecting_json():
-                    if size_bytes := await self._loads.load(wanted):
-                        self._controller.note_loaded(wanted.key, size_bytes)
-                # The ledger must see the model before the promise goes.
-                await self._facilities.queue.until_decided()
-
-    def _as_own_error(self, error: HostdError) -> object:
-        return str(error)
+    async def _load(self, wanted: Wanted) -> None:
+        order = Order(wanted.model, wanted.details)
+        if size_bytes := await self._loads.load(order):
+            self._controller.note_loaded(order.key, size_bytes)
 
 
 GATEWAY = OllamaGateway
-
-
-def _wanted_by(body: bytes) -> Wanted | None:
-    """Ollama answers for itself when a request names no model, makes no sense, or only unloads."""
-    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        asked = json.loads(body)
-        if asked.get("keep_alive") in (0, "0", "0s", "0m") and not any(map(asked.get, ("prompt", "messages", "input"))):
-            return None
-        return Wanted(asked["model"].strip(), dict(asked.get("options") or {}))
-    return None

@@ -5,6 +5,7 @@ Its store usually belongs to another user, so all of this comes from its API.
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -27,7 +28,9 @@ _OWN_CONTEXT = re.compile(r"^num_ctx\s+(\d+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Order:
+    """A model, with the options of the request that wants it."""
+
     model: str
     options: dict[str, Any]
 
@@ -42,23 +45,23 @@ class Wanted:
 
 
 class OllamaLoads:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Callable[[], Server]) -> None:
         self._server = server
         self._contexts: dict[str, int] = {}  # what each earlier request came to, by its key
 
-    async def load_for(self, wanted: Wanted, service: Service, ledger: Ledger) -> Load | None:
+    async def load_for(self, order: Order, service: Service, ledger: Ledger) -> Load | None:
         """Return None if it is loaded already, or is not a model that runs here."""
-        loaded = await self._loaded(wanted)
-        known_context = self._contexts.get(wanted.key) or wanted.context
+        loaded = await self._loaded(order)
+        known_context = self._contexts.get(order.key) or order.context
         if loaded and known_context and loaded.get("context_length", known_context) >= known_context:
             return None
-        listed = (await self._server.get("/api/tags"))["models"]
-        entry = next((each for each in listed if full_name(each["name"]) == full_name(wanted.model)), None)
+        listed = (await self._server().get("/api/tags"))["models"]
+        entry = next((each for each in listed if full_name(each["name"]) == full_name(order.model)), None)
         if entry is None or entry.get("remote_host"):
             return None
-        shown = await self._server.post("/api/show", {"model": wanted.model})
+        shown = await self._server().post("/api/show", {"model": order.model})
         attention = attention_in_gguf(shown.get("model_info") or {})
-        weights, settings = Weights(wanted.model, [], entry["size"], "gguf", attention, []), _settings(service)
+        weights, settings = Weights(order.model, [], entry["size"], "gguf", attention, []), _settings(service)
         own = _OWN_CONTEXT.search(shown.get("parameters") or "")
         context = known_context or (int(own[1]) if own else _number(settings, "OLLAMA_CONTEXT_LENGTH"))
 
@@ -68,30 +71,30 @@ class OllamaLoads:
                 return 0
             at_once = tokens * (_number(settings, "OLLAMA_NUM_PARALLEL") or 1)
             size_bytes = estimate(weights, at_once, uses_gpu=ledger.kind is not BoxKind.HOST).total_bytes
-            return max(size_bytes, service.record.model_bytes.get(wanted.key, 0)) - (loaded["size"] if loaded else 0)
+            return max(size_bytes, service.record.model_bytes.get(order.key, 0)) - (loaded["size"] if loaded else 0)
 
         default = context or _default_context(ledger)
         # Another user's OLLAMA_CONTEXT_LENGTH cannot be read, so a first load at the default context has a range.
         least_bytes = more_bytes(context or (default if settings else _SMALLEST_CONTEXT))
         return Load(service.name, service.homes(ledger.pools)[0].name, least_bytes, more_bytes(default))
 
-    async def load(self, wanted: Wanted) -> int | None:
+    async def load(self, order: Order) -> int | None:
         """Load it as the request would, and return its size. If that fails, the request gets Ollama's own words."""
-        body = {"model": wanted.model, "options": wanted.options}
+        body = {"model": order.model, "options": order.options}
         with suppress(ServiceError):
             try:
-                await self._server.post("/api/generate", body)
+                await self._server().post("/api/generate", body)
             except ServiceError as error:
                 if error.status == HTTPStatus.BAD_REQUEST:
-                    await self._server.post("/api/embed", body)
-            if loaded := await self._loaded(wanted):
-                self._contexts[wanted.key] = loaded.get("context_length") or _SMALLEST_CONTEXT
+                    await self._server().post("/api/embed", body)
+            if loaded := await self._loaded(order):
+                self._contexts[order.key] = loaded.get("context_length") or _SMALLEST_CONTEXT
                 return int(loaded["size"])
         return None
 
-    async def _loaded(self, wanted: Wanted) -> dict[str, Any] | None:
-        running = await running_models(self._server)
-        return next((each for each in running if full_name(each["name"]) == full_name(wanted.model)), None)
+    async def _loaded(self, order: Order) -> dict[str, Any] | None:
+        running = await running_models(self._server())
+        return next((each for each in running if full_name(each["name"]) == full_name(order.model)), None)
 
 
 def _settings(service: Service) -> dict[str, str]:

@@ -1,18 +1,21 @@
 """llama.cpp's llama-server, with one model or as a router of several."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from http import HTTPStatus
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from urllib.parse import urlencode
 
+from hostd.config.services import ServiceConfig
 from hostd.machine.processes import Process
 from hostd.servers.command_lines import long_options, port_in, program_and_arguments
 from hostd.servers.proof import first_token
-from hostd.servers.protocol import Adapter, Launch, LoadedModel, Observation, Traffic
+from hostd.servers.protocol import Adapter, Launch, LoadedModel, Memory, Observation, Traffic
 from hostd.servers.server import Server, ServiceError, poll_until
 
 _WAKING_READS = ("/metrics", "/slots")
+_LONG_FORMS = {"-m": "--model", "-a": "--alias", "-hf": "--hf-repo", "-hfr": "--hf-repo"}
 
 
 class LlamaCpp(Adapter):
@@ -23,9 +26,33 @@ class LlamaCpp(Adapter):
 
     def recognise(self, process: Process) -> Launch | None:
         program, arguments = program_and_arguments(process.command)
-        options = long_options(tuple("--model" if word == "-m" else word for word in arguments))
-        return (
-            Launch(port_in(options), model=options.get("model")) if PurePath(program).name == "llama-server" else None
+        if PurePath(program).name != "llama-server":
+            return None
+        options = _options(arguments)
+        model = options.get("model") or options.get("hf-repo")
+        own_name = PurePath(options["model"]).name if "model" in options else model
+        names = filter(None, map(str.strip, (options.get("alias") or own_name or "").split(",")))
+        return Launch(
+            port_in(options), options.get("host"), "ssl-cert-file" in options, model=model, names=tuple(names)
+        )
+
+    def memory_of(self, command: Sequence[str]) -> Memory:
+        return Memory.ON_REQUEST if _options(command).keys() & {"models-dir", "models-preset"} else Memory.MODEL
+
+    async def list_models(self, server: Server) -> list[str]:
+        entries = (await server.get("/v1/models"))["data"]
+        return list(dict.fromkeys(name for each in entries for name in (each["id"], *each.get("aliases", ()))))
+
+    def main_model(self, listed: Sequence[str], seen: Observation) -> str | None:
+        is_router = seen.models is not None  # else all are names of its one model
+        return listed[0] if listed and (len(listed) == 1 or not is_router) else None
+
+    def models_before_start(self, config: ServiceConfig) -> list[str]:
+        if not (given := _options(config.command or ()).get("models-dir")):
+            return super().models_before_start(config)
+        folder = Path(config.cwd or "~", os.path.expanduser(given)).expanduser()  # noqa: PTH111 (Path's raises on ~typo)
+        return sorted(
+            {*(each.stem for each in folder.glob("*.gguf")), *(each.parent.name for each in folder.glob("*/*.gguf"))}
         )
 
     async def observe(self, server: Server) -> Observation:
@@ -42,13 +69,7 @@ class LlamaCpp(Adapter):
         if seen.is_asleep:
             return False
         queries = [""] if seen.models is None else [_query_for(model.name) for model in seen.models]
-        try:
-            slots = [slot for query in queries for slot in await server.get(f"/slots{query}")]
-        except ServiceError as error:
-            if error.status == HTTPStatus.NOT_IMPLEMENTED:
-                raise ServiceError("it does not say whether it is busy; start it without --no-slots") from None
-            raise
-        return any(slot["is_processing"] for slot in slots)
+        return any([await _is_processing(server, query) for query in queries])
 
     async def check_can_sleep(self, server: Server) -> None:
         if (await server.get("/props")).get("role") != "router":
@@ -62,6 +83,17 @@ class LlamaCpp(Adapter):
             return not await _models_that_are(server, "loaded", "loading")
 
         await poll_until(is_empty)
+
+    async def unload(self, server: Server, model: str) -> None:
+        async def is_idle() -> bool:
+            return not await _is_processing(server, _query_for(model))
+
+        async def is_gone() -> bool:
+            return model not in await _models_that_are(server, "loaded", "loading")
+
+        await poll_until(is_idle)  # the router would cut a running request
+        await server.post("/models/unload", {"model": model})
+        await poll_until(is_gone)
 
     async def restore(self, server: Server, models: Sequence[LoadedModel]) -> None:
         wanted = {model.name for model in models}
@@ -94,6 +126,19 @@ class LlamaCpp(Adapter):
 
 
 ADAPTER = LlamaCpp()
+
+
+def _options(words: Sequence[str]) -> dict[str, str]:
+    return long_options(tuple(_LONG_FORMS.get(word, word) for word in words))
+
+
+async def _is_processing(server: Server, query: str) -> bool:
+    try:
+        return any(slot["is_processing"] for slot in await server.get(f"/slots{query}"))
+    except ServiceError as error:
+        if error.status == HTTPStatus.NOT_IMPLEMENTED:
+            raise ServiceError("it does not say whether it is busy; start it without --no-slots") from None
+        raise
 
 
 async def _models_that_are(server: Server, *states: str) -> list[str]:

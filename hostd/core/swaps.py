@@ -1,0 +1,40 @@
+"""A service giving its memory up: how, and for whom."""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+
+
+class Release(Enum):
+    STOP = auto()  # a service on demand, until it is asked for again
+    LEND = auto()  # a service that lends, which hostd must bring back
+    DROP_MODEL = auto()  # one model of a server that loads several
+
+
+class Cause(StrEnum):
+    REQUEST = auto()  # another service's start or load
+    JOB = auto()
+    IDLE = auto()  # `unload_after`
+    GUARD = auto()
+    OWNER = auto()
+
+
+@dataclass(frozen=True)
+class Departure:
+    """The planner's word to one service."""
+
+    release: Release
+    cause: Cause
+    waiter_key: str | None = None  # of the one that the memory is for
+    waiter_label: str | None = None
+
+
+@dataclass(frozen=True)
+class Swap:
+    """One release that took place."""
+
+    at: float
+    service: str
+    model: str | None  # if the service dropped only this one
+    cause: Cause
+    made_room_for: str | None
+    freed_bytes: int

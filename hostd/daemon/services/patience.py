@@ -1,0 +1,33 @@
+"""How long one caller waits for a service."""
+
+from hostd.core.clock import Clock
+from hostd.core.reasons import MemoryHeld
+from hostd.core.services import Goal
+from hostd.servers.service import Service
+
+
+class Patience:
+    """Only a wait that may never end counts toward `max_wait`. A start that is under way, or a turn, does not."""
+
+    def __init__(self, max_wait_s: float, clock: Clock) -> None:
+        self._left_s = max_wait_s
+        self._clock = clock
+        self._stalled_since: float | None = None
+        self._has_had_hope = False
+
+    @property
+    def is_stalled(self) -> bool:
+        return self._stalled_since is not None
+
+    def has_run_out(self, service: Service) -> bool:
+        """Ask after each change to the service, since this keeps the time."""
+        now, reason = self._clock.monotonic(), service.reason
+        if self._stalled_since is not None:
+            self._left_s -= now - self._stalled_since
+        is_stalled = not reason.is_promised if reason else service.detail is not None
+        self._stalled_since = now if is_stalled else None
+        # Memory can show as held for a moment after the work that a caller was waiting for has ended.
+        self._has_had_hope |= reason is not None and not isinstance(reason, MemoryHeld)
+        cannot_fit = service.is_on_demand and isinstance(reason, MemoryHeld) and not self._has_had_hope
+        has_failed = service.goal is None and service.failed_at is not None and service.is_stopped
+        return service.goal is Goal.STOPPED or cannot_fit or has_failed or (is_stalled and self._left_s <= 0)

@@ -1,0 +1,179 @@
+"""The steps by which a service gives memory up. None of them cuts a running request."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable
+from contextlib import suppress
+from dataclasses import replace
+
+from hostd.core.claims import Amounts
+from hostd.core.ledger import Ledger
+from hostd.core.services import Event, Goal, Phase
+from hostd.core.swaps import Cause, Departure, Release, Swap
+from hostd.daemon.services.means import Means
+from hostd.daemon.services.residents import LATE_MEMORY_S
+from hostd.planner.admit.releases import NOTABLE_FRACTION
+from hostd.planner.clock import DAY_S
+from hostd.servers.record import Method, Rest
+from hostd.servers.server import ServiceError, poll_until
+
+_log = logging.getLogger(__name__)
+
+_UNLOAD_PATIENCE_S = 10.0
+_MOSTLY = 0.75
+
+
+class Releasing:
+    def __init__(self, means: Means) -> None:
+        self._means = means
+        self._operator = means.operator
+
+    async def unload(self) -> Event:
+        means = self._means
+        means.note(kept_models=frozenset())
+        await self._unload(self._operator.release("sleep"), means.service.loaded.total() * NOTABLE_FRACTION)
+        means.remember(has_leftovers=False)
+        return Event.DONE
+
+    async def drop_model(self) -> Event:
+        service = self._means.service
+        if model := service.least_used_model:
+            await self._means.until(lambda: not service.activity_of(model).in_flight)
+            before = self._means.service.loaded.total()
+            # How much one model holds is unknown, so a small part of an even share must do as the sign that it has gone.
+            least_freed_bytes = before * NOTABLE_FRACTION / len(service.observation.models or [model])
+            if await self._unload(self._operator.unload(model), before - least_freed_bytes):
+                self._log_swap(max(0, before - self._means.service.loaded.total()), model)
+        return Event.DONE
+
+    async def drain_to_leave(self) -> Event:
+        await self._operator.check_stop()
+        await self._means.model.check()
+        await poll_until(self._may_be_stopped)
+        self._means.remember(rest=Rest("stop", self._means.clock.time(), self._means.service.held, is_owed=False))
+        return Event.LEAVE
+
+    async def check_loan(self) -> Event:
+        """A loan does not wait for a request or another service's start. It is called off."""
+        if await self._is_in_use():
+            return Event.CALLED_OFF
+        rest = await self._prepare_rest()
+        if await self._is_in_use() or self._is_another_starting():
+            return Event.CALLED_OFF
+        service = self._means.service
+        swaps = [at for at in service.record.swaps if at > rest.since - DAY_S]
+        is_for_request = service.departure and service.departure.cause is Cause.REQUEST  # which `max_swaps` leaves out
+        self._means.remember(rest=rest, swaps=swaps if is_for_request else [*swaps, rest.since])
+        return Event.LEAVE if service.is_on_demand else Event.DONE
+
+    async def drain_to_sleep(self) -> Event:
+        async def is_safe() -> bool:
+            return not (await self._is_in_use() or self._is_another_starting())
+
+        if self._means.service.is_on_demand:
+            return await self.drain_to_leave()
+        rest = await self._prepare_rest()
+        await poll_until(is_safe)
+        self._means.remember(rest=rest)
+        return Event.DONE
+
+    async def drain_to_stop(self) -> Event:
+        async def is_safe() -> bool:
+            if await self._is_known_busy():
+                self._means.note(detail="waiting for its running requests to end")
+                return False
+            return not self._is_another_starting()
+
+        if not await self._operator.is_down():
+            await self._operator.check_stop()
+            await poll_until(is_safe)
+        self._means.note(detail=None)
+        return Event.DONE
+
+    async def drain_to_restart(self) -> Event:
+        await self._operator.check_stop()
+        await poll_until(self._may_be_stopped)
+        self._means.remember(rest=Rest("stop", self._means.clock.time(), is_owed=False))
+        return Event.DONE
+
+    async def release(self) -> Event:
+        means, before = self._means, self._means.ledger()
+        service, by = means.service, self._method()
+        is_owed = service.goal is not Goal.STOPPED and service.phase is not Phase.LEAVING
+        rest = replace(service.record.rest or Rest(by, means.clock.time()), by=by, is_owed=is_owed)
+        means.remember(rest=rest)
+        await self._operator.release(by)
+        means.remember(rest=replace(rest, shows_as_asleep=means.service.observation.is_asleep))
+        means.note(loan_failure=None)
+        _log.info("%s was released by %s, and is %s", means.name, by, service.goal)
+        if service.measured:
+            self._log_swap((service.held if by == "stop" else service.loaded).total())
+        if service.departure and service.measured:
+            key, freed = service.departure.waiter_key or "", service.measured.usage.amounts
+            await means.until(
+                lambda: not means.queue.waiter(key) or _is_back(freed, before, means.ledger()), LATE_MEMORY_S
+            )
+        return Event.DONE
+
+    async def finish_release(self) -> Event:
+        if rest := self._means.service.record.rest:
+            with suppress(ServiceError):
+                await self._operator.release(rest.by)
+        return Event.DONE
+
+    async def _unload(self, unloading: Awaitable[None], most_left_bytes: float) -> bool:
+        """Return whether the server did as asked. If not, the wait for its memory is the gap before the next try."""
+        is_done = False
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_UNLOAD_PATIENCE_S):
+                try:
+                    await unloading
+                    is_done = True
+                except ServiceError as error:
+                    _log.warning("%s: could not unload: %s", self._means.name, error)
+                await self._means.until(lambda: self._means.service.loaded.total() <= most_left_bytes)
+        return is_done
+
+    def _log_swap(self, freed_bytes: int, model: str | None = None) -> None:
+        service = self._means.service
+        departure = service.departure or Departure(Release.STOP, Cause.OWNER)
+        cause, label = departure.cause, departure.waiter_label
+        self._means.table.log_swap(Swap(self._means.clock.time(), service.name, model, cause, label, freed_bytes))
+
+    def _method(self) -> Method:
+        service = self._means.service
+        terms = service.config.loan_terms if service.config else None
+        return terms.by if terms and service.goal is not Goal.STOPPED else "stop"
+
+    async def _prepare_rest(self) -> Rest:
+        rest = await self._operator.prepare_rest(self._method())
+        await self._means.model.check()
+        return rest
+
+    async def _is_in_use(self) -> bool:
+        is_busy = await self._operator.is_busy()
+        if is_busy:
+            self._means.service.activity.note_use()
+        return is_busy
+
+    async def _is_known_busy(self) -> bool:
+        with suppress(ServiceError):  # one that does not answer has no request worth waiting for
+            return await self._operator.is_busy()
+        return False
+
+    async def _may_be_stopped(self) -> bool:
+        return not (await self._is_known_busy() or self._means.service.admitted or self._is_another_starting())
+
+    def _is_another_starting(self) -> bool:
+        """Memory that is freed while vLLM profiles can abort its start. The guard cannot wait for that."""
+        others = (each for each in self._means.ledger().services if each.name != self._means.name)
+        departure = self._means.service.departure
+        return not (departure and departure.cause is Cause.GUARD) and any(each.is_starting for each in others)
+
+
+def _is_back(freed: Amounts, before: Ledger, now: Ledger) -> bool:
+    """A GB10 can show memory as available ten seconds after its process has ended."""
+    risen = Counter({name: pool.available_bytes or 0 for name, pool in now.pools.items()})
+    risen.subtract({name: pool.available_bytes or 0 for name, pool in before.pools.items()})
+    return (risen & freed).total() >= freed.total() * _MOSTLY

@@ -1,0 +1,133 @@
+"""The steps by which a service comes up: finding its size, waiting for room, starting, and trying again."""
+
+import asyncio
+import hashlib
+import logging
+import math
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+
+from hostd.config.services import SHARE
+from hostd.core.claims import HIGHEST_PRIORITY, Claim, Rank
+from hostd.core.services import Event
+from hostd.daemon.services.means import Means
+from hostd.daemon.services.table import load_key, start_key
+from hostd.errors import NeverFitsError
+from hostd.planner.waiter import Load, Start, Waiter
+from hostd.servers.server import ServiceError
+from hostd.servers.sizes import awake_size, with_launch, with_model
+
+_log = logging.getLogger(__name__)
+
+_FIRST_RETRY_S, _RETRY_GROWTH, _LONGEST_RETRY_S = 2.0, 4, 3600.0  # after a failed start
+_STALL_GAP_S, _LONGEST_STALL_GAP_S = 1.0, 30.0
+_SHARE_STEPS = 1000
+_NO_SIZE = "hostd cannot tell how much memory it takes; set memory or model for it in the config"
+
+
+class Starting:
+    def __init__(self, means: Means) -> None:
+        self._means = means
+        self._operator = means.operator
+        self.forget_failures()
+
+    def forget_failures(self) -> None:
+        self._retry_s, self._stall_gap_s = _FIRST_RETRY_S, 0.0
+
+    async def admit(self, growth: Start | Load) -> None:
+        """Wait in the queue. The room is then kept until `admitted` is cleared."""
+        means = self._means
+        key = (start_key if isinstance(growth, Start) else load_key)(means.name)
+        waiter = Waiter(
+            key, means.name, Claim(), Rank(HIGHEST_PRIORITY, means.clock.time()), obeys_pause=False, growth=growth
+        )
+        try:
+            await means.queue.turn(waiter, lambda grant: means.note(admitted=grant.amounts))
+        except NeverFitsError as error:
+            raise ServiceError(f"it {error}") from None
+
+    async def await_turn(self) -> Event:
+        if obstacle := await self._obstacle():
+            self._means.note(detail=obstacle)
+            await asyncio.sleep(self._stall_gap_s)
+            return Event.STALLED
+        if self._means.service.failed_at is None:
+            self._means.note(detail=None)
+        await self.admit(await self._sized())
+        return Event.ADMITTED
+
+    async def start(self) -> Event:
+        means, model = self._means, self._means.model
+        means.note(detail=None)
+        try:
+            async with model.loading(means.ledger().kind):
+                start, remark = await self._operator.restore(means.service.record.rest, self._share())
+        except ServiceError:
+            if means.service.is_on_demand:  # or it would keep its memory, and the next request could not start it anew
+                with suppress(ServiceError):
+                    await self._operator.release("stop")
+            raise
+        means.service.activity.restart_idle_time()
+        means.remember(last_start=replace(start, load=model.load, evicted_bytes=model.evicted_bytes))
+        means.note(detail=remark, failed_at=None)
+        self.forget_failures()
+        _log.info("%s is up after %.1f s", means.name, start.ready_s)
+        if remark:
+            _log.warning("%s: %s", means.name, remark)
+        return Event.DONE
+
+    async def back_off(self) -> Event:
+        """It ends at once if somebody starts the service by hand."""
+        wait_s, self._retry_s = self._retry_s, min(_RETRY_GROWTH * self._retry_s, _LONGEST_RETRY_S)
+        means, failed = self._means, self._means.service.health.process
+        await means.until(lambda: means.service.health.observation and means.service.health.process != failed, wait_s)
+        return Event.DONE
+
+    async def _obstacle(self) -> str | None:
+        """Return what it must wait for before it can ask for memory."""
+        if await self._operator.is_down():
+            if "start" not in self._means.service.actions:
+                self._stall_gap_s = _STALL_GAP_S
+                return "it is down, and the config gives no way to start it"
+            self._read_launch(await self._operator.check_start())
+        try:
+            await self._means.model.check()
+        except ServiceError as error:
+            self._stall_gap_s = min(self._stall_gap_s + _STALL_GAP_S, _LONGEST_STALL_GAP_S)
+            return f"waiting for its model: {error}"
+        return None
+
+    def _read_launch(self, command: tuple[str, ...]) -> None:
+        """Its command line may give its share and its model, before it has ever been seen."""
+        service, config = self._means.service, self._means.service.config
+        assert config
+        self._means.note(command=command)
+        launch = service.adapter.launch_in(command)
+        digest = hashlib.sha256(repr((command, config.env, config.memory)).encode()).hexdigest()
+        record = with_model(with_launch(service.record, digest), launch.model or service.record.model)
+        self._means.table.learn(service.name, replace(record, share=launch.share or record.share))
+
+    def _share(self) -> float | None:
+        """Return what its command's `{{share}}` stands for, which no measurement changes."""
+        service, ledger = self._means.service, self._means.ledger()
+        if not (service.config and service.config.mentions(SHARE)):
+            return None
+        size_bytes = service.config.memory or self._means.model.estimate_bytes(ledger.kind)
+        if not size_bytes:
+            raise ServiceError(_NO_SIZE)
+        return math.ceil(_SHARE_STEPS * size_bytes / service.homes(ledger.pools)[0].total_bytes) / _SHARE_STEPS
+
+    async def _sized(self) -> Start:
+        means, ledger = self._means, self._means.ledger()
+        if share := self._share():
+            means.table.learn(means.name, replace(means.service.record, share=share))
+        service, home = means.service, means.service.homes(ledger.pools)[0].name
+        size = awake_size(service, service.record.rest, ledger.pools)
+        if size is None and (model_bytes := means.model.estimate_bytes(ledger.kind)):
+            size = Counter({home: model_bytes})
+        if size is not None or not await self._operator.is_down():
+            return Start(means.name, size or Counter())
+        if not service.is_on_demand:
+            raise ServiceError(_NO_SIZE)
+        return Start(means.name, Counter(), unknown_in=home)
