@@ -21,6 +21,7 @@ from benchmarks import (
     scale,
     scenarios,
     stream,
+    swaps,
 )
 from tests.support.box import Box
 
@@ -29,6 +30,9 @@ BENCHMARKS = {
     "replies": replies.measure,
     "stream": stream.measure,
     "gateway": gateway.measure,
+    "gateway-warm": gateway.warm,
+    "swap": swaps.swap,
+    "swap-choice": swaps.choice,
     "planning": planning.measure,
     "planning-growth": planning.measure_growth,
     "scenarios": scenarios.measure,

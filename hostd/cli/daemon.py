@@ -8,6 +8,7 @@ import click
 
 from hostd._paths import StateDir, default_config
 from hostd.cli import options
+from hostd.cli.output import printable
 from hostd.client import Client
 from hostd.client.messages import say
 
@@ -29,8 +30,12 @@ def serve(config_path: Path | None) -> None:
 @click.command()
 def reload() -> None:
     """Take up a changed config. Jobs carry on, and a config with a mistake changes nothing."""
-    Client().reload()
+    client = Client()
+    client.reload()
     say("the new config is in force")
+    for warning in client.status()["warnings"]:
+        if warning["code"] == "old_command":
+            say(printable(warning["message"]))
 
 
 COMMANDS = (serve, reload)

@@ -231,8 +231,8 @@ class Client:
 
     def service_log(self, service: str, lines: int = 100) -> list[str]:
         """Return the last lines that a service which hostd may start has written."""
-        path = f"{_path('services', service, 'log')}?lines={lines}"
-        return cast(replies.ServiceLog, self._transport.call("GET", path, may_block=True))["lines"]
+        reply = self._transport.call("GET", _path("services", service, "log"), {"lines": lines}, may_block=True)
+        return cast(replies.ServiceLog, reply)["lines"]
 
     def hold(
         self, memory: int | str, duration: float | str, *, name: str | None = None, wait: float | str = 0

@@ -49,8 +49,6 @@ class SlotsConfig(Model):
 
 class Config(Model):
     listen: Listen = Address("127.0.0.1", 7411)
-    gateway: Listen = None
-    gateway_token: bool = True
     memory: MemoryConfig = MemoryConfig()
     guard: Annotated[GuardMode, BeforeValidator(_guard_mode)] = "on"
     limits: LimitsConfig = LimitsConfig()
@@ -59,6 +57,8 @@ class Config(Model):
     start_timeout: Duration = 20 * 60
     stop_timeout: Duration = 10
     storage: StorageConfig = StorageConfig()
+    gateway: Listen = None
+    gateway_token: bool = True
     services: dict[Name, ServiceConfig] = Field(default_factory=dict)
     presets: dict[Name, PresetConfig] = Field(default_factory=dict)
     schedules: dict[Name, ScheduleConfig] = Field(default_factory=dict)

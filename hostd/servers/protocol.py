@@ -21,7 +21,6 @@ class Launch:
     share: float | None = None  # of its pool's total
     lacks_share: bool = False  # it is certain that nothing limits what it takes
     model: str | None = None
-    names: tuple[str, ...] = ()  # those that it will list its model by
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ class Adapter(ABC):
 
     def models_before_start(self, config: ServiceConfig) -> list[str]:
         """Return the names that it would list, as far as its command and files tell. This may block."""
-        return list(self.launch_in(config.command or ()).names)
+        return []
 
     def main_model(self, listed: Sequence[str], seen: Observation) -> str | None:
         """Return the one that the service's own name and its aliases stand for, if that is clear."""

@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 
 import yaml
 
+from hostd.config.services import ServiceConfig
 from hostd.machine.processes import Process
 from hostd.servers.command_lines import long_options, port_in, program_and_arguments
 from hostd.servers.proof import first_token
@@ -57,16 +58,18 @@ class Vllm(Adapter):
         options = (from_file or {}) | given
         share = _fraction(options.get(name) for name in _SHARE_OPTIONS)
         positional = next((word for word in arguments[1:2] if is_serve_command and word[:1] != "-"), None)
-        model = options.get("model") or positional
         return Launch(
             port=port_in(options),
             host=options.get("host"),
             uses_tls="ssl-certfile" in options,
-            model=model,
-            names=tuple(filter(None, [options.get("served-model-name") or model])),
+            model=options.get("model") or positional,
             share=share,
             lacks_share=share is None and from_file is not None and "kv-cache-memory-bytes" not in options,
         )
+
+    def models_before_start(self, config: ServiceConfig) -> list[str]:
+        command = tuple(config.command or ())
+        return list(filter(None, [long_options(command).get("served-model-name") or self.launch_in(command).model]))
 
     def main_model(self, listed: Sequence[str], seen: Observation) -> str | None:
         return listed[0] if listed else None  # the rest are its other names, and its LoRA adapters

@@ -14,6 +14,7 @@ NEEDS = {
         "GET /v1/jobs",
         "GET /v1/jobs/{id}",
         "GET /v1/jobs/{id}/log",
+        "GET /v1/services/{name}/log",
         "GET /v1/presets",
         "POST /v1/fit",
         "GET /v1/tunings",
@@ -31,7 +32,7 @@ NEEDS = {
         "POST /v1/pause",
         "POST /v1/resume",
         "POST /v1/holds",
-        *(f"POST /v1/services/{{name}}/{action}" for action in ("start", "stop", "sleep", "wake")),
+        *(f"POST /v1/services/{{name}}/{action}" for action in ("start", "stop", "restart", "sleep", "wake")),
     ],
     "socket": [
         "POST /v1/jobs/{id}/attempts",

@@ -29,7 +29,7 @@ def test_every_phase_can_be_reached_and_every_step_has_a_way_on():
         reached += set(TRANSITIONS[phase].values()) - set(reached)
     assert set(reached) == set(Phase)
     for phase in set(Phase) - SETTLED:
-        assert (Event.ADMITTED if phase in IN_QUEUE else Event.DONE) in TRANSITIONS[phase]
+        assert ({Event.ADMITTED} if phase in IN_QUEUE else {Event.DONE, Event.LEAVE}) & TRANSITIONS[phase].keys()
         assert {Event.FAILED, Event.GAVE_UP} & TRANSITIONS[phase].keys()
         assert phase in GOALS
 

@@ -2,9 +2,11 @@
 
 import asyncio
 from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
 
 from hostd.config.services import ServiceConfig
-from hostd.core.leases import ProcessId, Usage
+from hostd.core.claims import HOST, Claim, Rank
+from hostd.core.leases import Lease, ProcessId, Usage
 from hostd.core.units import GIB
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.events import Events
@@ -16,7 +18,9 @@ from hostd.daemon.services.table import ServiceTable
 from hostd.daemon.services.use_history import UseHistory
 from hostd.machine.processes import Process
 from hostd.planner.admit.plan import plan
+from hostd.planner.forecast.durations import Forecast
 from hostd.planner.snapshot import Snapshot
+from hostd.planner.waiter import Waiter
 from hostd.servers.discovery import Sighting
 from hostd.servers.health import Health
 from hostd.servers.protocol import Launch, Observation
@@ -40,13 +44,14 @@ class FakeServer:
         entry = {"kind": "llamacpp", "url": "http://127.0.0.1:1", "command": ["x"], "memory": gib * GIB}
         self.config = ServiceConfig(**entry | config)
         self.journal, self.failing = [], set()
-        self.observed, self.activity = {}, None
+        self.late_s, self.freed_at = 0, 0  # its memory shows as free only this long after it has stopped
+        self.observed, self.activity, self.until_seen = {}, None, None  # the rig sets these
 
     def show(self):
         """Take the place of a reading and a poll."""
         now, health, measured = Clock().monotonic(), Health(1200), None
         if self.is_up:
-            top = Process(ProcessId("", len(self.journal), 0), 0, ())
+            top = Process(ProcessId("", len(self.times_of("start")), 0), 0, ())
             health = health.seeing(top.id, 0, now).hearing(Observation(), now)
             measured = Measured(Sighting(self.config.kind, top, frozenset(), Launch()), Usage(host(self.gib)))
         self.observed[self.name] = Observed(
@@ -74,8 +79,9 @@ class FakeServer:
 
     async def release(self, by):
         await self._step("release", 5)
+        self.freed_at = Clock().monotonic() + self.late_s
         self.is_up = False
-        self.show()
+        await self.until_seen()
 
     async def restore(self, rest, share):
         began = Clock().time()
@@ -104,11 +110,12 @@ class ServiceRig:
     def __init__(self, store, *servers):
         self.world, self.observed, events = World(), {}, Events()
         self.servers = {server.name: server for server in servers}
+        self.queue = Queue(events)
         history = UseHistory(self.servers, RequestTimes(store), Clock())
         for server in servers:
             server.observed, server.activity = self.observed, history.activity_of(server.name)
+            server.until_seen = self.queue.until_decided
             server.show()
-        self.queue = Queue(events)
         self.table = ServiceTable(self.servers, self.observed, store, self.queue, events, Clock())
         self.standings = Standings(self.table, history, Clock())
         means = (Means(each.name, self.table, each, each, self.queue, self.ledger, Clock()) for each in servers)
@@ -118,7 +125,10 @@ class ServiceRig:
         pools, now = self.world.ledger.pools, Clock().monotonic()
         holdings = filter(None, (service.holding(pools, now) for service in self.table.all()))
         self.world.services = {each.name: each for each in holdings}
-        return self.world.ledger
+        late_bytes = sum(each.gib * GIB for each in self.servers.values() if now < each.freed_at)
+        ledger = self.world.ledger
+        pool = replace(ledger.pools[HOST], available_bytes=ledger.pools[HOST].available_bytes - late_bytes)
+        return replace(ledger, pools={HOST: pool})
 
     def snapshot(self):
         ledger, now = self.ledger(), Clock().time()
@@ -153,6 +163,24 @@ class ServiceRig:
             await asyncio.sleep(duration_s)
             assert self.servers[name].is_up, "its request was cut"
         return waited_s
+
+    def submit(self, name, gib, duration_s):
+        """Return the task of a job whose length is known. It gives the time of the job's start."""
+
+        async def run():
+            rank = Rank(5, Clock().time())
+            waiter = Waiter(name, name, Claim(gib * GIB), rank, is_job=True, forecast=Forecast(duration_s, spread=0))
+
+            def start(grant):
+                self.world.leases[name] = Lease(name, name, grant, rank, Clock().time(), "", job_id=name)
+
+            await self.queue.turn(waiter, start)
+            started_at = Clock().monotonic()
+            await asyncio.sleep(duration_s)
+            self.world.end(name)
+            return started_at
+
+        return asyncio.create_task(run())
 
     async def _keep_deciding(self):
         while True:

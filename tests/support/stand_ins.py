@@ -46,11 +46,17 @@ class StandIn:
         self.env = {"STAND_IN": str(self.folder), **env}
         self.watched = {"kind": kind, "url": self.url}
         self.managed = self.watched | {"command": self.command, "env": self.env}
+        self.on_demand = {"command": [*self.command[:-1], "{{port}}"], "env": self.env, "on_demand": True}
 
     @classmethod
     def vllm(cls, box, name="chat", share=0.67, **env):
         words = [str(_LIVE / "vllm"), "serve", "--gpu-memory-utilization", str(share)]
         return cls(box, name, "vllm", words, {"SIZE_GIB": str(24 * share), **env})
+
+    @classmethod
+    def engine(cls, box, name, size_gib=1, **env):
+        env = {"MODEL": f"org/{name}", "SIZE_GIB": size_gib, **env}
+        return cls(box, name, "generic", [str(_LIVE / "engine.py")], {key: str(value) for key, value in env.items()})
 
     @classmethod
     def comfyui(cls, box, name="images"):

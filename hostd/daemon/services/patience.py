@@ -1,7 +1,7 @@
 """How long one caller waits for a service."""
 
 from hostd.core.clock import Clock
-from hostd.core.reasons import MemoryHeld
+from hostd.core.reasons import MemoryHeld, WaitsForTurn
 from hostd.core.services import Goal
 from hostd.servers.service import Service
 
@@ -10,7 +10,7 @@ class Patience:
     """Only a wait that may never end counts toward `max_wait`. A start that is under way, or a turn, does not."""
 
     def __init__(self, max_wait_s: float, clock: Clock) -> None:
-        self._left_s = max_wait_s
+        self._max_wait_s = self._left_s = max_wait_s
         self._clock = clock
         self._stalled_since: float | None = None
         self._has_had_hope = False
@@ -24,6 +24,8 @@ class Patience:
         now, reason = self._clock.monotonic(), service.reason
         if self._stalled_since is not None:
             self._left_s -= now - self._stalled_since
+        if isinstance(reason, WaitsForTurn):  # a job that went between two earlier turns is not held against this one
+            self._left_s = self._max_wait_s
         is_stalled = not reason.is_promised if reason else service.detail is not None
         self._stalled_since = now if is_stalled else None
         # Memory can show as held for a moment after the work that a caller was waiting for has ended.

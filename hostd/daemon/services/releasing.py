@@ -41,7 +41,7 @@ class Releasing:
         if model := service.least_used_model:
             await self._means.until(lambda: not service.activity_of(model).in_flight)
             before = self._means.service.loaded.total()
-            # How much one model holds is unknown, so a small part of an even share must do as the sign that it has gone.
+            # What one model holds is unknown, so a small part of an even share must do as the sign that it has gone.
             least_freed_bytes = before * NOTABLE_FRACTION / len(service.observation.models or [model])
             if await self._unload(self._operator.unload(model), before - least_freed_bytes):
                 self._log_swap(max(0, before - self._means.service.loaded.total()), model)

@@ -25,56 +25,51 @@ def start_s_of(service: Service) -> float | None:
 
 
 def resident(service: Service, lender: Lender | None, recent_use: float, clock: Clock) -> Resident | None:
+    """Return None if it has nothing to give up, or may not."""
     config, rest = service.config, service.record.rest
     assert config
-    leaves_for = service.departure.waiter_key if service.departure else None
-    if service.phase in _GOING:
-        frees = (rest and rest.held) or service.held
-        return Resident(
-            service.name,
-            Release.STOP if config.on_demand else Release.LEND,
-            frees,
-            leaves_for=leaves_for,
-            is_going=True,
-        )
-    ends = (each.at + each.ready_s for each in (service.record.last_start, service.last_load) if each)
-    common = Resident(
+    ready_at = (each.at + each.ready_s for each in (service.record.last_start, service.last_load) if each)
+    usual = Resident(
         service.name,
-        Release.LEND,
-        service.held,
-        start_s_of(service) or MINUTE_S,
-        recent_use,
-        max(ends, default=0),
-        leaves_for=leaves_for,
+        Release.STOP if config.on_demand else Release.LEND,
+        frees=service.held | (service.admitted or Counter()),
+        start_s=start_s_of(service) or MINUTE_S,
+        recent_use=recent_use,
+        up_since=max(ready_at, default=0),
+        max_wait_s=config.max_wait,
+        leaves_for=service.departure.waiter_key if service.departure else None,
     )
-    if not config.on_demand:
-        if lender is None or lender.is_away:
-            return None
-        idle_since = lender.idle_since if lender.state is LenderState.IDLE else None
-        return replace(common, frees=lender.frees, idle_since=idle_since, after_idle_s=lender.after_idle_s)
-    has_failed = service.failed_at is not None and clock.monotonic() < service.failed_at + RETRY_AFTER_FAILURE_S
-    frees = service.held | (service.admitted or Counter())
-    if has_failed or not frees or (service.measured and service.measured.lease_id):
+    if service.phase in _GOING:
+        return replace(usual, frees=(rest and rest.held) or service.held, is_going=True)
+    if config.on_demand:
+        return _on_demand(service, usual, clock)
+    if lender is None or lender.is_away:
+        return None
+    idle_since = lender.idle_since if lender.state is LenderState.IDLE else None
+    return replace(usual, frees=lender.frees, idle_since=idle_since, after_idle_s=lender.after_idle_s)
+
+
+def _on_demand(service: Service, usual: Resident, clock: Clock) -> Resident | None:
+    assert service.config
+    lend, now = service.config.lend, clock.monotonic()
+    has_failed = service.failed_at is not None and now < service.failed_at + RETRY_AFTER_FAILURE_S
+    if has_failed or not usual.frees or (service.measured and service.measured.lease_id):
         return None
     is_in_use = service.activity.in_flight or service.admitted is not None or service.reason
-    is_tuned = config.lend and "after_idle" in config.lend.model_fields_set
     return replace(
-        common,
-        release=Release.STOP,
-        frees=frees,
-        idle_since=None if is_in_use else clock.time() - (clock.monotonic() - service.activity.used_at),
-        after_idle_s=config.lend.after_idle if config.lend and is_tuned else _IDLE_BEFORE_BRIEF_JOB_S,
-        max_wait_s=config.max_wait,
-        unload_after_s=config.unload_after,
+        usual,
+        idle_since=None if is_in_use else clock.time() - (now - service.activity.used_at),
+        after_idle_s=lend.after_idle if lend and "after_idle" in lend.model_fields_set else _IDLE_BEFORE_BRIEF_JOB_S,
+        unload_after_s=service.config.unload_after,
     )
 
 
 def spare_model(service: Service) -> Resident | None:
-    """Its other models would follow one by one, so it stands for them all."""
+    """Return the model that it would drop first. Its others would follow one by one, so this stands for them all."""
     name, load = service.least_used_model, service.last_load
     if name is None:
         return None
-    activity = service.activity_of(name)
+    activity, departure = service.activity_of(name), service.departure
     return Resident(
         service.name,
         Release.DROP_MODEL,
@@ -82,7 +77,5 @@ def spare_model(service: Service) -> Resident | None:
         start_s=load.ready_s if load else 0,
         up_since=load.at + load.ready_s if load else 0,
         idle_since=None if activity.in_flight else activity.last_use or 0,
-        leaves_for=service.departure.waiter_key
-        if service.departure and service.phase is Phase.DROPPING_MODEL
-        else None,
+        leaves_for=departure.waiter_key if departure and departure.release is Release.DROP_MODEL else None,
     )

@@ -16,7 +16,7 @@ class UseHistory:
         self.times = times
         self.recent = RecentUse()
         self._clock = clock
-        for _, name in sorted((at, name) for name in services for at in times.of(name)[-_REPLAYED_USES:]):
+        for _, name in sorted((at, each) for each in services for at in times.of(each)[-_REPLAYED_USES:]):
             self.recent.note(name)
 
     def activity_of(self, service: str) -> Activity:

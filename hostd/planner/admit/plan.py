@@ -57,10 +57,17 @@ def _walk(snapshot: Snapshot, rules: Rules, explain: list[Waiter]) -> list[tuple
     decided: dict[str, tuple[Waiter, Decision]] = {}
 
     # Nested claims go first and never queue: the lease around them cannot end until they have.
-    # So does a job whose turn has come between two models, or apps that take turns would keep it out for ever.
     for *_, waiter in sorted(group.places[0] for group in groups):
-        if waiter.key not in decided and (waiter.parent_id in snapshot.ledger.leases or rules.give_turn(waiter)):
+        if waiter.key not in decided and waiter.parent_id in snapshot.ledger.leases:
             decided[waiter.key] = waiter, rules.decide(waiter)
+
+    # As a service leaves, one brief job may go first. Else apps that take turns would keep it out for ever, and a long
+    # job could take the memory that was freed for it.
+    if any(each.is_going for each in snapshot.residents):
+        firsts = ((group, group.next_hopeful(0, rules.may_take_turn)) for group in groups)
+        first = min((group.places[index] for group, index in firsts if index is not None), default=None)
+        if first and first.waiter.key not in decided:
+            decided[first.waiter.key] = first.waiter, rules.give_turn(first.waiter)
 
     fronts = [(group.places[0], 0, group) for group in groups]
     heapify(fronts)

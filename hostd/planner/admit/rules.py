@@ -82,14 +82,15 @@ class Rules:
             trade = replace(trade, residents=tuple(each for each in trade.residents if each.leaves_for))
         return trade.departures()
 
-    def give_turn(self, waiter: Waiter) -> bool:
-        """Whether this is the one job that goes now, between two models. If so, decide it before them."""
-        if self._turn_taker is None and has_a_turn(waiter, self._snapshot):
-            self._turn_taker = waiter.key
-            if isinstance(self._weigh(self._snapshot.discounted(waiter)).decision, Grant):
-                return True
-            self._turn_taker = None
-        return False
+    def may_take_turn(self, waiter: Waiter) -> bool:
+        """Whether it is a job that could go first, as a service leaves."""
+        if not has_a_turn(waiter, self._snapshot):
+            return False
+        return isinstance(self._weigh(self._snapshot.discounted(waiter), has_turn=True).decision, Grant)
+
+    def give_turn(self, waiter: Waiter) -> Decision:
+        self._turn_taker = waiter.key
+        return self.decide(waiter)
 
     def decide(self, waiter: Waiter) -> Decision:
         if waiter.growth:
@@ -111,7 +112,7 @@ class Rules:
         return isinstance(verdict.decision, Grant) or verdict.reservation is not None
 
     def _decide_claim(self, waiter: Waiter) -> Decision:
-        decision, reservation, trade = self._weigh(waiter)
+        decision, reservation, trade = self._weigh(waiter, has_turn=waiter.key == self._turn_taker)
         self._reservation, self._trade = self._reservation or reservation, self._trade or trade
         if waiter.growth and reservation:
             self.expected_at[waiter.key] = self._snapshot.now + reservation.gap_s
@@ -124,7 +125,7 @@ class Rules:
             self._reservation.passed += decision.amounts
         return decision
 
-    def _weigh(self, waiter: Waiter) -> _Verdict:
+    def _weigh(self, waiter: Waiter, *, has_turn: bool = False) -> _Verdict:
         options, blocker = placements(waiter.claim, self._ledger), self._blocker(waiter)
         if isinstance(options, Reason):
             # A job's service goes first, since one that has left the config has taken its slots with it.
@@ -132,7 +133,7 @@ class Rules:
             return _Verdict(options if is_hopeless else blocker or options)
         if blocker:
             return _Verdict(blocker)
-        decision = self._choose(waiter, options, self._objection)
+        decision = self._choose(waiter, options, self._objection_to_turn if has_turn else self._objection)
         if isinstance(decision, Grant) or not waiter.may_wait:
             return _Verdict(decision)
         trade, coming = None, releasable(waiter, self._snapshot) if waiter.growth else Counter()
@@ -191,14 +192,15 @@ class Rules:
     def _objection(self, waiter: Waiter, option: Grant) -> Reason | None:
         """Return why `option` should not be granted, although there is room for it."""
         reservation, behind = self._reservation, None
-        if waiter.key == self._turn_taker:
-            return self._snapshot.alarm or self._owed(waiter, option)
         if waiter.growth and self._snapshot.services[waiter.growth.service].is_on_demand:
             # It can be stopped again, so it need not leave room, except what is being freed for another just now.
             behind = self._trade_under_way(option)
         elif reservation and not self._is_planned_to_pass(waiter, reservation.waiter):
             behind = reservation.objection(waiter, option)
         return self._snapshot.alarm or behind or self._hold(waiter) or self._owed(waiter, option)
+
+    def _objection_to_turn(self, waiter: Waiter, option: Grant) -> Reason | None:
+        return self._snapshot.alarm or self._owed(waiter, option)
 
     def _trade_under_way(self, option: Grant) -> Reason | None:
         trade = self._trade

@@ -26,7 +26,8 @@ def final_size(growth: Start | Load, snapshot: Snapshot) -> Amounts:
         return growth.size
     # Until it has been measured, it starts with all the room that services on demand can make.
     on_demand = total(each.resident.frees for each in snapshot.services.values() if each.resident and each.is_on_demand)
-    room_bytes = snapshot.ledger.headroom().get(pool, 0) + on_demand[pool]
+    home = snapshot.ledger.pools[pool]  # the memory of one that is just leaving may count twice
+    room_bytes = min(snapshot.ledger.headroom().get(pool, 0) + on_demand[pool], home.total_bytes - home.floor_bytes)
     return Counter({pool: max(_LEAST_UNKNOWN_BYTES, round(room_bytes * (1 - _SMALL_WORK_FRACTION)))})
 
 

@@ -8,6 +8,7 @@ service on demand. Any other job must wait for a loan, which the day plan decide
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
+from math import inf
 from typing import Any
 
 from hostd.core.claims import Amounts, Grant
@@ -117,10 +118,10 @@ def trade_for_a_place(waiter: Waiter, snapshot: Snapshot) -> Trade | None:
 
 
 def has_a_turn(job: Waiter, snapshot: Snapshot) -> bool:
-    """Whether it may go between two models, being older than the request that one of them is leaving for."""
+    """Whether the memory that is being freed just now is for brief jobs, or for a request that came after this one."""
     awaited = set() if job.growth else {each.leaves_for for each in candidates(job, snapshot) if each.is_going}
-    requests = (each for each in snapshot.line.heads if each.growth and each.key in awaited) if awaited else ()
-    return any(job.rank.queued_at < each.rank.queued_at for each in requests)
+    asked_at = {each.key: each.rank.queued_at for each in snapshot.line.heads if each.growth} if awaited else {}
+    return any(job.rank.queued_at < asked_at.get(key, inf) for key in awaited if key)
 
 
 def expired(snapshot: Snapshot) -> dict[str, Departure]:

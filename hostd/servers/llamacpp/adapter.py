@@ -30,11 +30,7 @@ class LlamaCpp(Adapter):
             return None
         options = _options(arguments)
         model = options.get("model") or options.get("hf-repo")
-        own_name = PurePath(options["model"]).name if "model" in options else model
-        names = filter(None, map(str.strip, (options.get("alias") or own_name or "").split(",")))
-        return Launch(
-            port_in(options), options.get("host"), "ssl-cert-file" in options, model=model, names=tuple(names)
-        )
+        return Launch(port_in(options), options.get("host"), "ssl-cert-file" in options, model=model)
 
     def memory_of(self, command: Sequence[str]) -> Memory:
         return Memory.ON_REQUEST if _options(command).keys() & {"models-dir", "models-preset"} else Memory.MODEL
@@ -48,8 +44,10 @@ class LlamaCpp(Adapter):
         return listed[0] if listed and (len(listed) == 1 or not is_router) else None
 
     def models_before_start(self, config: ServiceConfig) -> list[str]:
-        if not (given := _options(config.command or ()).get("models-dir")):
-            return super().models_before_start(config)
+        options = _options(config.command or ())
+        if not (given := options.get("models-dir")):
+            names = options.get("alias") or PurePath(options.get("model", "")).name or options.get("hf-repo", "")
+            return list(filter(None, map(str.strip, names.split(","))))
         folder = Path(config.cwd or "~", os.path.expanduser(given)).expanduser()  # noqa: PTH111 (Path's raises on ~typo)
         return sorted(
             {*(each.stem for each in folder.glob("*.gguf")), *(each.parent.name for each in folder.glob("*/*.gguf"))}

@@ -34,9 +34,10 @@ def hold_gib(size_gib):
         draft.replace(Path(card, str(os.getpid())))
 
 
-def serve(routes, on_startup, middlewares=()):
+def serve(routes, on_startup, middlewares=(), on_shutdown=()):
     application = web.Application(middlewares=middlewares, client_max_size=2**26)
     application.add_routes(routes)
     application.on_startup.append(on_startup)
+    application.on_shutdown.extend(on_shutdown)
     port = int(sys.argv[sys.argv.index("--port") + 1])
     web.run_app(application, host="127.0.0.1", port=port, print=None, shutdown_timeout=0.01, handler_cancellation=True)
