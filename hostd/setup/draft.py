@@ -1,6 +1,7 @@
 """The config as setup will leave it. Settings change in place, so the owner's comments and layout stay."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -56,6 +57,8 @@ def _with_setting(text: str, keys: tuple[str, ...], value: object) -> str:
     else:
         first = section.value[0][0].start_mark
         at, entry = first.index, _as_block(keys, value, first.column, newline) + newline + " " * first.column
+        if comment := re.search(r"\n\r?\n((?:#.*\n)+)\Z", text[:at]):  # it is about the first key, and stays with it
+            at, entry = comment.start(1), entry + newline
     return text[:at] + entry + text[at:]
 
 

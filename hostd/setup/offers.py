@@ -1,6 +1,6 @@
 """What `hostd setup` can turn on, and never does unasked."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import count
 from urllib.parse import urlsplit
@@ -11,6 +11,8 @@ from hostd.servers.adapters import adapters
 from hostd.setup.draft import Settings
 from hostd.setup.servers import Found, servers_for
 
+_USUAL_GATEWAY_PORT = 8080
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -18,12 +20,25 @@ class Offer:
     question: str
     settings: Settings
     afterword: str  # what the owner needs to know once it is on
+    is_worth_asking: bool = True  # else only its flag turns it on
 
 
-def offers_for(config: Config) -> list[Offer]:
-    """Return the offers that would change this config."""
+def offers_taken(config: Config, is_wanted: Callable[[Offer], bool]) -> list[Offer]:
+    """Put each offer that would change this config to `is_wanted`, in turn."""
     servers = list(servers_for(config))
-    return [*_lan(config), *_gateways(config, servers), *filter(None, map(_lending, servers))]
+    addresses = [config.listen, config.gateway, *(each.config.gateway for each in servers)]
+    ports = {each.port for each in addresses if each} | {_port_of(each) for each in servers}
+    taken = list(filter(is_wanted, _lan(config)))
+
+    shared_port = config.gateway.port if config.gateway else _free_port(_USUAL_GATEWAY_PORT, ports)
+    shared = list(filter(is_wanted, _shared_gateway(config, servers, shared_port)))
+    has_shared = bool(config.gateway or shared)
+    if shared:
+        ports.add(shared_port)
+    served = [each for each in servers if has_shared and _can_share(each) and (shared or not each.is_new)]
+
+    others = [*_own_gateways(servers, served, ports), *filter(None, map(_lending, servers))]
+    return [*taken, *shared, *filter(is_wanted, others)]
 
 
 def _lan(config: Config) -> Iterator[Offer]:
@@ -38,19 +53,49 @@ def _lan(config: Config) -> Iterator[Offer]:
     )
 
 
-def _gateways(config: Config, servers: list[Found]) -> Iterator[Offer]:
-    addresses = [config.listen, *(each.config.gateway for each in servers)]
-    taken = {each.port for each in addresses if each} | {urlsplit(each.config.url).port for each in servers}
+def _shared_gateway(config: Config, servers: list[Found], port: int) -> Iterator[Offer]:
+    """It serves only what the config names, so the servers that were just found go in with it."""
+    new = [each for each in servers if each.is_new and _can_share(each)]
+    names = ", ".join(each.name for each in new)
+    entries = {keys: value for each in new for keys, value in _settings(each).items()}
+    if not config.gateway:
+        yield Offer(
+            "gateway",
+            f"One gateway can serve every model by name, and swap them as memory allows. Open it on port {port}"
+            + (f", and add {names} to the config?" if new else "?"),
+            {("gateway",): f"127.0.0.1:{port}", **entries},
+            f"Point your apps at http://127.0.0.1:{port}/v1. It serves the models of the config's services.",
+        )
+    elif new:
+        question = f"The gateway on port {port} serves only what the config names. Add {names}?"
+        yield Offer("gateway", question, entries, f"The gateway on port {port} now serves {names} too.")
+
+
+def _own_gateways(servers: list[Found], served: list[Found], ports: set[int | None]) -> Iterator[Offer]:
+    """`served` are those that the shared gateway serves."""
+    taken = set(ports)
     for server in (each for each in servers if each.config.gateway is None):
-        after_its_own = count(min(urlsplit(server.config.url).port or 8000, 65000) + 1)
-        port = next(each for each in after_its_own if each not in taken and not network.listening_sockets(each))
-        taken.add(port)
+        taken.add(port := _free_port(min(_port_of(server) or 8000, 65000) + 1, taken))
+        instead = f", in place of {server.config.url}" if server.config.url else ""
         yield Offer(
             "gateways",
             f"A gateway admits requests for {server.name}, and holds them while it wakes. Open one on port {port}?",
             _settings(server, gateway=f"127.0.0.1:{port}"),
-            f"Point {server.name}'s clients at http://127.0.0.1:{port}, in place of {server.config.url}.",
+            f"Point {server.name}'s clients at http://127.0.0.1:{port}{instead}.",
+            is_worth_asking=server not in served,
         )
+
+
+def _can_share(server: Found) -> bool:
+    return adapters()[server.config.kind].serves_models and server.config.in_gateway
+
+
+def _port_of(server: Found) -> int | None:
+    return urlsplit(server.config.url or "").port
+
+
+def _free_port(first: int, taken: Collection[int | None]) -> int:
+    return next(each for each in count(first) if each not in taken and not network.listening_sockets(each))
 
 
 def _lending(server: Found) -> Offer | None:
@@ -59,7 +104,7 @@ def _lending(server: Found) -> Offer | None:
         by = "stop"
     else:
         by = "sleep" if adapter.can_unload(server.command) or adapter.sleep_advice else ""
-    if server.config.lend or not by:
+    if server.config.lend or server.config.on_demand or not by:
         return None
     if by == "stop":
         act, needs = "stop it", "Its container must not run with --rm." if server.config.container else ""

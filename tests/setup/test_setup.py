@@ -77,7 +77,7 @@ def test_a_system_unit_runs_as_the_owner_and_odd_paths_stay_whole(tmp_path):
 )
 def test_it_listens_on_the_lan_only_when_the_owner_says_so(box, calls, options, typed, host):
     keyboard, terminal = pty.openpty()
-    only_lan = ("--no-gateways", "--no-lend")  # or any server that runs on this machine adds its own questions
+    only_lan = ("--no-gateway", "--no-gateways", "--no-lend")
     with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal) as stdin:
         keys.write(typed)
         assert box.cli("setup", "--no-start", *only_lan, *options, stdin=stdin).returncode == 0
@@ -125,3 +125,11 @@ def test_a_setting_goes_into_a_section(tmp_path):
     path.write_text("slots:\n    gpu: 1  # one card\nffmpeg: mine\n")
     changed = Draft.of(path).text_with({("slots", "nvenc"): 4, ("slots", "gpu"): 2})
     assert changed == "slots:\n    nvenc: 4\n    gpu: 2  # one card\nffmpeg: mine\n"
+
+
+def test_a_new_setting_does_not_part_a_key_from_its_comment(tmp_path):
+    path = tmp_path / "config.yaml"
+    path.write_text("# mine\n\n# the newer build\nffmpeg: mine\n")
+    assert (
+        Draft.of(path).text_with({("guard",): "off"}) == '# mine\n\nguard: "off"\n\n# the newer build\nffmpeg: mine\n'
+    )

@@ -1,0 +1,1 @@
+"""`hostd import llama-swap`: a llama-swap config, as a hostd one."""
