@@ -110,7 +110,7 @@ class HostdClient:
         await self._call("POST", "pause" if paused else "resume")
 
     async def control(self, service: str, action: str) -> None:
-        """Begin to start, stop, sleep or wake a service."""
+        """Begin to start, stop, restart, sleep or wake a service."""
         await self._call("POST", "services", service, action)
 
     @asynccontextmanager

@@ -25,7 +25,7 @@ from .api import (
     HostdRequestError,
 )
 from .const import DOMAIN, LOGGER
-from .happenings import Happening, service_happenings
+from .happenings import Happening, service_happenings, swap_happenings
 from .jobs import JobTracker
 from .replies import Preset, Status
 
@@ -152,6 +152,7 @@ class HostdCoordinator(DataUpdateCoordinator[Status]):
         earlier, self._compared = self._compared, status
         self.async_set_updated_data(status)
         self._async_announce(service_happenings(earlier, status))
+        self._async_announce(swap_happenings(earlier, status))
 
     @callback
     def _async_announce(self, happenings: Iterable[Happening]) -> None:

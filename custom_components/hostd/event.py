@@ -1,4 +1,4 @@
-"""Events of jobs, encoders, services and streams."""
+"""Events of jobs, encoders, services, streams and swaps."""
 
 from typing import override
 

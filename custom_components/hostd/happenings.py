@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from .replies import Attempt, Job, Status
+from .replies import Attempt, Job, Service, Status
 
 
 class Topic(StrEnum):
@@ -15,6 +15,7 @@ class Topic(StrEnum):
     ENCODER = "encoder"
     SERVICE = "service"
     STREAM = "stream"
+    SWAP = "swap"
 
 
 EVENT_TYPES = {
@@ -22,6 +23,7 @@ EVENT_TYPES = {
     Topic.ENCODER: ["cpu_fallback"],
     Topic.SERVICE: ["down", "stuck", "failed"],
     Topic.STREAM: ["off_air", "on_air"],
+    Topic.SWAP: ["released"],
 }
 
 # The rest, such as `skipped` and `lost`, did not do their work either, and count as failed.
@@ -55,17 +57,33 @@ def job_happenings(earlier: Job | None, job: Job) -> Iterator[Happening]:
 
 
 def service_happenings(earlier: Status, status: Status) -> Iterator[Happening]:
-    """Report the services that got into trouble. One that hostd stopped is away on purpose."""
-    states = {service["name"]: service["state"] for service in earlier["services"]}
+    """Report the services that got into trouble."""
+    were = {service["name"]: service for service in earlier["services"]}
     had_failed = {service["name"] for service in earlier["services"] if service["failed"]}
     for service in status["services"]:
         name, state = service["name"], service["state"]
         details = {"name": name, "kind": service["kind"], "detail": service["detail"]}
-        is_in_trouble = state == "stuck" or (state == "down" and service["goal"] in (None, "up"))
-        if is_in_trouble and state != states.get(name, "down"):
+        was = were.get(name)
+        is_in_trouble = state == "stuck" or (state == "down" and not _is_down_on_purpose(was, service))
+        if is_in_trouble and state != (was["state"] if was else "down"):
             yield Happening(Topic.SERVICE, state, details)
         if service["failed"] and name not in had_failed:
             yield Happening(Topic.SERVICE, "failed", details)
+
+
+def swap_happenings(earlier: Status, status: Status) -> Iterator[Happening]:
+    """Report the new swaps. They come from the status, which unlike the stream also has those of an outage."""
+    for swap in status.get("swaps", []):
+        if swap not in earlier.get("swaps", []):
+            details = {"name": swap["service"], "model": swap["model"], "freed_bytes": swap["freed_bytes"]}
+            why = {"cause": swap["cause"], "made_room_for": swap["made_room_for"]}
+            yield Happening(Topic.SWAP, "released", details | why)
+
+
+def _is_down_on_purpose(was: Service | None, service: Service) -> bool:
+    """Say whether it waits to be asked for, or hostd stopped it, be that only for a restart."""
+    was_restarting = was is not None and (was["state"], was["goal"]) == ("ready", "up")
+    return service.get("on_demand", False) or service["goal"] not in (None, "up") or was_restarting
 
 
 def _fell_back_from(job: Job) -> Attempt | None:

@@ -1,6 +1,9 @@
-"""The parts of hostd's replies that the integration reads. A figure that could not be read is None."""
+"""The parts of hostd's replies that the integration reads. A figure that could not be read is None.
 
-from typing import TypedDict
+A field that hostd 0.2.0 does not send is `NotRequired`.
+"""
+
+from typing import NotRequired, TypedDict
 
 
 class Pool(TypedDict):
@@ -32,6 +35,12 @@ class Gpu(TypedDict):
     power_w: float | None
 
 
+class ServiceStart(TypedDict):
+    """A start that succeeded."""
+
+    ready_s: float
+
+
 class Service(TypedDict):
     """A model server."""
 
@@ -45,6 +54,23 @@ class Service(TypedDict):
     actions: list[str]
     used_bytes: int | None
     share_bytes: int | None
+    last_start: ServiceStart | None
+    on_demand: NotRequired[bool]
+    models: NotRequired[list[str]]
+    size_bytes: NotRequired[int | None]
+    last_used_at: NotRequired[float | None]
+    requests: NotRequired[int]
+
+
+class Swap(TypedDict):
+    """A service gave its memory up."""
+
+    at: float
+    service: str
+    model: str | None
+    cause: str
+    made_room_for: str | None
+    freed_bytes: int
 
 
 class Notice(TypedDict):
@@ -65,6 +91,7 @@ class Status(TypedDict):
     pools: list[Pool]
     devices: list[Gpu]
     services: list[Service]
+    swaps: NotRequired[list[Swap]]
     jobs_running: int
     jobs_queued: int
     warnings: list[Notice]

@@ -1,15 +1,17 @@
 """Sensors for the box's memory, its services and its GPUs."""
 
+import math
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import override
+from datetime import UTC, datetime
+from typing import Any, override
 
 from propcache.api import cached_property
 
 from homeassistant.components.sensor import SensorDeviceClass, SensorEntity, SensorEntityDescription, SensorStateClass
-from homeassistant.const import UnitOfInformation, UnitOfPower, UnitOfRatio, UnitOfTemperature
+from homeassistant.const import UnitOfInformation, UnitOfPower, UnitOfRatio, UnitOfTemperature, UnitOfTime
 from homeassistant.core import HomeAssistant
 from homeassistant.helpers.entity_platform import AddConfigEntryEntitiesCallback
 
@@ -18,11 +20,12 @@ from .coordinator import HostdConfigEntry
 from .entity import HostdEntity, HostdGpuEntity, HostdServiceEntity, async_add_as_they_appear
 from .job_sensors import job_sensors
 from .replies import Gpu, Pool, Service, Status
-from .steady import Steady
+from .steady import CATCH_UP_S, Steady
 
 PARALLEL_UPDATES = 0
 
 _MIB = 1024 * 1024
+_USE_GAP_S = 60.0  # or each request to a busy service would write two states
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +34,7 @@ class Figure[Subject](SensorEntityDescription):
 
     read: Callable[[Subject], float | None]
     noise: float = 0
+    catch_up_s: float = CATCH_UP_S
     state_class: SensorStateClass = SensorStateClass.MEASUREMENT
 
 
@@ -64,6 +68,27 @@ BOX_FIGURES: tuple[Figure[Status], ...] = (
 SERVICE_FIGURES: tuple[Figure[Service], ...] = (
     _size("memory_share", lambda service: service["share_bytes"], noise_mib=0),
     _size("memory_used", lambda service: service["used_bytes"]),
+    Figure(
+        key="start_time",
+        translation_key="start_time",
+        read=lambda service: round(start["ready_s"], 1) if (start := service["last_start"]) else None,
+        device_class=SensorDeviceClass.DURATION,
+        native_unit_of_measurement=UnitOfTime.SECONDS,
+        suggested_display_precision=0,
+    ),
+)
+# hostd 0.2.0 reports none of the next three.
+SIZE: Figure[Service] = _size("size", lambda service: service.get("size_bytes"))
+REQUESTS: Figure[Service] = Figure(
+    key="requests",
+    translation_key="requests",
+    read=lambda service: service.get("requests"),
+    noise=math.inf,
+    catch_up_s=_USE_GAP_S,
+    state_class=SensorStateClass.TOTAL_INCREASING,
+)
+LAST_USED = SensorEntityDescription(
+    key="last_used", translation_key="last_used", device_class=SensorDeviceClass.TIMESTAMP
 )
 SERVICE_STATE = SensorEntityDescription(
     key="state",
@@ -110,6 +135,9 @@ async def async_setup_entry(
         for service in coordinator.data["services"]:
             yield ServiceStateSensor(coordinator, SERVICE_STATE, service)
             yield from (ServiceSensor(coordinator, figure, service) for figure in SERVICE_FIGURES)
+            if "requests" in service:
+                yield from (ServiceSensor(coordinator, figure, service) for figure in (SIZE, REQUESTS))
+                yield LastUsedSensor(coordinator, LAST_USED, service)
         for gpu in coordinator.data["devices"]:
             yield from (GpuSensor(coordinator, figure, gpu) for figure in GPU_FIGURES)
             if gpu["pool"] != HOST_POOL:
@@ -130,7 +158,7 @@ class FigureSensor[Subject](SensorEntity):
 
     @cached_property
     def _steady(self) -> Steady:
-        return Steady(self.entity_description.noise)
+        return Steady(self.entity_description.noise, self.entity_description.catch_up_s)
 
     @property
     @override
@@ -181,3 +209,23 @@ class ServiceStateSensor(HostdServiceEntity, SensorEntity):
         service = self.service
         state = service and ("lent" if service["lent"] else service["state"])
         return state if state in (self.options or ()) else None  # a newer hostd may have more
+
+    @property
+    @override
+    def extra_state_attributes(self) -> dict[str, Any] | None:
+        service = self.service
+        return service and {"on_demand": service.get("on_demand", False), "models": sorted(service.get("models", []))}
+
+
+class LastUsedSensor(HostdServiceEntity, SensorEntity):
+    """When a service was last used, to within a minute."""
+
+    @cached_property
+    def _steady(self) -> Steady:
+        return Steady(noise=_USE_GAP_S)
+
+    @property
+    @override
+    def native_value(self) -> datetime | None:
+        used_at = self._steady.show(self.service.get("last_used_at") if self.service else None, time.monotonic())
+        return None if used_at is None else datetime.fromtimestamp(used_at, UTC)

@@ -1,8 +1,10 @@
-"""Counting how jobs end, and why encodes fall back, since the daemon started."""
+"""Counting how jobs end, why encodes fall back and why services are swapped, since the daemon started."""
 
 from collections import Counter
+from collections.abc import Iterable
 from itertools import product
 
+from hostd.core import swaps
 from hostd.core.encodes import Cause
 from hostd.core.jobs import Job, Outcome, State
 from hostd.daemon.events import Events
@@ -16,7 +18,16 @@ class Counters:
         self.finished: Counter[tuple[str, str]] = Counter(dict.fromkeys(product(job_kinds(), Outcome), 0))
         self.fallbacks: Counter[str] = Counter(dict.fromkeys(Cause, 0))
         self._fallen_back: set[str] = set()
+        self._swaps: Counter[tuple[str, str]] = Counter()
         events.job.subscribe(self._note)
+        events.swap.subscribe(self._note_swap)
+
+    def swaps_of(self, services: Iterable[str]) -> dict[tuple[str, str], int]:
+        """Return a count for each of these services and each cause."""
+        return {key: self._swaps[key] for key in product(services, swaps.Cause)}
+
+    def _note_swap(self, swap: swaps.Swap) -> None:
+        self._swaps[swap.service, swap.cause] += 1
 
     def _note(self, job: Job) -> None:
         if job.id not in self._fallen_back and (cause := _fallback_cause(job)):

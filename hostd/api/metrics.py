@@ -11,7 +11,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from hostd import replies
 
-# An older daemon that is still running imports this module on its first scrape, and has no such class.
+# A 0.2.0 daemon that is still running imports this module on its first scrape. It has no such class, and its status
+# and its counters lack what came later.
 if TYPE_CHECKING:
     from hostd.api.counters import Counters
 
@@ -36,11 +37,14 @@ _GPUS = {
     "power_w": ("gpu_power_watts", "The power that the GPU draws."),
 }
 _SERVICES = {
+    "size_bytes": ("service_size_bytes", "Memory that the service holds, or is known to hold once it is up."),
     "used_bytes": ("service_used_bytes", "Memory that the service uses."),
     "share_bytes": ("service_share_bytes", "Memory that the service may grow to."),
     "kv_cache_usage": ("service_kv_cache_ratio", "How full the service's KV cache is."),
     "requests_running": ("service_requests_running", "Requests that the service is answering."),
     "requests_waiting": ("service_requests_waiting", "Requests that wait in the service's queue."),
+    "last_used_at": ("service_last_used_timestamp_seconds", "When the service was last used."),
+    "on_demand": ("service_on_demand", "1 for a service that is down until a request starts it."),
 }
 
 
@@ -85,6 +89,13 @@ class Scrape:
             for state in get_args(replies.ServiceState)
         }
         yield _gauge("service_state", "1 for the state that the service is in.", ["service", "kind", "state"], states)
+        starts = {(each["name"],): each["last_start"]["ready_s"] for each in services if each["last_start"]}
+        yield _gauge("service_start_duration_seconds", "How long the latest start took.", ["service"], starts)
+        if "swaps" in self.status:  # not in a 0.2.0 daemon's
+            requests = (((each["name"],), each["requests"]) for each in services)
+            yield _counter("service_requests", "Requests that came through a gateway.", ["service"], requests)
+            swaps = self.counters.swaps_of(each["name"] for each in services)
+            yield _counter("swaps", "Times that a service gave memory up.", ["service", "cause"], swaps.items())
 
     def _jobs(self) -> Iterator[Metric]:
         states = {("running",): self.status["jobs_running"], ("queued",): self.status["jobs_queued"]}
@@ -103,7 +114,7 @@ class Scrape:
 
 def _table(label: str, rows: Mapping[str, Mapping[str, Any]], gauges: dict[str, tuple[str, str]]) -> Iterator[Metric]:
     for field, (name, meaning) in gauges.items():
-        values = {(key,): row[field] for key, row in rows.items() if row[field] is not None}  # unknown is not zero
+        values = {(key,): row[field] for key, row in rows.items() if row.get(field) is not None}  # unknown is not zero
         scale = 100 if field.endswith("_percent") else 1
         yield _gauge(name, meaning, [label], {key: value / scale for key, value in values.items()})
 

@@ -1,6 +1,8 @@
 """Tables and the memory bar."""
 
 import sys
+import textwrap
+import time
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
@@ -10,10 +12,12 @@ from rich.text import Text
 
 from hostd import replies
 from hostd.cli.output import printable, with_gpu
+from hostd.cli.service_words import service_cells, service_details, swap_line
 from hostd.core.claims import HOST
 from hostd.core.units import format_size
 
 _BAR_CELLS = 76
+_SWAPS_SHOWN = 5
 _PIPED_WIDTH = 400  # so that a row stays one line for grep
 # Each part has its own glyph, so that the bar reads without colour.
 _LOOKS = {
@@ -32,7 +36,7 @@ _console = Console(markup=False, highlight=False, emoji=False, width=None if sys
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
-        table.add_column(heading, overflow="fold", no_wrap=heading not in ("NAME", "NOTE"))
+        table.add_column(heading, overflow="fold", no_wrap=heading not in ("NAME", "NOTE", "SERVICE"))
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     for line in _console.render_lines(table, pad=False):
@@ -47,12 +51,15 @@ def print_status(status: replies.Status) -> None:
     for pool in status["pools"]:
         _print_pool(names[pool["name"]], pool)
     if status["services"]:
-        headings = ("SERVICE", "STATE", "USES", "SHARE", "KV CACHE", "REQUESTS")
-        print_table(headings, map(_service_row, status["services"]))
-        _console.print()
+        _print_services(status["services"])
+    if swaps := status.get("swaps"):  # a 0.2.0 daemon sends neither these nor the gateway
+        _console.print("latest swaps", style="bold")
+        _print_paragraph([swap_line(swap) for swap in swaps[-_SWAPS_SHOWN:]])
     if status["leases"]:
         print_table(("LEASE", "NAME", "GRANTED", "USES"), map(_lease_row, status["leases"]))
         _console.print()
+    if gateway := status.get("gateway"):
+        _console.print(printable(f"gateway: {gateway}"))
     slots = ", ".join(f"{slot['name']} {slot['taken']}/{slot['total']}" for slot in status["slots"])
     _console.print(f"jobs: {status['jobs_running']} running, {status['jobs_queued']} queued    slots: {slots}")
     if status["paused"]:
@@ -91,17 +98,20 @@ def _print_pool(title: str, pool: replies.Pool) -> None:
     _console.print()
 
 
-def _service_row(service: replies.Service) -> tuple[str, ...]:
-    share = "" if service["share_bytes"] is None else format_size(service["share_bytes"])
-    running, waiting, cache = service["requests_running"], service["requests_waiting"], service["kv_cache_usage"]
-    return (
-        service["name"],
-        service["state"] + (" (lent)" if service["lent"] else ""),
-        "" if service["state"] == "down" else format_size(service["used_bytes"]),
-        f"{share} ({service['share']:g})" if service["share"] else share,
-        "" if cache is None else f"{cache:.0%}",
-        "" if running is None else f"{running} running, {waiting or 0} waiting",
-    )
+def _print_services(services: Sequence[replies.Service]) -> None:
+    rows = [service_cells(service, time.time()) for service in services]
+    headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    print_table(headings, ([row[heading] for heading in headings] for row in rows))
+    _console.print()
+    if lines := [f"{service['name']}: {details}" for service in services if (details := service_details(service))]:
+        _print_paragraph(lines)
+
+
+def _print_paragraph(lines: Iterable[str]) -> None:
+    """Indent the rest of a long line, so that it does not read as the next one."""
+    for line in lines:
+        _console.print(textwrap.fill(printable(line), _console.width, subsequent_indent="  ", break_on_hyphens=False))
+    _console.print()
 
 
 def _lease_row(lease: replies.Lease) -> tuple[str, ...]:

@@ -40,7 +40,8 @@ def test_it_agrees_with_the_daemon():
     assert (MANIFEST["version"], MANIFEST["zeroconf"]) == (hostd.__version__, [SERVICE_TYPE])
     assert Config().listen.port == DEFAULT_PORT
     for name, shape in inspect.getmembers(copied, typing.is_typeddict):
-        assert shape.__required_keys__ <= getattr(replies, {"Gpu": "Device"}.get(name, name)).__required_keys__, name
+        real = getattr(replies, {"Gpu": "Device"}.get(name, name))
+        assert shape.__required_keys__ | shape.__optional_keys__ <= real.__required_keys__, name
     assert set(typing.get_args(replies.ServiceState)) <= WORDS["entity"]["sensor"]["service_state"]["state"].keys()
 
 

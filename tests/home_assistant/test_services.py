@@ -24,7 +24,8 @@ async def test_a_server_that_appears_later_gets_entities_and_its_troubles_are_ev
     entities = {
         each.translation_key: each.entity_id for each in er.async_entries_for_device(er.async_get(home.hass), device.id)
     }
-    assert (device.model, entities.keys()) == ("vLLM", {"service_state", "memory_share", "memory_used"})
+    of_memory, of_use = {"memory_share", "memory_used", "size"}, {"start_time", "last_used", "requests"}
+    assert (device.model, entities.keys()) == ("vLLM", {"service_state", *of_memory, *of_use})
     await home.hears("service", name=name, event_type="stuck")
 
     server.replay(share="0.1")
@@ -53,6 +54,20 @@ async def test_the_switches_start_sleep_wake_and_stop_a_service_and_that_is_no_t
         await home.sees("sensor.chat_big_u_state", expected[0])
         assert (home.state(running), home.state(awake)) == expected[1:]
     assert not home.events("service", name="chat/big ü")
+
+
+async def test_the_button_restarts_a_service_and_that_is_no_trouble(home, box, chat):
+    await home.start(services={"chat": chat | {"autostart": True}})
+    await home.sees("sensor.chat_state", "ready")
+    first_pid = box.service("chat")["pid"]
+    await home.use("button.chat_restart", "press")
+
+    def is_back():
+        [service] = [each for each in home.entry.runtime_data.data["services"] if each["name"] == "chat"]
+        return service["state"] == "ready" and service["pid"] not in (first_pid, None)
+
+    await eventually(is_back)
+    assert not home.events("service", name="chat")
 
 
 async def test_a_start_that_fails_is_an_event_with_its_cause(home, chat):

@@ -18,6 +18,11 @@ export function duration(exact_s) {
   return seconds >= 60 ? pair(Math.floor(seconds / 60), "m", seconds % 60, "s") : `${seconds}s`;
 }
 
+export function age(age_s) {
+  const [unit, each_s] = Object.entries({ d: 86400, h: 3600, m: 60 }).find(([, each_s]) => age_s >= each_s) ?? [];
+  return unit ? `${Math.floor(age_s / each_s)}${unit} ago` : "just now";
+}
+
 const formatter = (options) => new Intl.DateTimeFormat([], { hour: "numeric", minute: "2-digit", ...options });
 const [TIME, DAY_AND_TIME] = [formatter({}), formatter({ month: "short", day: "numeric" })];
 

@@ -3,53 +3,92 @@
 import { now, path } from "./api.js";
 import { box } from "./box.js";
 import { h } from "./dom.js";
-import { duration, joined, percent, sentence, size, sizeWithGpu } from "./format.js";
+import { age, duration, joined, percent, sentence, size, sizeWithGpu } from "./format.js";
 import { action, badge, card, empty, meter } from "./parts.js";
 
 const ACTIONS_BY_STATE = {
   down: ["start"],
   starting: ["stop"],
-  ready: ["sleep", "stop"],
+  ready: ["sleep", "restart", "stop"],
   asleep: ["wake", "stop"],
-  stuck: ["stop"],
+  stuck: ["restart", "stop"],
 };
 const UNDER_WAY = { up: "coming up", lent: "being lent", asleep: "going to sleep", stopped: "stopping" };
 
 export function servicesView() {
-  const { services } = box.status;
+  const { services, gateway } = box.status;
   const none = empty("No model server is running. One appears here when it starts.");
-  return card("Services", {}, services.length ? h("ul.rows", {}, services.map(serviceRow)) : none);
+  const aside = gateway && h("span.muted", {}, `gateway ${gateway}`);
+  return card("Services", { aside }, services.length ? h("ul.rows", {}, services.map(serviceRow)) : none);
+}
+
+const isUsing = (service) => service.state !== "down" && service.used_bytes !== null;
+
+/** A figure that only repeats the size is left out. */
+function memoryLine(service) {
+  const [own, used, share] = [service.size_bytes, service.used_bytes, service.share_bytes].map((n) => n && size(n));
+  const holdsItsSize = isUsing(service) && used === own;
+  return joined(
+    service.kind,
+    own && !holdsItsSize && `size ${own}`,
+    isUsing(service)
+      ? `uses ${size(service.used_bytes)}${share ? ` of ${share}` : ""}`
+      : share && share !== own && `share ${share}`,
+  );
+}
+
+function useLine({ last_start: start, last_used_at: usedAt, requests, gateway }) {
+  return joined(
+    start && `started in ${start.ready_s < 10 ? `${start.ready_s.toFixed(1)}s` : duration(start.ready_s)}`,
+    usedAt !== null && `last used ${age(now() - usedAt)}`,
+    gateway && `${requests} ${requests === 1 ? "request" : "requests"}`, // only a gateway counts them
+  );
+}
+
+const loadLine = (service) =>
+  joined(
+    service.requests_running !== null &&
+      `${service.requests_running} running, ${service.requests_waiting ?? 0} waiting`,
+    service.kv_cache_usage !== null && `KV cache ${percent(service.kv_cache_usage)}`,
+  );
+
+const namesLine = ({ aliases, models, gateway }) =>
+  joined(
+    aliases.length > 0 && `also called ${aliases.join(", ")}`,
+    models.length > 0 && `has loaded ${models.join(", ")}`,
+    gateway && gateway !== box.status.gateway && `gateway ${gateway}`,
+  );
+
+function serviceBadges({ state, goal, lent, changing, on_demand: isOnDemand }) {
+  const underWay = isOnDemand && goal === "asleep" ? "giving way" : UNDER_WAY[goal];
+  const isStopped = goal === "stopped" && !changing; // so no request starts it
+  const demand = isOnDemand && (isStopped ? "stopped" : "on demand");
+  return [state, lent && "lent", demand, changing && state !== "starting" && underWay];
 }
 
 function serviceRow(service) {
   const { name, state, used_bytes: usedBytes, share_bytes: shareBytes } = service;
-  const isUsing = state !== "down" && usedBytes !== null;
-  const figures = joined(
-    service.kind,
-    isUsing
-      ? `uses ${size(usedBytes)}${shareBytes ? ` of ${size(shareBytes)}` : ""}`
-      : shareBytes && `share ${size(shareBytes)}`,
-  );
-  const load = joined(
-    service.requests_running !== null &&
-      `${service.requests_running} running, ${service.requests_waiting ?? 0} waiting`,
-    service.kv_cache_usage !== null && `KV cache ${percent(service.kv_cache_usage)}`,
-    service.gateway && `gateway ${service.gateway}`,
-  );
-  const badges = [state, service.lent && "lent", service.changing && state !== "starting" && UNDER_WAY[service.goal]];
+  const lines = [memoryLine, useLine, loadLine, namesLine].map((line) => line(service)).filter(Boolean);
+  const badges = serviceBadges(service);
   const title = h("div.title", {}, h("span.name", {}, name), badges.filter(Boolean).map(badge));
   const isWanted = state === "down" && service.goal === "up" && service.changing; // its start waits for room
-  const verbs = (isWanted ? ["stop"] : ACTIONS_BY_STATE[state]).filter((verb) => service.actions.includes(verb));
+  const isAllowed = (verb) => service.actions.includes(verb === "restart" ? "start" : verb);
+  const verbs = (isWanted ? ["stop"] : ACTIONS_BY_STATE[state]).filter(isAllowed);
   return h(
     "li",
     { "data-key": name },
-    h("div.about", {}, title, h("p.muted", {}, figures), load && h("p.muted", {}, load)),
+    h(
+      "div.about.wide",
+      {},
+      title,
+      lines.map((line) => h("p.muted", {}, line)),
+    ),
     h(
       "div.buttons",
       {},
       verbs.map((verb) => serviceButton(name, verb)),
     ),
-    isUsing && shareBytes > 0 && meter(usedBytes / shareBytes, "services", "Share in use"),
+    isUsing(service) && shareBytes > 0 && meter(usedBytes / shareBytes, "services", "Share in use"),
     service.reason && h("p.note", {}, sentence(service.reason.message)),
     service.detail && h(`p.note.${service.failed ? "error" : ""}`, {}, service.detail),
   );
@@ -59,7 +98,7 @@ function serviceButton(name, verb) {
   const label = `${sentence(verb)} ${name}`;
   return action(sentence(verb), "POST", path("services", name, verb), {
     label,
-    question: verb === "stop" && `${label}?`,
+    question: ["stop", "restart"].includes(verb) && `${label}?`,
   });
 }
 

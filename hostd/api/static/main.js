@@ -12,6 +12,7 @@ import { action } from "./parts.js";
 import { planView } from "./plan.js";
 import { presetsView } from "./presets.js";
 import { signInView, signInWithCode, signOut } from "./sign-in.js";
+import { swapsView } from "./swaps.js";
 
 const inAddress = (name) => new URLSearchParams(location.hash.slice(1)).get(name);
 const shownJobId = () => inAddress("job")?.match(/^\d+$/)?.[0] ?? null;
@@ -48,7 +49,7 @@ const overview = () => [
     "div.columns",
     {},
     h("div", {}, queueView(), planView()),
-    h("div", {}, servicesView(), leasesView(), presetsView()),
+    h("div", {}, servicesView(), swapsView(), leasesView(), presetsView()),
     h("div", {}, finishedView()),
   ),
 ];

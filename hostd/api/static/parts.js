@@ -7,7 +7,7 @@ import { h } from "./dom.js";
 const TOAST_MS = 8000;
 const TONES = {
   good: ["ready", "succeeded", "on air"],
-  busy: ["running", "starting", "coming up", "being lent", "going to sleep", "stopping"],
+  busy: ["running", "starting", "coming up", "being lent", "going to sleep", "giving way", "stopping"],
   warn: ["waiting", "stopped", "skipped", "lost", "CPU fallback", "will miss its deadline", "load stalled"],
   bad: ["failed", "stuck", "off air"],
 };
