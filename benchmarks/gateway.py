@@ -48,7 +48,7 @@ def measure(box):
 
 
 def warm(box):
-    """The shared gateway, before a real llama-server. Counting tokens takes it a steady time, as generating does not."""
+    """The shared gateway, before a real llama-server. It counts tokens, which takes a steady time."""
     command = [str(SERVERS / "llama/bin/llama-server"), "-m", str(SERVERS / "smol.gguf"), "-t", "1"]
     box.start(gateway="127.0.0.1:0", services={"chat": {"command": command, "on_demand": True, "autostart": True}})
     chat = box.service_in("chat", "ready", changing=False)

@@ -104,7 +104,7 @@ class Adapter(ABC):
         """Return the names that it would list, as far as its command and files tell. This may block."""
         return []
 
-    def main_model(self, listed: Sequence[str], seen: Observation) -> str | None:
+    def main_model(self, listed: Sequence[str], loads_on_request: bool) -> str | None:
         """Return the one that the service's own name and its aliases stand for, if that is clear."""
         return listed[0] if len(listed) == 1 else None
 

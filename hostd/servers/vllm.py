@@ -71,7 +71,7 @@ class Vllm(Adapter):
         command = tuple(config.command or ())
         return list(filter(None, [long_options(command).get("served-model-name") or self.launch_in(command).model]))
 
-    def main_model(self, listed: Sequence[str], seen: Observation) -> str | None:
+    def main_model(self, listed: Sequence[str], loads_on_request: bool) -> str | None:
         return listed[0] if listed else None  # the rest are its other names, and its LoRA adapters
 
     async def observe(self, server: Server) -> Observation:

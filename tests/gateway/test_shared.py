@@ -98,7 +98,7 @@ def test_large_bodies_wait_for_room_and_are_not_copied(box):
         a.reach("answer", times=6)  # a body that has been sent makes room, though its reply has not come
         a.unset("hold answer")
         assert [each.result().body["size"] for each in answers] == [len(body) + len("org/")] * 5
-    with open(f"/proc/{box.daemon.pid}/status") as status:
+    with Path(f"/proc/{box.daemon.pid}/status").open() as status:
         [peak_kib] = (int(line.split()[1]) for line in status if line.startswith("VmHWM"))
     assert peak_kib * 1024 - before_bytes < 120 * MIB
 

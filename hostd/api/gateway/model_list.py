@@ -8,6 +8,7 @@ from functools import partial
 from hostd.api.gateway.errors import UnknownModelError
 from hostd.daemon.services.controller import ServiceController
 from hostd.machine.threads import in_daemon_thread
+from hostd.servers.protocol import Memory
 from hostd.servers.server import Server, ServiceError, expecting_json
 
 _DISK_PATIENCE_S = 2.0
@@ -29,8 +30,9 @@ class ModelList:
     @property
     def main(self) -> str | None:
         """The model that its own names stand for."""
-        seen = self._controller.service.observation
-        return self._controller.config.served_as or self._adapter.main_model(self.names, seen)
+        config, seen = self._controller.config, self._controller.service.observation
+        loads_on_request = seen.models is not None or self._adapter.memory_of(config.command or ()) is Memory.ON_REQUEST
+        return config.served_as or self._adapter.main_model(self.names, loads_on_request)
 
     async def refresh(self) -> None:
         """This starts nothing, and wakes nothing."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 from hostd.core.claims import Amounts
 from hostd.core.ledger import Ledger
 from hostd.core.services import Event, Goal, Phase
-from hostd.core.swaps import Cause, Departure, Release, Swap
+from hostd.core.swaps import Cause, Departure, Swap
 from hostd.daemon.services.means import Means
 from hostd.daemon.services.residents import LATE_MEMORY_S
 from hostd.planner.admit.releases import NOTABLE_FRACTION
@@ -37,14 +37,20 @@ class Releasing:
         return Event.DONE
 
     async def drop_model(self) -> Event:
-        service = self._means.service
-        if model := service.least_used_model:
-            await self._means.until(lambda: not service.activity_of(model).in_flight)
-            before = self._means.service.loaded.total()
-            # What one model holds is unknown, so a small part of an even share must do as the sign that it has gone.
-            least_freed_bytes = before * NOTABLE_FRACTION / len(service.observation.models or [model])
-            if await self._unload(self._operator.unload(model), before - least_freed_bytes):
-                self._log_swap(max(0, before - self._means.service.loaded.total()), model)
+        means = self._means
+        model = means.service.least_used_model
+        if model is None:
+            return Event.DONE
+        await means.until(lambda: not means.service.activity_of(model).in_flight)
+        before, is_done = means.service, False
+        # What one model holds is unknown, so a small part of an even share must do as the sign that it has gone.
+        least_freed_bytes = before.loaded.total() * NOTABLE_FRACTION / len(before.observation.models or [model])
+        try:
+            is_done = await self._unload(self._operator.unload(model), before.loaded.total() - least_freed_bytes)
+        finally:  # a plan that sees the memory come back cuts this step short
+            freed_bytes = max(0, before.loaded.total() - means.service.loaded.total())
+            if is_done or freed_bytes > least_freed_bytes:
+                self._log_swap(before.departure, freed_bytes, model)
         return Event.DONE
 
     async def drain_to_leave(self) -> Event:
@@ -108,7 +114,7 @@ class Releasing:
         means.note(loan_failure=None)
         _log.info("%s was released by %s, and is %s", means.name, by, service.goal)
         if service.measured:
-            self._log_swap((service.held if by == "stop" else service.loaded).total())
+            self._log_swap(means.service.departure, (service.held if by == "stop" else service.loaded).total())
         if service.departure and service.measured:
             key, freed = service.departure.waiter_key or "", service.measured.usage.amounts
             await means.until(
@@ -135,11 +141,9 @@ class Releasing:
                 await self._means.until(lambda: self._means.service.loaded.total() <= most_left_bytes)
         return is_done
 
-    def _log_swap(self, freed_bytes: int, model: str | None = None) -> None:
-        service = self._means.service
-        departure = service.departure or Departure(Release.STOP, Cause.OWNER)
-        cause, label = departure.cause, departure.waiter_label
-        self._means.table.log_swap(Swap(self._means.clock.time(), service.name, model, cause, label, freed_bytes))
+    def _log_swap(self, departure: Departure | None, freed_bytes: int, model: str | None = None) -> None:
+        cause, label = (departure.cause, departure.waiter_label) if departure else (Cause.OWNER, None)
+        self._means.table.log_swap(Swap(self._means.clock.time(), self._means.name, model, cause, label, freed_bytes))
 
     def _method(self) -> Method:
         service = self._means.service

@@ -54,21 +54,7 @@ def _walk(snapshot: Snapshot, rules: Rules, explain: list[Waiter]) -> list[tuple
     """Decide waiters in the line's order, and pass over the members of a group that have no chance."""
     line = snapshot.line
     groups = [*line.groups.values(), *(Group([line.place_of(each, number)]) for number, each in enumerate(explain))]
-    decided: dict[str, tuple[Waiter, Decision]] = {}
-
-    # Nested claims go first and never queue: the lease around them cannot end until they have.
-    for *_, waiter in sorted(group.places[0] for group in groups):
-        if waiter.key not in decided and waiter.parent_id in snapshot.ledger.leases:
-            decided[waiter.key] = waiter, rules.decide(waiter)
-
-    # As a service leaves, one brief job may go first. Else apps that take turns would keep it out for ever, and a long
-    # job could take the memory that was freed for it.
-    if any(each.is_going for each in snapshot.residents):
-        firsts = ((group, group.next_hopeful(0, rules.may_take_turn)) for group in groups)
-        first = min((group.places[index] for group, index in firsts if index is not None), default=None)
-        if first and first.waiter.key not in decided:
-            decided[first.waiter.key] = first.waiter, rules.give_turn(first.waiter)
-
+    decided = _decide_out_of_turn(groups, snapshot, rules)
     fronts = [(group.places[0], 0, group) for group in groups]
     heapify(fronts)
     passed_over: set[Group] = set()  # those of which some members have been
@@ -90,6 +76,24 @@ def _walk(snapshot: Snapshot, rules: Rules, explain: list[Waiter]) -> list[tuple
             if next_index is not None and next_index < len(each.places):
                 heappush(fronts, (each.places[next_index], next_index, each))
     return list(decided.values())
+
+
+def _decide_out_of_turn(groups: list[Group], snapshot: Snapshot, rules: Rules) -> dict[str, tuple[Waiter, Decision]]:
+    decided: dict[str, tuple[Waiter, Decision]] = {}
+
+    # Nested claims go first and never queue: the lease around them cannot end until they have.
+    for *_, waiter in sorted(group.places[0] for group in groups):
+        if waiter.key not in decided and waiter.parent_id in snapshot.ledger.leases:
+            decided[waiter.key] = waiter, rules.decide(waiter)
+
+    # As a service leaves, one brief job may go first. Else apps that take turns would keep it out for ever, and a long
+    # job could take the memory that was freed for it.
+    if any(each.is_going for each in snapshot.residents):
+        firsts = ((group, group.next_hopeful(0, rules.may_take_turn)) for group in groups)
+        first = min((group.places[index] for group, index in firsts if index is not None), default=None)
+        if first and first.waiter.key not in decided:
+            decided[first.waiter.key] = first.waiter, rules.give_turn(first.waiter)
+    return decided
 
 
 def _is_refusal(decision: Decision, waiter: Waiter, snapshot: Snapshot) -> bool:

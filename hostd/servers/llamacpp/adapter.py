@@ -39,9 +39,9 @@ class LlamaCpp(Adapter):
         entries = (await server.get("/v1/models"))["data"]
         return list(dict.fromkeys(name for each in entries for name in (each["id"], *each.get("aliases", ()))))
 
-    def main_model(self, listed: Sequence[str], seen: Observation) -> str | None:
-        is_router = seen.models is not None  # else all are names of its one model
-        return listed[0] if listed and (len(listed) == 1 or not is_router) else None
+    def main_model(self, listed: Sequence[str], loads_on_request: bool) -> str | None:
+        """Unless it is a router, all that it lists are names of its one model."""
+        return listed[0] if listed and (len(listed) == 1 or not loads_on_request) else None
 
     def models_before_start(self, config: ServiceConfig) -> list[str]:
         options = _options(config.command or ())
