@@ -5,6 +5,12 @@
 # Where the TCP API listens, or `off`. Every call needs the token from `hostd token`. It is plain HTTP.
 listen: 127.0.0.1:7411
 
+# One address for the models of all the services below, such as 127.0.0.1:8080. It routes a request by its `model`.
+gateway: "off"
+
+# Beyond loopback, the gateway's callers need a hostd token.
+gateway_token: true
+
 memory:
   # Never granted, so that the box stays responsive. Default: 8GiB, or a fifteenth of a smaller machine.
   # floor: 8GiB
@@ -25,6 +31,8 @@ limits:
   all_logs: 4GiB       # the logs of all finished jobs
   history: 90d         # how long a finished job's record is kept
   history_jobs: 50000  # how many are
+  request_body: 100MiB     # one request that a gateway must read, as it does to find the model
+  request_bodies: 256MiB   # all those that it holds at once. A request that would pass this waits
 
 # How many may run at once.
 slots:
@@ -70,9 +78,22 @@ schedules:
 
 # hostd finds vLLM, Ollama, llama-server and ComfyUI by itself. List a server to name it, or to say what cannot be seen.
 services:
+  # coder:
+  #   command: [llama-server, -m, ~/models/coder.gguf]
+  #   on_demand: true              # a request starts it, and it gives way to other models and to brief jobs
+  #   unload_after: 30m            # stop it once it has been idle this long. Default: only to make room
+  #   aliases: [gpt-4o]            # more names for it at the gateway
+  #   served_as: coder.gguf        # what its server is asked for under those names. Default: its only model
+  #   in_gateway: true             # false leaves it out of the top-level gateway
+  #
+  # speech:
+  #   command: [./tts, --port, "{{port}}"]
+  #   health: /alive               # for a generic server: it is ready once this gives 2xx. Default: /health, or /v1/models
+  #   stop_command: [./tts, --quit]   # run to stop it, before its command gets any signal
+  #
   # chat:
-  #   kind: vllm                   # or ollama, llamacpp, comfyui
-  #   url: http://127.0.0.1:8000   # where it answers
+  #   kind: vllm                   # or ollama, llamacpp, comfyui, generic. A command implies it
+  #   url: http://127.0.0.1:8000   # where it answers. A command implies it, or else hostd picks a port
   #   container: vllm              # its Docker container, by which hostd may also start and stop it
   #   memory: 70GiB                # its share, where its command line does not say
   #   start_peak: 20GiB            # kept on top of the share while it starts. Default for vLLM: a sixth of the pool
@@ -83,18 +104,18 @@ services:
   #
   #   unit: vllm.service           # its systemd unit, by which hostd may start and stop it
   #   unit_scope: system           # or user
-  #   command: [vllm, serve, Qwen/Qwen3-32B]   # to run it by: a list of words, which no shell reads
+  #   command: [vllm, serve, Qwen/Qwen3-32B]   # to run it by: a list of words, which no shell reads. hostd fills in {{port}} and {{share}}
   #   cwd: ~/vllm                  # for the command. Default: your home
   #   env: {HF_HOME: /models}      # added to hostd's own, for the command
   #   autostart: false             # start it with hostd, in this file's order
   #
-  #   lend:                        # without this, it is never released
+  #   lend:                        # without this or on_demand, it is never released
   #     by: stop                   # or sleep, which is its own sleep or unload
   #     after_idle: 5m             # it is lent only once it has been idle this long
   #     linger: 2m                 # how long a loan outlasts its last job, in case another follows
   #     max_swaps: 12              # loans in any 24 hours
   #     hours: [23:00-06:30]       # it may be lent then, whatever its forecast says
   #
-  #   gateway: 127.0.0.1:8001      # passes its API through, and holds requests while it wakes
+  #   gateway: 127.0.0.1:8001      # one of its own, which passes its whole API through
   #   gateway_token: true          # beyond loopback, callers need a hostd token
-  #   max_wait: 5m                 # a request that waits longer for memory gets a 503
+  #   max_wait: 5m                 # a request that waits longer for memory gets a 503. A start or a turn does not count
