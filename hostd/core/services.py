@@ -76,14 +76,15 @@ class Goal(StrEnum):
 
 
 # The rows that phases share. A later entry replaces an earlier one.
-_USUAL = {Event.STOP: Phase.DRAINING_TO_STOP, Event.REBOOTED: Phase.RETURNING}
+_USUAL = {Event.STOP: Phase.DRAINING_TO_STOP, Event.RESTART: Phase.DRAINING_TO_RESTART, Event.REBOOTED: Phase.RETURNING}
 _NOT_RELEASED = _USUAL | {Event.SLEEP: Phase.DRAINING_TO_SLEEP, Event.GAVE_UP: Phase.WATCHED}
-_UP = _NOT_RELEASED | {Event.RESTART: Phase.DRAINING_TO_RESTART}
-_WITHOUT_GOAL = _UP | {Event.START: Phase.QUEUED, Event.REBOOTED: Phase.WATCHED}
+_WITHOUT_GOAL = _NOT_RELEASED | {Event.START: Phase.QUEUED, Event.REBOOTED: Phase.WATCHED}
 _CAN_BE_CALLED_OFF = (
-    _UP | dict.fromkeys((Event.START, Event.CALL, Event.CALLED_OFF), Phase.WATCHED) | {Event.LEAVE: Phase.LEAVING}
+    _NOT_RELEASED
+    | dict.fromkeys((Event.START, Event.CALL, Event.CALLED_OFF), Phase.WATCHED)
+    | {Event.LEAVE: Phase.LEAVING}
 )
-_WHILE_WANTED = _UP | dict.fromkeys((Event.KEEP, Event.RESTARTED, Event.REBOOTED), Phase.WATCHED)
+_WHILE_WANTED = _NOT_RELEASED | dict.fromkeys((Event.KEEP, Event.RESTARTED, Event.REBOOTED), Phase.WATCHED)
 _RELEASING = _USUAL | {Event.SLEEP_ON: Phase.FALLING_ASLEEP, Event.START: Phase.UNDOING, Event.FAILED: Phase.RETURNING}
 _OWNERS_STOP = {Event.START: Phase.UNDOING, Event.GAVE_UP: Phase.WATCHED, Event.REBOOTED: Phase.WATCHED}
 _COMING_UP = _NOT_RELEASED | {Event.SLEEP_ON: Phase.FALLING_ASLEEP, Event.FAILED: Phase.BACKING_OFF}
@@ -96,7 +97,7 @@ TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
     Phase.UNLOADING: _WITHOUT_GOAL | {Event.DONE: Phase.WATCHED},
     Phase.DROPPING_MODEL: _WHILE_WANTED | {Event.DONE: Phase.WATCHED},
     Phase.YIELDING: _WHILE_WANTED | {Event.LEAVE: Phase.LEAVING},
-    Phase.LEAVING: _OWNERS_STOP | {Event.STOP: Phase.STOPPING, Event.DONE: Phase.WATCHED},
+    Phase.LEAVING: _OWNERS_STOP | {Event.STOP: Phase.STOPPING, Event.RESTART: Phase.UNDOING, Event.DONE: Phase.WATCHED},
     Phase.CHECKING_LOAN: _CAN_BE_CALLED_OFF | {Event.DONE: Phase.LENDING},
     Phase.LENDING: _RELEASING | {Event.DONE: Phase.LENT},
     Phase.LENT: _USUAL | {Event.CALL: Phase.RECALLED, Event.START: Phase.RETURNING, Event.SLEEP_ON: Phase.ASLEEP},

@@ -38,6 +38,18 @@ def mistakes_in_services(config: Config) -> Iterator[Problem]:
         for alias in entry.aliases:
             if owners.setdefault(alias, name) != name:
                 yield ("services", name, "aliases"), f"{alias} names the service {owners[alias]} too; keep one of them"
+    yield from _shared_addresses(config)
+
+
+def _shared_addresses(config: Config) -> Iterator[Problem]:
+    """Either service would pass for ready while the other ran, and the wrong model would answer."""
+    first_at: dict[str, str] = {}
+    for name, entry in config.services.items():
+        if entry.kind in adapters() and (url := completed(entry).url):
+            first = first_at.setdefault(url.replace("//localhost", "//127.0.0.1"), name)
+            if first != name and (entry.on_demand or config.services[first].on_demand):
+                fix = f'give it another port, or write "{PORT}" where its command has the port'
+                yield ("services", name), f"answers at {url}, as {first} does; {fix}"
 
 
 def _mistakes(entry: ServiceConfig, config: Config) -> Iterator[tuple[str, str]]:
@@ -51,6 +63,8 @@ def _mistakes(entry: ServiceConfig, config: Config) -> Iterator[tuple[str, str]]
     entry = completed(entry)
     if not (entry.url or entry.mentions(PORT)):
         yield "command", f'does not say which port it serves on; write "{PORT}" where the port goes, or add url'
+    if entry.url and entry.mentions(PORT) and urlsplit(entry.url).port is None:
+        yield "url", f"has no port for {PORT} to stand for; add one, or remove url"
     if entry.health and entry.kind != GENERIC:
         yield "health", f"is for a generic server, and hostd knows how to ask {entry.kind}; remove it"
     url, gateway = urlsplit(entry.url or ""), config.gateway

@@ -46,6 +46,7 @@ class Record:
     wrapper: ProcessId | None = None  # of a service that hostd runs by its command
     port: int | None = None  # that it is given, if hostd picks one
     spawned_with: str | None = None  # a digest of what the wrapper was told to run
+    was_on_demand: bool = False  # when that was spawned
     swaps: list[float] = field(default_factory=list)  # when each recent loan began
     has_leftovers: bool = False  # it may still hold models that it loaded for a job
     model_bytes: dict[str, int] = field(default_factory=dict)  # what each load that it was asked for came to

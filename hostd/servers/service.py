@@ -172,7 +172,8 @@ class Service(Observed):
         measured_bytes = max(0, most_bytes - max(self.share_bytes(pool) or 0, self.record.most_held[pool.name]))
         if self.config and self.config.start_peak is not None:
             return max(self.config.start_peak, measured_bytes)
-        if self.adapter.memory is not Memory.SHARE or (most_bytes and self.is_on_demand):
+        has_come_up = most_bytes and self.record.most_held  # a start that failed early says nothing of the peak
+        if self.adapter.memory is not Memory.SHARE or (has_come_up and self.is_on_demand):
             return measured_bytes
         if self.share_bytes(pool) is None:
             return pool.total_bytes  # with no share set, it may take everything

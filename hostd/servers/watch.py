@@ -44,6 +44,7 @@ class ServerWatch:
         self._polled_at: dict[str, float] = {}
         self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True))
         self._wrappers: dict[str, ProcessId | None] = {}
+        self._ports: dict[str, int | None] = {}
         self.containers: dict[str, Container] = {}
         self.servers: dict[str, Observed] = {}
         for name, each in config.services.items():
@@ -53,10 +54,8 @@ class ServerWatch:
 
     def note_spawn(self, name: str, wrapper: ProcessId | None, port: int | None) -> None:
         """Take in where hostd runs a service's command, or will."""
-        server, self._wrappers[name] = self.servers[name], wrapper
-        if server.config and server.config.url is None and port:
-            url = local_url(server.adapter.launch_in(server.config.command or ()), port)
-            self.servers[name] = replace(server, url=url)
+        self._wrappers[name], self._ports[name] = wrapper, port
+        self.servers[name] = replace(self.servers[name], url=self._url_of(self.servers[name]))
         self._on_change()
 
     def whereabouts(self) -> dict[str, Whereabouts]:
@@ -106,12 +105,21 @@ class ServerWatch:
         await asyncio.gather(*self._polls.values(), return_exceptions=True)
         await self._session.close()
 
+    def _url_of(self, server: Observed) -> str | None:
+        """A command that is running stays on the port that it was given, whatever the config says since."""
+        config, port = server.config, self._ports.get(server.name)
+        assert config
+        if port is None or (config.url and (port == urlsplit(config.url).port or not self._is_spawned(server.name))):
+            return config.url
+        return local_url(server.adapter.launch_in(config.command or ()), port)
+
+    def _is_spawned(self, name: str) -> bool:
+        wrapper = self._wrappers.get(name)
+        return wrapper is not None and procfs.is_alive(wrapper)
+
     def _live_url(self, server: Observed) -> str | None:
         """A port that hostd picked is the service's only while its command runs."""
-        if server.config is None or server.config.url:
-            return server.url
-        wrapper = self._wrappers.get(server.name)
-        return server.url if wrapper and procfs.is_alive(wrapper) else None
+        return server.url if server.config is None or server.config.url or self._is_spawned(server.name) else None
 
     def _known(self, sighting: Sighting) -> str | None:
         unconfigured = (each for each in self.servers.values() if not each.config)
@@ -133,7 +141,7 @@ class ServerWatch:
         top, url = measured.sighting.top.id if measured else None, server.url
         if top != server.health.process:
             self._polled_at.pop(server.name, None)
-            url = own_url(measured.sighting) if measured and not server.config else url
+            url = self._url_of(server) if server.config else own_url(measured.sighting) if measured else url
         health = server.health.seeing(top, procfs.age_s(top) if top else 0, now)
         server = replace(server, measured=measured, url=url, health=health)
         if top and not _is_polled(server):

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy
+import psutil
 import pytest
 from safetensors.numpy import save_file
 
@@ -72,13 +73,20 @@ def stderr_of(box, *arguments):
     return ran.stderr
 
 
+def under_way(box, job_id):
+    """Wait for its command, since a wrapper that is still importing cannot survive its files being replaced."""
+    job = box.job_in("running", job_id)
+    until(lambda: all(psutil.Process(each["pid"]).children() for each in box.leases()))
+    return job
+
+
 def test_the_old_daemon_finishes_its_running_and_queued_jobs_after_an_install(box, installed):
     running = command(box, until_exists(box.folder / "go", then="echo running"))
     # The first of these takes the spare wrapper, which is the old version's.
     queued = [command(box, ["echo", "queued"], after=[running]) for _ in range(3)]
     failing = command(box, ["sh", "-c", "exit 7"], after=[running])
     film = render(box, "film.mp4", after=[running])
-    box.job_in("running", running)
+    under_way(box, running)
 
     upgrade(installed)
     (box.folder / "go").touch()
@@ -114,12 +122,12 @@ def test_jobs_and_their_history_outlast_the_restart_into_this_version(box, insta
     assert [box.outcome_of(job) for job in ended] == ["succeeded", "failed", "succeeded"]
     history = [box.client.job(job) for job in ended]
     waits = until_exists(box.folder / "go", then="echo once >> runs")
-    started_before = box.job_in("running", command(box, waits))["id"]
+    started_before = under_way(box, command(box, waits))["id"]
     queued = [command(box, ["true"], after=[started_before]), render(box, "new.mp4", after=[started_before])]
 
     upgrade(installed)
     assert box.outcome_of(command(box, ["true"])) == "succeeded"  # which uses up the old version's spare wrapper
-    started_after = box.job_in("running", command(box, waits))["id"]
+    started_after = under_way(box, command(box, waits))["id"]
     restart(box)
     assert {lease["job_id"] for lease in box.leases()} == {started_before, started_after}
     (box.folder / "go").touch()

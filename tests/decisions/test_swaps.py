@@ -76,6 +76,13 @@ def test_one_of_unknown_size_first_starts_alone_and_then_goes_by_what_was_measur
     assert (starts(known), box.service("known")["state"]) == (2, "ready")
 
 
+def test_one_of_unknown_size_waits_for_a_large_job(box, paper):
+    start_with(box, new=StandIn.engine(box, "new", 60).on_demand)
+    box.job_in("running", box.submit(["sleep", "600"], memory="100GiB"))
+    box.client.control("new", "start")
+    assert until(lambda: box.service("new")["reason"])["code"] == "needs_memory"
+
+
 def test_a_measured_start_up_peak_and_size_raise_the_next_claim(box, paper):
     other, greedy = StandIn.engine(box, "other", 60), StandIn.engine(box, "greedy", 30, PEAK_GIB=70)
     start_with(box, other, greedy=greedy.on_demand | {"memory": "10GiB"})

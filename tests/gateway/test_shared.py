@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
+import yaml
 
 from hostd.core.units import MIB
-from tests.support.box import until
+from tests.support.box import is_running, until
 from tests.support.stand_ins import StandIn, call, open_url
 
 CHAT = "/v1/chat/completions"
@@ -158,3 +159,47 @@ def test_a_reload_names_a_service_with_an_old_command_until_it_is_restarted(box)
     assert box.cli("service", "restart", "a").returncode == 0
     assert "--new" in call(box.client.status()["gateway"] + CHAT, {"model": "a"}).body["arguments"]
     assert until(lambda: not box.client.status()["warnings"])
+
+
+def test_requests_that_wait_for_one_start_all_get_the_servers_own_name(box):
+    url = serve(box, StandIn.engine(box, "a"))
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(lambda _: call(url + CHAT, {"model": "a"}).body.get("model"), range(4))
+        assert list(answers) == ["org/a"] * 4
+
+
+def test_a_monitor_of_the_configured_health_route_starts_nothing(box):
+    serve(box, a := StandIn.engine(box, "a"), entries={"a": {"health": "/alive", "gateway": "127.0.0.1:0"}})
+    assert (call(f"{a.gateway}/alive").status, a.journal()) == (503, [])
+
+
+def reload_with(box, change):
+    file = box.folder / "config.yaml"
+    config = yaml.safe_load(file.read_text())
+    file.write_text(yaml.safe_dump(config | {"services": change(config["services"])}))
+    box.client.reload()
+    return box.client.status()["gateway"]
+
+
+def test_a_renamed_service_leaves_no_server_behind(box):
+    url = serve(box, StandIn.engine(box, "a", 70), entries={"a": {"memory": "70GiB"}})
+    call(url + CHAT, {"model": "a"})
+    old_pid = box.service("a")["pid"]
+    url = reload_with(box, lambda services: {"new": services["a"]})
+    until(lambda: not is_running(old_pid))
+    until(lambda: call(url + CHAT, {"model": "new"}).status == 200)
+
+
+def test_a_running_service_keeps_its_old_port_until_it_is_restarted(box):
+    url = serve(box, a := StandIn.engine(box, "a"))
+    call(url + CHAT, {"model": "a"})
+    url = reload_with(box, lambda services: {"a": services["a"] | {"command": a.command}})
+    assert (call(url + CHAT, {"model": "a"}).status, a.journal().count("start")) == (200, 1)
+    assert box.cli("service", "restart", "a").returncode == 0
+    assert (call(url + CHAT, {"model": "a"}).status, box.service("a")["url"]) == (200, a.url)
+
+
+@pytest.mark.long
+def test_streamed_speech_gets_no_filler(box):
+    url = serve(box, StandIn.engine(box, "a", START_S=6))
+    assert call(f"{url}/v1/audio/speech", {"model": "a", "stream": True}).body.startswith(b"data:")

@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
@@ -139,12 +140,16 @@ def test_a_routers_load_waits_for_room_and_makes_another_service_give_way(box, r
 @pytest.mark.parametrize(("room_mib", "options"), [(ROOM_FOR_ONE_MIB, []), (ROOM_FOR_TWO_MIB, ["--models-max", "1"])])
 def test_a_router_changes_its_model_only_after_a_running_stream(box, router, room_mib, options):
     url = serve(box, room_mib, router=router | {"command": router["command"] + options})
-    asked = {"model": "a", "prompt": "1, 2, 3,", "max_tokens": 200, "ignore_eos": True, "stream": True}
-    with open_url(f"{url}/v1/completions", asked) as stream, ThreadPoolExecutor() as pool:
-        first, other = stream.readline(), pool.submit(complete, url, "b")
-        assert until(lambda: box.service("router")["reason"])["code"] in ("waits_for_turn", "waits_for_place")
-        *_, last, done = (first + stream.read()).split(b"data: ")
-        assert (json.loads(last)["usage"]["completion_tokens"], done.strip()) == (200, b"[DONE]")
+    asked = {"model": "a", "prompt": "1, 2, 3,", "max_tokens": 4000, "ignore_eos": True, "stream": True}
+    with ThreadPoolExecutor() as pool:
+        with open_url(f"{url}/v1/completions", asked) as stream:
+            events = (json.loads(line[6:]) for line in stream if line.startswith(b"data: "))
+            next(events)
+            other = pool.submit(complete, url, "b")
+            assert until(lambda: box.service("router")["reason"])["code"] in ("waits_for_turn", "waits_for_place")
+            past_its_turn = time.time() + 12  # the shortest turn is 10 s
+            assert any(each["created"] > past_its_turn for each in events)
+            assert not other.done()
         assert other.result().body["model"] == "b"
     [swap] = box.client.status()["swaps"]
     assert (swap["model"], swap["freed_bytes"] > 500 * MIB, box.service("router")["models"]) == ("a", True, ["b"])

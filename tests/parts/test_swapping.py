@@ -5,9 +5,11 @@ from itertools import pairwise
 
 import pytest
 
+from hostd.core.claims import HOST
 from hostd.core.services import Phase
 from hostd.core.units import GIB
 from hostd.planner.admit.plan import plan
+from hostd.servers.server import ServiceError
 from tests.support.fake_clock import Clock, on_fake_clock
 from tests.support.service_rig import FakeServer, ServiceRig
 
@@ -232,3 +234,65 @@ async def test_a_restart_waits_for_running_requests_and_holds_new_ones(store):
         rig.controllers["chat"].command("restart")
         assert await rig.request("chat") == pytest.approx(HOUR + 600, abs=10)
         assert (await running, [step for step, _ in chat.journal]) == (0, ["release", "start"])
+
+
+@on_fake_clock
+async def test_a_restart_cuts_a_start_short(store):
+    async with ServiceRig(store, a := on_demand("a", 70)).running() as rig:
+        rig.controllers["a"].command("start")
+        await asyncio.sleep(MINUTE)
+        a.is_up = True  # its process is there, and never gets ready
+        await asyncio.sleep(MINUTE)
+        rig.controllers["a"].command("restart")
+        await in_turn(rig, "a")
+        assert [step for step, _ in a.journal] == ["start", "release", "start"]
+
+
+@on_fake_clock
+async def test_one_that_fits_need_not_wait_while_another_swap_awaits_a_long_request(store):
+    async with ServiceRig(store, on_demand("a", 60, 5), on_demand("b", 60, 5), on_demand("e", 1, 2)).running() as rig:
+        long = asyncio.create_task(rig.request("a", HOUR))
+        await asyncio.sleep(MINUTE)
+        other = asyncio.create_task(rig.request("b"))
+        await asyncio.sleep(MINUTE)
+        assert await rig.request("e") < 10
+        assert await other < HOUR
+        await long
+
+
+@on_fake_clock
+async def test_an_idle_one_gives_way_at_once_while_another_swap_awaits_a_turn(store):
+    servers = on_demand("a", 60), on_demand("b", 60), on_demand("d", 25, 2), on_demand("e", 25, 2)
+    async with ServiceRig(store, *servers).running() as rig:
+        await in_turn(rig, "da")
+        busy = asyncio.create_task(keep_asking(rig, "a", 5 * MINUTE, 1))
+        await asyncio.sleep(10)
+        other = asyncio.create_task(rig.request("b"))
+        await asyncio.sleep(MINUTE)
+        assert (await rig.request("e") < 20, up(rig)) == (True, ["a", "e"])
+        await asyncio.gather(busy, other)
+
+
+@on_fake_clock
+async def test_one_on_demand_waits_for_a_lender_that_is_starting(store):
+    chat = FakeServer("chat", 70, 20, is_up=False, lend={"by": "stop", "after_idle": "1m"})
+    async with ServiceRig(store, chat, on_demand("a", 70, 5)).running() as rig:
+        first = asyncio.create_task(rig.request("chat"))
+        await asyncio.sleep(5)
+        await in_turn(rig, "a")
+        await first
+
+
+@on_fake_clock
+async def test_a_start_that_fails_early_does_not_stand_for_the_start_up_peak(store):
+    async def fail(rest, share):
+        a.gib, a.is_up = 0.5, True
+        await asyncio.sleep(12)
+        a.is_up = False
+        raise ServiceError("it could not fetch its model")
+
+    a = on_demand("a", 60, kind="vllm")
+    a.restore = fail
+    async with ServiceRig(store, a).running() as rig:
+        failed = await rig.request("a")
+        assert failed.start_peak_bytes(rig.ledger().pools[HOST]) == pytest.approx(100 * GIB / 6)

@@ -26,8 +26,6 @@ class BodyBudget:
 
     @asynccontextmanager
     async def read(self, request: web.Request) -> AsyncIterator[Body]:
-        if request.headers.get("Content-Encoding", "identity").lower() != "identity":
-            raise MalformedError("the gateway cannot find the model in a compressed body; send it uncompressed")
         most_bytes = request.content_length or (self._each_bytes if request.body_exists else 0)
         self._check(most_bytes)
         held_bytes = 0

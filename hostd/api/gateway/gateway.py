@@ -114,7 +114,7 @@ class Gateway:
         traffic = self.service.adapter.classify(request.method, request.path) if is_plain else Traffic.FORBIDDEN
         if traffic is Traffic.FORBIDDEN:
             raise ForbiddenError("a gateway passes on the server's API, less its development routes; call it directly")
-        return traffic
+        return Traffic.WATCH if request.path == self._controller.config.health else traffic
 
     async def _until_awake(self, call: Call) -> Service:
         service = await self._controller.call(

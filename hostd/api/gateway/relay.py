@@ -67,7 +67,7 @@ class Relay:
         async with reply:
             if heartbeat and heartbeat.stream is not None:
                 heartbeat.stop()
-                await _check_is_stream(reply)
+                await _check_fits(reply, heartbeat.stream)
                 return await _pass_back(request, reply, heartbeat.stream)
             response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=_without(reply.headers))
             if response.headers.get("Location", "").startswith(server.url + "/"):
@@ -100,9 +100,10 @@ def _headers_for(request: web.Request, server: Server, has_token: bool) -> CIMul
     return headers
 
 
-async def _check_is_stream(reply: aiohttp.ClientResponse) -> None:
+async def _check_fits(reply: aiohttp.ClientResponse, stream: web.StreamResponse) -> None:
     """The caller has been told that all is well, so it would take the server's refusal for an empty answer."""
-    if reply.status >= HTTPStatus.MULTIPLE_CHOICES or reply.content_type == "application/json":
+    is_no_event = reply.content_type == "application/json" and stream.content_type == "text/event-stream"
+    if reply.status >= HTTPStatus.MULTIPLE_CHOICES or is_no_event:
         said = b""
         with suppress(aiohttp.ClientError):
             said = await reply.content.read(_QUOTED_BYTES)

@@ -17,9 +17,10 @@ from hostd.errors import HostdError, NotFoundError
 
 _MESSAGES = "/v1/messages"
 _MODELS = "/v1/models"
+_SPEECH = "/v1/audio/speech"
 _INFERENCE = (
     *("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/embeddings"),
-    *("/v1/audio/speech", "/v1/audio/transcriptions", "/v1/audio/translations"),
+    *(_SPEECH, "/v1/audio/transcriptions", "/v1/audio/translations"),
     *("/v1/images/generations", "/v1/images/edits", "/v1/images/variations"),
     *("/rerank", "/reranking", "/v1/rerank", "/v1/reranking", "/v2/rerank"),
     *(_MESSAGES, f"{_MESSAGES}/count_tokens"),
@@ -63,16 +64,16 @@ class SharedGateway:
         )
 
     async def _infer(self, call: Call, candidates: Sequence[Gateway]) -> web.StreamResponse:
+        if call.request.headers.get("Content-Encoding", "identity").lower() != "identity":
+            raise MalformedError("the gateway cannot find the model in a compressed body; send it uncompressed")
         body, dialect = await call.read(), self.dialect_of(call.request)
         if not body.model:
             known = await self._known(candidates)
             raise MalformedError(f"the body should be JSON or a form that names a model in 'model'; {known}")
         gateway = await self._find(body.model, candidates)
         call.is_routed, call.patience = True, gateway.new_patience()
-        is_streamed = body.value("stream")
         heartbeat = Heartbeat(call.request, dialect)
-        if is_streamed in (True, "true") or (is_streamed is None and call.request.path in dialect.streamed_routes):
-            call.heartbeat = heartbeat
+        call.heartbeat = heartbeat if _streams_events(call.request.path, body.value("stream"), dialect) else None
         try:
             async with heartbeat.beating(call.patience) if call.heartbeat else nullcontext():
                 return await gateway.serve(call)
@@ -98,6 +99,11 @@ class SharedGateway:
     async def _catalogue(self) -> list[dict[str, Any]]:
         await asyncio.gather(*(each.models.refresh() for each in self._gateways))
         return [_entry(name, gateway) for name, gateway in _by_name(self._gateways).items()]
+
+
+def _streams_events(path: str, asked: object, dialect: Dialect) -> bool:
+    """Streamed speech is raw audio, which any filler would spoil."""
+    return path != _SPEECH and (asked in (True, "true") or (asked is None and path in dialect.streamed_routes))
 
 
 def _by_name(gateways: Sequence[Gateway]) -> dict[str, Gateway]:

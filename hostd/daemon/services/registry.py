@@ -20,10 +20,11 @@ from hostd.daemon.services.means import Means
 from hostd.daemon.services.model import ServiceModel
 from hostd.daemon.services.table import ServiceTable
 from hostd.errors import ConflictError, NotFoundError
-from hostd.machine import network
+from hostd.machine import network, pidfd
 from hostd.models.readahead.storage import Storage
 from hostd.planner.admit.plan import Plan
 from hostd.planner.snapshot import Snapshot
+from hostd.runner.signals import CANCEL
 from hostd.servers.launchers import Spawn, launch_digest, launcher_for
 from hostd.servers.operator import Operator
 from hostd.servers.watch import ServerWatch
@@ -50,13 +51,16 @@ class ServiceRegistry:
             spawn = Spawn(record.wrapper, record.port or (None if settings.url else network.free_port(ports)))
             if spawn.port != record.port:
                 table.remember(name, port=spawn.port)
-            watch.note_spawn(name, *spawn)
+            is_old = record.spawned_with not in (None, launch_digest(settings))  # then its port may be old too
+            watch.note_spawn(name, spawn.wrapper, spawn.port if is_old or not settings.url else None)
             folder = state.services / quote(name, safe=" ").replace(".", "%2E")
             launcher = launcher_for(settings, config.stop_timeout, folder, spawn, partial(self._store_spawn, name))
             operator, model = Operator(name, launcher, watch, clock), ServiceModel(name, table, storage)
             self.controllers[name] = ServiceController(Means(name, table, operator, model, queue, ledger, clock))
 
     async def run(self) -> None:
+        for wrapper in self._table.left_on_demand:  # removed or renamed, so nothing could ever make it give way
+            pidfd.send(wrapper, CANCEL)
         async with asyncio.TaskGroup() as tasks:
             for name, controller in self.controllers.items():
                 tasks.create_task(controller.run(), name=f"service {name}")
@@ -91,8 +95,10 @@ class ServiceRegistry:
         return idle
 
     def _store_spawn(self, name: str, spawn: Spawn) -> None:
-        digest = launch_digest(self.controllers[name].config)
-        self._table.remember(name, wrapper=spawn.wrapper, port=spawn.port, spawned_with=digest)
+        config = self.controllers[name].config
+        self._table.remember(
+            name, **spawn._asdict(), spawned_with=launch_digest(config), was_on_demand=config.on_demand
+        )
         self._watch.note_spawn(name, *spawn)
 
     async def _autostart(self, controller: ServiceController) -> None:

@@ -43,6 +43,8 @@ def resident(service: Service, lender: Lender | None, recent_use: float, clock: 
         return replace(usual, frees=(rest and rest.held) or service.held, is_going=True)
     if config.on_demand:
         return _on_demand(service, usual, clock)
+    if config.lend and service.phase is Phase.STARTING:
+        return replace(usual, idle_since=None, after_idle_s=config.lend.after_idle)
     if lender is None or lender.is_away:
         return None
     idle_since = lender.idle_since if lender.state is LenderState.IDLE else None

@@ -51,11 +51,9 @@ class ServiceTable:
         self._has_changed = asyncio.Event()
         self.swaps = store.note(_SWAPS_NOTE, list[Swap]) or []
         records, boot_id = store.notes(_NOTE, Record), procfs.boot_id()
-        self.left_released = [
-            name
-            for name, record in records.items()
-            if name not in configured and record.rest and record.rest.is_owed and record.boot_id == boot_id
-        ]
+        left = {name: each for name, each in records.items() if name not in configured and each.boot_id == boot_id}
+        self.left_released = [name for name, each in left.items() if each.rest and each.rest.is_owed]
+        self.left_on_demand = [each.wrapper for each in left.values() if each.wrapper and each.was_on_demand]
         first = Record(boot_id, watched_since=clock.time())
         self._own = {name: Service(**vars(observed[name]), record=records.get(name, first)) for name in configured}
         for name, service in self._own.items():

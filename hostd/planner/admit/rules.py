@@ -3,7 +3,7 @@
 The first waiter that must wait for running work gets a reservation. The day plan adds to that: it may hold a job back,
 let it pass, or let it use a lent service's memory. A plan that has expired counts for nothing.
 
-Services make room for one waiter at a time: the first for which they can.
+A service makes room for one waiter at a time: the first for which it can.
 """
 
 from collections import Counter
@@ -66,21 +66,21 @@ class Rules:
         self._drawn_by_family: dict[str, Amounts] = {}
         self._is_a_service_short = False
         self._for_gpu_work_bytes = 0
-        self._trade: Trade | None = None
+        self._trades: list[Trade] = []
         self._turn_taker: str | None = None
         self.evict: dict[str, int] = {}
         self.expected_at: dict[str, float] = {}
 
     def departures(self) -> dict[str, Departure]:
         """Call after the pass. No service begins to leave during a start, or while unloading may yet make the room."""
-        if self._trade is None:
-            return {}
-        snapshot, trade = self._snapshot, self._trade
+        snapshot = self._snapshot
+        departures: dict[str, Departure] = {}
         working = {lease.service for lease in self._ledger.leases.values()}
         will_unload = any(each.has_leftovers and name not in working for name, each in snapshot.services.items())
-        if trade.at > snapshot.now or self._room.starting or (trade.waiter.growth and will_unload):
-            trade = replace(trade, residents=tuple(each for each in trade.residents if each.leaves_for))
-        return trade.departures()
+        for trade in self._trades:
+            must_wait = trade.at > snapshot.now or self._room.starting or (trade.waiter.growth and will_unload)
+            departures |= (trade.as_far_as_begun() if must_wait else trade).departures()
+        return departures
 
     def may_take_turn(self, waiter: Waiter) -> bool:
         """Whether it is a job that could go first, as a service leaves."""
@@ -113,7 +113,8 @@ class Rules:
 
     def _decide_claim(self, waiter: Waiter) -> Decision:
         decision, reservation, trade = self._weigh(waiter, has_turn=waiter.key == self._turn_taker)
-        self._reservation, self._trade = self._reservation or reservation, self._trade or trade
+        self._reservation = self._reservation or reservation
+        self._adopt(trade)
         if waiter.growth and reservation:
             self.expected_at[waiter.key] = self._snapshot.now + reservation.gap_s
         if isinstance(decision, Reason):
@@ -124,6 +125,16 @@ class Rules:
         if self._reservation:
             self._reservation.passed += decision.amounts
         return decision
+
+    def _adopt(self, trade: Trade | None) -> None:
+        if trade and all(trade.may_go_beside(each) for each in self._trades):
+            self._trades.append(trade)
+
+    def _find_trade(self, waiter: Waiter, options: list[Grant]) -> Trade | None:
+        """Prefer services that no earlier waiter counts on, since a request need not wait its turn for those."""
+        left, spoken_for = self._room.left(waiter.claim), {name for each in self._trades for name in each.names}
+        apart = find_trade(waiter, options, left, self._snapshot, spoken_for) if spoken_for and waiter.growth else None
+        return apart or find_trade(waiter, options, left, self._snapshot)
 
     def _weigh(self, waiter: Waiter, *, has_turn: bool = False) -> _Verdict:
         options, blocker = placements(waiter.claim, self._ledger), self._blocker(waiter)
@@ -138,14 +149,14 @@ class Rules:
             return _Verdict(decision)
         trade, coming = None, releasable(waiter, self._snapshot) if waiter.growth else Counter()
         if isinstance(decision, NeedsMemory | ServiceStarting):
-            trade = find_trade(waiter, options, self._room.left(waiter.claim), self._snapshot)
+            trade = self._find_trade(waiter, options)
         if isinstance(decision, NeedsMemory):
             decision = self._in_terms_of_swaps(waiter, decision, trade, coming)
         if trade and not waiter.growth:  # nothing is kept for a job until the services are free to go
             is_due = trade.at <= self._snapshot.now and not (self._reservation or self._snapshot.alarm)
             trade, coming = (trade, trade.frees) if is_due else (None, coming)
         elif trade and trade.at > self._snapshot.now and trade.awaited_idle():
-            trade = None  # it may never come about, and must not keep a later request from its turn
+            trade = None  # its services may never be idle for long enough, so a later request may have them
         awaits_loan = not trade and self._day is not None and self._day.awaits_loan(waiter.key)
         if self._reservation or awaits_loan:
             return _Verdict(decision, trade=trade)
@@ -203,11 +214,11 @@ class Rules:
         return self._snapshot.alarm or self._owed(waiter, option)
 
     def _trade_under_way(self, option: Grant) -> Reason | None:
-        trade = self._trade
-        if not (trade and trade.at <= self._snapshot.now and option.amounts & trade.frees):
-            return None
-        [(pool, needed_bytes)] = option.amounts.most_common(1)
-        return WaitsForTurn(pool, needed_bytes, 0, needed_bytes, (trade.waiter.label,), trade.at)
+        for trade in self._trades:
+            if trade.is_imminent(self._snapshot.now) and option.amounts & trade.frees:
+                [(pool, needed_bytes)] = option.amounts.most_common(1)
+                return WaitsForTurn(pool, needed_bytes, 0, needed_bytes, trade.names, trade.at)
+        return None
 
     def _booking(self, waiter: Waiter) -> Booking:
         return self._day.waiting.get(waiter.key, Booking()) if self._day else Booking()
@@ -276,7 +287,7 @@ class Rules:
         if service.is_unloading:
             return WaitsForService(name, _MUST_UNLOAD)
         if trade := trade_for_a_place(waiter, self._snapshot):
-            self._trade = self._trade or trade
+            self._adopt(trade)
             return WaitsForPlace(name, trade.at)
         claims = claims_to_grow(name, size, releasable(waiter, self._snapshot), self._snapshot)
         by_pool = (self._decide_claim(replace(waiter, claim=each)) for each in claims)

@@ -24,10 +24,12 @@ def final_size(growth: Start | Load, snapshot: Snapshot) -> Amounts:
         return snapshot.services[growth.service].held + Counter({growth.pool: more_bytes})
     if (pool := growth.unknown_in) is None:
         return growth.size
-    # Until it has been measured, it starts with all the room that services on demand can make.
+    # Until it has been measured, it starts with all the room that running work and services on demand can make.
     on_demand = total(each.resident.frees for each in snapshot.services.values() if each.resident and each.is_on_demand)
     home = snapshot.ledger.pools[pool]  # the memory of one that is just leaving may count twice
-    room_bytes = min(snapshot.ledger.headroom().get(pool, 0) + on_demand[pool], home.total_bytes - home.floor_bytes)
+    room_bytes = min(
+        snapshot.ledger.headroom_later().get(pool, 0) + on_demand[pool], home.total_bytes - home.floor_bytes
+    )
     return Counter({pool: max(_LEAST_UNKNOWN_BYTES, round(room_bytes * (1 - _SMALL_WORK_FRACTION)))})
 
 

@@ -6,8 +6,8 @@ service on demand. Any other job must wait for a loan, which the day plan decide
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from math import inf
 from typing import Any
 
@@ -36,6 +36,21 @@ class Trade:
     def frees(self) -> Amounts:
         return total(each.frees for each in self.residents)
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.residents)
+
+    def is_imminent(self, now: float) -> bool:
+        """Whether its memory is seconds away. A request that is still running may take an hour."""
+        return self.at <= now and all(each.idle_since is not None for each in self.residents)
+
+    def may_go_beside(self, earlier: "Trade") -> bool:
+        is_for_another_request = self.waiter.growth is not None and self.waiter.key != earlier.waiter.key
+        return is_for_another_request and set(self.names).isdisjoint(earlier.names)
+
+    def as_far_as_begun(self) -> "Trade":
+        return replace(self, residents=tuple(each for each in self.residents if each.leaves_for))
+
     def departures(self) -> dict[str, Departure]:
         cause = Cause.REQUEST if self.waiter.growth else Cause.JOB
         return {
@@ -49,11 +64,11 @@ class Trade:
         ]
 
     def reason(self, shortage: NeedsMemory, now: float) -> NeedsMemory:
-        names, awaited = tuple(each.name for each in self.residents), self.awaited_idle()
+        awaited = self.awaited_idle()
         if awaited and self.at > now:
             idle_s = max(each.after_idle_s for each in awaited)
-            return WaitsForIdle(**figures(shortage), services=names, idle_s=idle_s, start_at=self.at)
-        return WaitsForTurn(**figures(shortage), services=names, start_at=self.at)
+            return WaitsForIdle(**figures(shortage), services=self.names, idle_s=idle_s, start_at=self.at)
+        return WaitsForTurn(**figures(shortage), services=self.names, start_at=self.at)
 
 
 def figures(shortage: NeedsMemory) -> dict[str, Any]:
@@ -86,9 +101,11 @@ def releasable(waiter: Waiter, snapshot: Snapshot) -> Amounts:
     return total([*(each.frees for each in residents), *leftovers])
 
 
-def find_trade(waiter: Waiter, options: Iterable[Grant], left: Mapping[str, int], snapshot: Snapshot) -> Trade | None:
+def find_trade(
+    waiter: Waiter, options: Iterable[Grant], left: Mapping[str, int], snapshot: Snapshot, without: Collection[str] = ()
+) -> Trade | None:
     """Return the cheapest way to make room for one of `options`. Those that have begun to leave for it stay in it."""
-    residents = candidates(waiter, snapshot)
+    residents = [each for each in candidates(waiter, snapshot) if each.name not in without]
     leaving = [each for each in residents if _is_leaving(each, waiter)]
     rest = [each for each in residents if not _is_leaving(each, waiter)]
     free_at = [max(snapshot.now, _free_at(each, waiter, snapshot)) for each in rest]
@@ -102,7 +119,8 @@ def find_trade(waiter: Waiter, options: Iterable[Grant], left: Mapping[str, int]
         return None
     best = min(covers, key=lambda cover: sum(offers[index][1] for index in cover))
     at = max((free_at[index] for index in best), default=snapshot.now)
-    return Trade(waiter, (*leaving, *(rest[index] for index in best)), at)
+    chosen = (*leaving, *(rest[index] for index in best))
+    return Trade(waiter, chosen, at) if chosen else None
 
 
 def trade_for_a_place(waiter: Waiter, snapshot: Snapshot) -> Trade | None:
