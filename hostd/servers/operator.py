@@ -9,6 +9,7 @@ from http import HTTPStatus
 from hostd.core.clock import Clock
 from hostd.core.units import format_duration
 from hostd.servers.launchers import Launcher
+from hostd.servers.proof import CERTAIN_PROMPT, SHORT_PROMPT
 from hostd.servers.record import Method, Rest, StartRecord
 from hostd.servers.server import Server, ServiceError, expecting_json, poll_until
 from hostd.servers.service import Observed
@@ -73,7 +74,8 @@ class Operator:
         async with self._step("checking it"):
             await (self.check_stop() if by == "stop" else self._adapter.check_can_sleep(self.server))
             await self._watch.ask(self._name)
-            proof = None if self._seen.observation.is_asleep else await self._adapter.prove(self.server)
+            is_asleep = self._seen.observation.is_asleep
+            proof = None if is_asleep else await self._adapter.prove(self.server, CERTAIN_PROMPT)
         measured = self._seen.measured
         held = self._seen.held if measured and measured.usage.is_whole else Counter()
         return Rest(by, self._clock.time(), held, self._seen.observation.models or (), proof)
@@ -114,11 +116,12 @@ class Operator:
             return start, remark or f"its wake failed, so hostd restarted it: {error}"
 
     async def _wake(self, rest: Rest | None, began: float, *, may_differ: bool) -> tuple[StartRecord, str | None]:
+        expected = rest.proof if rest and not may_differ else None
         async with self._step("waking it"):
             try:
                 await self._adapter.restore(self.server, rest.models if rest else ())
                 ready_s = self._clock.time() - began
-                proof = await self._adapter.prove(self.server)
+                proof = await self._adapter.prove(self.server, SHORT_PROMPT if expected is None else CERTAIN_PROMPT)
             except ServiceError as error:
                 if error.status != HTTPStatus.UNAUTHORIZED:
                     raise
@@ -127,10 +130,8 @@ class Operator:
             has_answered = proof is not None or (rest and rest.models)
             start = StartRecord(began, ready_s, self._clock.time() - began if has_answered else None)
             await self._watch.ask(self._name)
-        if rest and rest.proof is not None and proof != rest.proof and not may_differ:
-            raise ServiceError(
-                f"it answered {proof!r} where it had answered {rest.proof!r}, so its weights are damaged"
-            )
+        if expected not in (None, proof):
+            raise ServiceError(f"it answered {proof!r} where it had answered {expected!r}, so its weights are damaged")
         return start, None
 
     async def _stop(self) -> None:

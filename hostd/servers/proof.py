@@ -5,16 +5,15 @@ from typing import Any
 
 from hostd.servers.server import Server, ServiceError
 
-_PROMPT = "1, 2, 3, 4, 5, 6, 7,"  # so certain a next token that rounding cannot change it
+CERTAIN_PROMPT = "1, 2, 3, 4, 5, 6, 7,"  # rounding cannot change its next token, so two answers can be compared
+SHORT_PROMPT = "1"  # for when any answer will do, since a caller waits for the proof
 
 
-async def first_token(server: Server, model: str) -> str | None:
+async def first_token(server: Server, model: str, prompt: str) -> str | None:
     """Return the token that the model generates. One that only embeds or ranks gives None."""
     failure = None
     try:
-        reply = await _ask(
-            server, "completions", {"model": model, "prompt": _PROMPT, "max_tokens": 1, "temperature": 0}
-        )
+        reply = await _ask(server, "completions", {"model": model, "prompt": prompt, "max_tokens": 1, "temperature": 0})
         return str(reply["choices"][0]["text"])
     except _NotThatKindOfModelError:
         pass
@@ -23,7 +22,7 @@ async def first_token(server: Server, model: str) -> str | None:
             raise
         failure = error
     try:
-        await _ask(server, "embeddings", {"model": model, "input": _PROMPT})
+        await _ask(server, "embeddings", {"model": model, "input": prompt})
     except _NotThatKindOfModelError:
         if failure:
             raise failure from None

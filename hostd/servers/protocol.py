@@ -144,7 +144,7 @@ class Adapter(ABC):
         """Undo `release`, however far that or an earlier `restore` got."""
         return
 
-    async def prove(self, server: Server) -> str | None:
+    async def prove(self, server: Server, prompt: str) -> str | None:
         """Make a real request. Return an answer that a healthy server would always give, if there is one."""
         return None
 

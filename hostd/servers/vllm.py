@@ -119,8 +119,8 @@ class Vllm(Adapter):
         if await _is_sleeping(server):
             raise ServiceError("it is still asleep after /wake_up")
 
-    async def prove(self, server: Server) -> str | None:
-        return await first_token(server, (await server.get("/v1/models"))["data"][0]["id"])
+    async def prove(self, server: Server, prompt: str) -> str | None:
+        return await first_token(server, (await server.get("/v1/models"))["data"][0]["id"], prompt)
 
     def classify(self, method: str, path: str) -> Traffic:
         top = path.split("/")[1]

@@ -51,6 +51,8 @@ def _host_name(request: web.Request) -> str:
 
 
 def _as_password(request: web.Request, tokens: TokenTable) -> Token | None:
-    with suppress(ValueError):
-        return tokens.look_up(BasicAuth.decode(request.headers.get("Authorization", "")).password)
-    return tokens.look_up(request.headers.get("X-Api-Key", ""))  # where Anthropic's clients put their key
+    if (authorization := request.headers.get("Authorization", "")).lower().startswith("basic "):
+        with suppress(ValueError):
+            return tokens.look_up(BasicAuth.decode(authorization).password)
+    key = request.headers.get("X-Api-Key")  # where Anthropic's clients put their key
+    return tokens.look_up(key) if key else None

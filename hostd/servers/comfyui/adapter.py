@@ -57,7 +57,7 @@ class ComfyUi(Adapter):
         # Unloading alone moves the weights to host memory. This only sets flags, which it acts on between two prompts.
         await server.post("/free", {"unload_models": True, "free_memory": True})
 
-    async def prove(self, server: Server) -> None:
+    async def prove(self, server: Server, prompt: str) -> None:
         await _prompts_remaining(server)
 
     def classify(self, method: str, path: str) -> Traffic:

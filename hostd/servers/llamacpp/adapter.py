@@ -107,12 +107,12 @@ class LlamaCpp(Adapter):
         if failed := wanted.intersection(await _models_that_are(server, "unloaded")):
             raise ServiceError(f"it could not load {min(failed)}; see its log")
 
-    async def prove(self, server: Server) -> str | None:
+    async def prove(self, server: Server, prompt: str) -> str | None:
         models = (await self.observe(server)).models
         if models is None:
-            return await first_token(server, "")
+            return await first_token(server, "", prompt)
         for model in models:
-            await first_token(server, model.name)
+            await first_token(server, model.name, prompt)
         return None
 
     def classify(self, method: str, path: str) -> Traffic:

@@ -85,7 +85,7 @@ class Ollama(Adapter):
                 elif error.status != HTTPStatus.NOT_FOUND:  # the owner has removed the model meanwhile
                     raise
 
-    async def prove(self, server: Server) -> None:
+    async def prove(self, server: Server, prompt: str) -> None:
         await server.get("/api/tags")  # `restore` has made each model answer
 
     def classify(self, method: str, path: str) -> Traffic:
