@@ -1,0 +1,121 @@
+# Builds the guest for $GUEST_ARCH in $image: Debian 12 with systemd, Docker, podman and NFS. Sourced after _system.sh.
+# A layer's name holds a digest of what it is made from, so it is built once, and clones can share a cache.
+#
+#   debian-*/        the packages, a kernel and an initrd
+#   system-*.img     that, with the owner and the container image `box`
+#   venv-*/          hostd's dependencies. The tests add hostd itself, from the working tree, at each boot
+
+packages=(
+    "linux-image-cloud-$GUEST_ARCH" systemd systemd-sysv udev dbus dbus-user-session libpam-systemd polkitd sudo
+    docker.io docker-compose tini apparmor iptables podman crun uidmap nfs-kernel-server
+    python3 procps iproute2 util-linux-extra curl jq busybox-static ffmpeg
+)
+inside=tests/guest/inside
+
+digest() { sha256sum | cut -c1-10; }
+
+# Packages are fetched here and installed by $inside/install.sh, since only an emulator can run another CPU's programs.
+fetch_debian() {
+    local root=$1/root
+    eatmydata debootstrap --foreign --arch "$GUEST_ARCH" --variant=minbase --include=eatmydata bookworm "$root" >"$1/log"
+    mkdir -p "$root"/etc/apt/{apt.conf,preferences,sources.list}.d "$root/opt/hostd"
+    sed -n 's/^DEF_MIRROR="\(.*\)"$/deb \1 bookworm main/p' "$(command -v debootstrap)" >"$root/etc/apt/sources.list"
+    printf '%s\n' "Dir \"$root\";" "Dir::State::status \"/dev/null\";" 'APT::Sandbox::User "root";' \
+        "APT::Architecture \"$GUEST_ARCH\";" "APT::Architectures { \"$GUEST_ARCH\"; };" 'Acquire::Languages "none";' \
+        'Dir::Etc::Trusted "/usr/share/keyrings/debian-archive-keyring.gpg";' >"$1/apt.conf"
+    APT_CONFIG=$1/apt.conf apt-get update -qq
+    APT_CONFIG=$1/apt.conf apt-get install -y -qq --download-only --no-install-recommends "${packages[@]}"
+    echo "${packages[*]}" >"$root/packages"
+    cp "$inside/install.sh" "$inside/agent.service" "$root/"
+}
+
+# Debian 12 has only the old docker-compose, so the `docker compose` plugin comes from conda-forge.
+fetch_compose() {
+    micromamba create --quiet --yes --prefix "$1/compose" --platform "$conda_platform" --channel conda-forge --no-deps \
+        docker-compose >>"$1/log"
+    install -D -t "$1/root/usr/libexec/docker/cli-plugins" "$1/compose/bin/docker-compose"
+}
+
+# An initrd that only mounts the disk. Debian's own takes minutes to make under emulation.
+make_initrd() {
+    local debs=$1/root/var/cache/apt/archives kernel=$1/kernel initrd=$1/initrd.d version
+    dpkg-deb -x "$debs"/linux-image-[0-9]*.deb "$kernel"
+    dpkg-deb -x "$debs"/busybox-static_*.deb "$initrd"
+    cp "$kernel"/boot/vmlinuz-* "$1/vmlinuz"
+    version=$(ls "$kernel/lib/modules")
+    depmod -b "$kernel" "$version"
+    {
+        echo '#!/bin/busybox sh'
+        modprobe -d "$kernel" -S "$version" --show-depends -a virtio_pci virtio_blk crc32c_generic ext4 |
+            awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
+            while read -r module; do cp "$module" "$initrd/" && echo "insmod /${module##*/}"; done
+        # shellcheck disable=SC2016
+        echo 'mkdir -p /dev /root && mount -t devtmpfs dev /dev && mount -t ext4 /dev/vda /root &&
+            mount --move /dev /root/dev && exec switch_root /root "${guest_init:-/sbin/init}"'
+    } >"$initrd/init"
+    chmod +x "$initrd/init"
+    (cd "$initrd" && find . | cpio --quiet -o -H newc) >"$1/initrd"
+}
+
+build_debian() {
+    mkdir "$1"
+    fetch_debian "$1"
+    fetch_compose "$1"
+    make_initrd "$1"
+    if [[ $GUEST_ARCH == "$(dpkg --print-architecture)" ]]; then
+        # The mounts live in a private namespace, so they go when the command does.
+        unshare --mount chroot "$1/root" /usr/bin/env -i /install.sh >>"$1/log" 2>&1
+        mke2fs -q -t ext4 -d "$1/root" "$1/disk.img" 8G >/dev/null
+    else
+        mke2fs -q -t ext4 -d "$1/root" "$1/disk.img" 8G >/dev/null
+        "$python" -m tests.guest.build install "$1"
+    fi
+    rm -rf "$1"/{root,compose,kernel,initrd.d,apt.conf}
+}
+
+build_system() {
+    cp --sparse=always "$HOSTD_GUEST_DEBIAN/disk.img" "$1"
+    "$python" -m tests.guest.build provision "$1"
+}
+
+build_venv() {
+    local platforms=() glibc
+    for glibc in 2014 _2_{17..36}; do platforms+=(--platform "manylinux${glibc}_$machine"); done
+    "$python" -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$1/wheel" .
+    "$python" -m pip install --quiet --disable-pip-version-check --root-user-action ignore --no-warn-conflicts \
+        --constraint requirements.lock --python-version 3.11 --only-binary :all: "${platforms[@]}" \
+        --target "$1/lib/python3.11/site-packages" "$1"/wheel/*.whl
+    mv "$1/lib/python3.11/site-packages/bin" "$1/"
+    rm -r "$1/wheel" "$1/lib/python3.11/site-packages/hostd"
+    sed -i '1s,^#!.*,#!/opt/hostd/venv/bin/python,' "$1"/bin/hostd*
+    ln -s /usr/bin/python3 "$1/bin/python"
+    echo 'home = /usr/bin' >"$1/pyvenv.cfg"
+}
+
+# layer BUILDER PATH builds PATH unless it is there. A build that fails leaves PATH.part, with its log.
+layer() {
+    [[ ! -e $2 ]] || return 0
+    local began=$SECONDS lock
+    exec {lock}>"$2.lock"
+    flock "$lock"
+    if [[ ! -e $2 ]]; then
+        echo "Building $2."
+        rm -rf "$2.part"
+        "$1" "$2.part"
+        mv "$2.part" "$2"
+        echo "That took $((SECONDS - began)) s."
+    fi
+    exec {lock}>&-
+}
+
+# Exports where each layer is, for tests/guest/machine.py.
+build_guest() {
+    mkdir -p "$image"
+    HOSTD_GUEST_DEBIAN=$image/debian-$(cat - "$inside"/{install.sh,agent.service} <<<"${packages[*]}" | digest)
+    HOSTD_GUEST_VENV=$image/venv-$(sed -n '/^\[project\]/,/^\[tool/p' pyproject.toml | cat - requirements.lock | digest)
+    HOSTD_GUEST_SYSTEM=$image/system-$(cat - "$inside"/{provision.sh,bin/*.py} <<<"${HOSTD_GUEST_DEBIAN##*/}" | digest).img
+    export HOSTD_GUEST_DEBIAN HOSTD_GUEST_VENV HOSTD_GUEST_SYSTEM
+    layer build_debian "$HOSTD_GUEST_DEBIAN"
+    layer build_venv "$HOSTD_GUEST_VENV"
+    layer build_system "$HOSTD_GUEST_SYSTEM"
+}
