@@ -48,10 +48,11 @@ make_initrd() {
         echo '#!/bin/busybox sh'
         modprobe -d "$kernel" -S "$version" --show-depends -a virtio_pci virtio_blk crc32c_generic ext4 |
             awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
-            while read -r module; do cp "$module" "$initrd/" && echo "insmod /${module##*/}"; done
+            while read -r module; do cp "$module" "$initrd/" && echo "/bin/busybox insmod /${module##*/}"; done
+        printf '/bin/busybox %s\n' 'mkdir -p /dev /root' 'mount -t devtmpfs dev /dev' 'mount -t ext4 /dev/vda /root' \
+            'mount --move /dev /root/dev'
         # shellcheck disable=SC2016
-        echo 'mkdir -p /dev /root && mount -t devtmpfs dev /dev && mount -t ext4 /dev/vda /root &&
-            mount --move /dev /root/dev && exec switch_root /root "${guest_init:-/sbin/init}"'
+        echo 'exec /bin/busybox switch_root /root "${guest_init:-/sbin/init}"'
     } >"$initrd/init"
     chmod +x "$initrd/init"
     (cd "$initrd" && find . | cpio --quiet -o -H newc) >"$1/initrd"

@@ -77,6 +77,7 @@ class Machine:
             command += ["-chardev", f"socket,id=p{port},path={folder}/port{port},server=on,wait=off"]
             command += ["-device", f"virtserialport,chardev=p{port},name=p{port}"]
             self._ports.put(port)
+        (folder / "console.log").touch()
         self._qemu = subprocess.Popen(command, stdin=subprocess.DEVNULL)
         self._boot_id = ""
 
@@ -97,7 +98,8 @@ class Machine:
         deadline, last = time.monotonic() + _BOOT_PATIENCE_S, self._boot_id
         while self._boot_id == last:
             assert self._qemu.poll() is None, f"QEMU ended:\n{self.console()}"
-            assert time.monotonic() < deadline, f"the guest did not boot:\n{self.console()}"
+            is_hopeless = time.monotonic() > deadline or "Kernel panic" in self.console()
+            assert not is_hopeless, f"the guest did not boot:\n{self.console()}"
             with suppress(OSError):
                 self._boot_id = self.ask("cat /proc/sys/kernel/random/boot_id", timeout_s=3, slack_s=0).out or last
             time.sleep(0.5)
