@@ -76,7 +76,7 @@ schedules:
   #   timezone: Europe/Berlin      # Default: this box's
   #   catch_up: 1h                 # a run that downtime made this late still starts
 
-# hostd finds vLLM, Ollama, llama-server and ComfyUI by itself. List a server to name it, or to say what cannot be seen.
+# hostd finds vLLM, SGLang, TensorRT-LLM, Ollama, llama-server and ComfyUI by itself. List a server to name it, or to say what cannot be seen.
 services:
   # coder:
   #   command: [llama-server, -m, ~/models/coder.gguf]
@@ -91,10 +91,19 @@ services:
   #   health: /alive               # for a generic server: it is ready once this gives 2xx. Default: /health, or /v1/models
   #   stop_command: [./tts, --quit]   # run to stop it, before its command gets any signal
   #
+  # embed:
+  #   compose:                     # its compose service, by which hostd may start and stop it
+  #     file: ~/stack/compose.yaml   # or a list of files
+  #     service: embed             # its name in that file
+  #     project: stack             # Default: compose's own choice
+  #
+  # pair:
+  #   start_command: [./up.sh]     # in place of a command, one that may return before the server is up. It needs stop_command
+  #
   # chat:
-  #   kind: vllm                   # or ollama, llamacpp, comfyui, generic. A command implies it
-  #   url: http://127.0.0.1:8000   # where it answers. A command implies it, or else hostd picks a port
-  #   container: vllm              # its Docker container, by which hostd may also start and stop it
+  #   kind: vllm                   # or sglang, trtllm, llamacpp, llamacpp-rpc, ollama, comfyui, generic. A launch implies it
+  #   url: http://127.0.0.1:8000   # where it answers. A launch implies it, or else hostd picks a port
+  #   container: vllm              # the container that it runs in. With no other way, hostd starts and stops it by that
   #   memory: 70GiB                # its share, where its command line does not say
   #   start_peak: 20GiB            # kept on top of the share while it starts. Default for vLLM: a sixth of the pool
   #   start_timeout: 20m           # in place of the one above

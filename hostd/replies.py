@@ -140,6 +140,13 @@ class Swap(TypedDict):
     freed_bytes: int
 
 
+class GpuHolder(TypedDict):
+    pid: int
+    name: str  # its script's, or else its program's
+    pool: str
+    used_bytes: int
+
+
 class Notice(TypedDict):
     code: str
     message: str
@@ -166,6 +173,7 @@ class Status(Admissions):
     devices: list[Device]
     leases: list[Lease]
     services: list[Service]
+    other_gpu_holders: list[GpuHolder]  # in no service or lease
     swaps: list[Swap]  # the latest 20 of the last 24 hours, oldest first
     jobs_running: int
     jobs_queued: int

@@ -4,6 +4,7 @@ import socket
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from hostd import __version__, replies
 from hostd.api import views
@@ -68,6 +69,7 @@ class StatusReport:
             devices=list(map(views.device, reading.gpus.gpus or ())),
             leases=[views.lease(lease, ledger.used.get(lease.id)) for lease in ledger.leases.values()],
             services=[views.service(service, ledger) for service in services],
+            other_gpu_holders=[cast(replies.GpuHolder, each._asdict()) for each in reading.other_gpu_holders],
             swaps=[views.swap(each) for each in self._services.swaps[-_SWAPS_SHOWN:] if each.at > time.time() - DAY_S],
             jobs_running=running_count,
             jobs_queued=len(self._jobs.unfinished) - running_count,

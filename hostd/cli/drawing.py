@@ -52,7 +52,8 @@ def print_status(status: replies.Status) -> None:
         _print_pool(names[pool["name"]], pool)
     if status["services"]:
         _print_services(status["services"])
-    if swaps := status.get("swaps"):  # a 0.2.0 daemon sends neither these nor the gateway
+    _print_gpu_holders(status.get("other_gpu_holders", []))  # a 0.2.0 daemon sends neither these, swaps nor a gateway
+    if swaps := status.get("swaps"):
         _console.print("latest swaps", style="bold")
         _print_paragraph([swap_line(swap) for swap in swaps[-_SWAPS_SHOWN:]])
     if status["leases"]:
@@ -105,6 +106,13 @@ def _print_services(services: Sequence[replies.Service]) -> None:
     _console.print()
     if lines := [f"{service['name']}: {details}" for service in services if (details := service_details(service))]:
         _print_paragraph(lines)
+
+
+def _print_gpu_holders(holders: Sequence[replies.GpuHolder]) -> None:
+    if holders:
+        rows = ((each["name"], str(each["pid"]), format_size(each["used_bytes"])) for each in holders)
+        print_table(("ALSO ON THE GPU", "PID", "USES"), rows)
+        _console.print()
 
 
 def _print_paragraph(lines: Iterable[str]) -> None:

@@ -44,7 +44,7 @@ def setup(
         answer = answers[offer.flag]
         return may_ask and offer.is_worth_asking and click.confirm(offer.question) if answer is None else answer
 
-    taken = offers_taken(draft.config, is_wanted)
+    taken = offers_taken(draft.config, is_wanted, (lambda _: None) if answers["lend"] is False else print)
     settings = {keys: value for offer in taken for keys, value in offer.settings.items()}
     steps = plan_setup(draft, settings, for_user=for_user, starts=not no_start)
     print("hostd setup will:\n")

@@ -12,6 +12,7 @@ from hostd.config.addresses import Listen, Url
 
 GENERIC = "generic"
 PORT, SHARE = "{{port}}", "{{share}}"
+LAUNCHERS = "container, unit or command, or else compose or start_command"
 
 _HOURS = re.compile(r"(\d\d?):([0-5]\d)\s*[-\N{EN DASH}]\s*(\d\d?):([0-5]\d)")
 
@@ -67,6 +68,12 @@ class LendConfig(Model):
     hours: Annotated[tuple[_Span, ...], _ONE_OR_MANY] = ()
 
 
+class ComposeConfig(Model):
+    file: Annotated[tuple[_FullPath, ...], _ONE_OR_MANY, Field(min_length=1)]
+    service: ContainerName
+    project: ContainerName | None = None
+
+
 class ServiceConfig(Model):
     """`servers/entries.py` fills in the kind and the URL of an entry that leaves them to its command."""
 
@@ -84,7 +91,9 @@ class ServiceConfig(Model):
     unit: Annotated[str, AfterValidator(_unit_name)] | None = None
     unit_scope: Annotated[Literal["system", "user"], ANY_CASE] = "system"
     command: _Command | None = None
+    start_command: _Command | None = None
     stop_command: _Command | None = None
+    compose: ComposeConfig | None = None
     cwd: _FullPath | None = None
     env: dict[Text, _Word] = Field(default_factory=dict)
     autostart: bool = False
@@ -102,7 +111,12 @@ class ServiceConfig(Model):
 
     @property
     def is_managed(self) -> bool:
-        return bool(self.container or self.unit or self.command)
+        return bool(self.container or self.unit or self.compose or self.own_command)
+
+    @property
+    def own_command(self) -> tuple[str, ...]:
+        """The command that hostd runs to start it, of either kind."""
+        return tuple(self.command or self.start_command or ())
 
     @property
     def loan_terms(self) -> LendConfig | None:
@@ -110,17 +124,23 @@ class ServiceConfig(Model):
         return (self.lend or LendConfig()).model_copy(update={"by": "stop"}) if self.on_demand else self.lend
 
     def mentions(self, blank: str) -> bool:
-        return any(blank in word for word in (*(self.command or ()), *self.env.values()))
+        return any(blank in word for word in (*self.own_command, *self.env.values()))
+
+    @model_validator(mode="after")
+    def _has_one_way_to_start(self) -> Self:
+        if len(ways := [key for key in ("command", "start_command", "compose", "unit") if getattr(self, key)]) > 1:
+            raise ValueError(f"has {ways[0]} beside {ways[1]}; keep the one that hostd should start it by")
+        if (self.cwd or self.env) and not self.own_command:
+            raise ValueError("has cwd or env, which are for a command; set them in the unit or container instead")
+        if self.stop_command and not self.own_command:
+            raise ValueError("has stop_command, and no command that it would stop; add command or start_command")
+        if self.start_command and not self.stop_command:
+            raise ValueError("has start_command and no stop_command; add one, or use command if it stays running")
+        return self
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        how = "add container, unit or command"
-        if self.command and (self.unit or self.container):
-            raise ValueError("has command beside unit or container; keep the one that hostd should start it by")
-        if (self.cwd or self.env) and not self.command:
-            raise ValueError("has cwd or env, which are for a command; set them in the unit or container instead")
-        if self.stop_command and not self.command:
-            raise ValueError("has stop_command, and no command that it would stop; add command")
+        how = f"add {LAUNCHERS}"
         if (self.autostart or self.on_demand) and not self.is_managed:
             raise ValueError(f"has {'on_demand' if self.on_demand else 'autostart'}, and no way to be started; {how}")
         if self.unload_after and not self.on_demand:

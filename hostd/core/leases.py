@@ -18,8 +18,12 @@ class ProcessId:
 
 @dataclass(frozen=True)
 class Container:
+    """A whole container, or the part of one that a `docker exec` started."""
+
     id: str
-    init: ProcessId
+    init: ProcessId  # its first process
+    engine: str = "docker"
+    exec_session: int | None = None  # for such a part, the session that its processes share
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class Lease:
     process: ProcessId | None = None
     container_name: str | None = None
     container: Container | None = None
+    more_containers: tuple[Container, ...] = ()  # of a compose project
     parent_id: str | None = None
     job_id: str | None = None
     service: str | None = None  # whose growth is this lease's use, since it does the job's work
@@ -68,6 +73,10 @@ class Lease:
     unified_gpu_bytes: int = 0  # the part of its host memory that was claimed as GPU memory
     ttl_s: float | None = None
     expires_at: float | None = None
+
+    @property
+    def containers(self) -> tuple[Container, ...]:
+        return (self.container, *self.more_containers) if self.container else ()
 
 
 def lineage(lease: Lease, leases: Mapping[str, Lease]) -> Iterator[Lease]:

@@ -7,12 +7,18 @@ from hostd._validation import Problem
 from hostd.config import Config, load_config
 from hostd.jobs.kinds import job_kinds
 from hostd.jobs.presets.checks import mistakes
-from hostd.servers.entries import completed, mistakes_in_services
+from hostd.servers.entries import mistakes_in_services, with_completed_services
 
 
 def read_config(path: Path) -> Config:
-    config = load_config(path, _mistakes)
-    return config.model_copy(update={"services": {name: completed(each) for name, each in config.services.items()}})
+    completed: list[Config] = []  # only once, since that may ask Docker
+
+    def mistakes_once_completed(config: Config) -> Iterator[Problem]:
+        completed.append(with_completed_services(config))
+        return _mistakes(completed[0])
+
+    config = load_config(path, mistakes_once_completed)
+    return completed[0] if completed else config
 
 
 def _mistakes(config: Config) -> Iterator[Problem]:

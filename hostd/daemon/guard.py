@@ -28,6 +28,7 @@ _LOOK_AHEAD_S = 4.0
 _STALLED_AFTER_S = 0.5
 _CALM_AFTER_S = 3.0
 _VICTIM_PATIENCE_S = 2.0  # for its memory to come back, before another is chosen
+_KILL_PATIENCE_S = 10.0  # for an engine to kill a container
 _ACTIONS_KEPT = 100
 _NOTE = "guard"
 
@@ -35,7 +36,7 @@ _NOTE = "guard"
 class Remedies(NamedTuple):
     evict: Callable[[], object]
     release_idle: Callable[[bool], list[str]]  # given whether it is for real, it returns the services' names
-    kill: Callable[[str, str], None]  # given a job's id and the reason
+    kill: Callable[[str, str, Callable[[str | None], None]], None]  # as `Supervisor.kill`
 
 
 @dataclass
@@ -57,6 +58,7 @@ class Guard:
     _calm_at: float = 0
     _next_victim_at: float = 0
     _dealt_with: set[str] = field(default_factory=set)  # the jobs that it has stopped, or in a dry run would have
+    _unrecorded: list[tuple[replies.GuardStep, str, str | None, Danger]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.actions = cast(list[replies.GuardAction], self._store.note(_NOTE, list[dict[str, Any]]) or [])
@@ -109,33 +111,46 @@ class Guard:
     def _act(self, danger: Danger) -> None:
         is_real, earlier = self.mode == "on", self._reached
         self._reached = max(earlier, danger.alarm)
-        done: list[tuple[replies.GuardStep, str, str | None]] = []
+        done: list[tuple[replies.GuardStep, str]] = []
         if earlier < Alarm.HOLD:
-            done.append(("hold", "stopped admitting work", None))
+            done.append(("hold", "stopped admitting work"))
         if earlier < Alarm.EVICT <= danger.alarm:
             if is_real:
                 self._remedies.evict()
-            done.append(("evict", "stopped reading ahead, and evicted cached model files", None))
+            done.append(("evict", "stopped reading ahead, and evicted cached model files"))
         if earlier < Alarm.RELEASE <= danger.alarm:
-            done += [("release", f"released {name}", None) for name in self._remedies.release_idle(is_real)]
+            done += [("release", f"released {name}") for name in self._remedies.release_idle(is_real)]
+        self._unrecorded += [(step, what, None, danger) for step, what in done]
         if danger.victim and self._clock.monotonic() >= self._next_victim_at:
-            done += self._stop(danger.victim, danger, is_real=is_real)
-        for step, what, job_id in done:  # last, since a write can wait for the disk
-            self._record(step, what, job_id, danger)
+            self._stop(danger.victim, danger, is_real=is_real)
+        self._record_all()  # last, since a write can wait for the disk
 
-    def _stop(self, victim: Account, danger: Danger, *, is_real: bool) -> list[tuple[replies.GuardStep, str, str]]:
+    def _stop(self, victim: Account, danger: Danger, *, is_real: bool) -> None:
         job = self._jobs.unfinished.get(victim.leases[0].job_id or "")
         if job is None:
-            return []
+            return
         self._dealt_with.add(job.id)
-        self._next_victim_at = self._clock.monotonic() + _VICTIM_PATIENCE_S
         used, claimed = format_size(victim.used[HOST]), format_size(victim.granted[HOST])
         why = f"it used {used} on a claim of {claimed}"
         if excess_bytes(victim) <= 0:
             why += ", and something outside hostd's jobs was taking the rest"
+
+        def report(trouble: str | None) -> None:
+            self._next_victim_at = self._clock.monotonic() + _VICTIM_PATIENCE_S
+            named = f"job {job.id} ({job.name})"
+            what = f"could not stop {named}, since {trouble}: {why}" if trouble else f"stopped {named}: {why}"
+            self._unrecorded.append(("stop", what, job.id, danger))
+            self._record_all()
+
         if is_real:
-            self._remedies.kill(job.id, f"{why}, while {_situation(danger)}")
-        return [("stop", f"stopped job {job.id} ({job.name}): {why}", job.id)]
+            self._next_victim_at = self._clock.monotonic() + _KILL_PATIENCE_S
+            self._remedies.kill(job.id, f"{why}, while {_situation(danger)}", report)
+        else:
+            report(None)
+
+    def _record_all(self) -> None:
+        while self._unrecorded:
+            self._record(*self._unrecorded.pop(0))
 
     def _record(self, step: replies.GuardStep, what: str, job_id: str | None, danger: Danger) -> None:
         action = replies.GuardAction(

@@ -56,6 +56,7 @@ from hostd.daemon.jobs.housekeeping import Housekeeping
 from hostd.daemon.jobs.intake import Intake
 from hostd.daemon.jobs.loads import JobLoads
 from hostd.daemon.jobs.presets import Presets
+from hostd.daemon.jobs.shutdown import stop_jobs
 from hostd.daemon.jobs.spooled import take_in_spooled
 from hostd.daemon.jobs.supervisor import Supervisor
 from hostd.daemon.jobs.table import JobTable
@@ -66,10 +67,12 @@ from hostd.daemon.monitor.monitor import Monitor
 from hostd.daemon.monitor.reading import Subjects
 from hostd.daemon.reloading import Reloader
 from hostd.daemon.services.backends import ServiceBackends
+from hostd.daemon.services.model import weigh_running
 from hostd.daemon.services.registry import ServiceRegistry
 from hostd.daemon.services.standings import Standings
 from hostd.daemon.services.table import ServiceTable
 from hostd.daemon.services.use_history import UseHistory
+from hostd.daemon.shutdown import Shutdown
 from hostd.daemon.state_dir import owning
 from hostd.daemon.systemd import Notifier
 from hostd.errors import HostdError
@@ -80,6 +83,7 @@ from hostd.models.readahead.storage import Storage
 from hostd.runner.folder import write_whole
 from hostd.runner.spawn import allow_many_files
 from hostd.runner.spool import Spool
+from hostd.servers.sighting import Sighting
 from hostd.servers.watch import ServerWatch
 from hostd.store.database import Store
 from hostd.store.requests import RequestTimes
@@ -87,6 +91,7 @@ from hostd.store.requests import RequestTimes
 _log = logging.getLogger(__name__)
 
 _FIRST_POLLS_PATIENCE_S = 0.5
+_ENGINE_PATIENCE_S = 10.0
 _GPU_HIDDEN_AFTER_S = 5.0
 _DRAIN_PATIENCE_S = 45.0
 _DRAIN_LOOK_S = 0.05
@@ -97,7 +102,7 @@ class _StoppedError(Exception):
 
 
 def serve(read_config: Callable[[], Config], state: StateDir) -> None:
-    """Run until SIGTERM or SIGINT. Jobs carry on, and the next daemon picks them up."""
+    """Run until SIGTERM or SIGINT. Jobs carry on, and the next daemon picks them up, unless the box stops too."""
     reloader = Reloader(read_config)
     prctl.set_name("hostd")
     allow_many_files()
@@ -112,15 +117,17 @@ async def _serve_each_config(reloader: Reloader, state: StateDir, store: Store, 
         with suppress(HostdError):  # the log and the status have it
             reloader.ask(store)
 
-    notifier, stopping, loop = Notifier(), asyncio.Event(), asyncio.get_running_loop()
+    notifier, loop = Notifier(), asyncio.get_running_loop()
+    shutdown = Shutdown(notifier)
     loop.add_signal_handler(signal.SIGHUP, reload)
     for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, stopping.set)
-    while not stopping.is_set():
+        loop.add_signal_handler(number, shutdown.stop_daemon)
+    while await shutdown.may_serve(lambda: stop_jobs(store, reloader.config.stop_timeout)):
         gc.collect()  # the last config's parts refer to each other, and hold a copy of the whole queue
         try:
             async with AsyncExitStack() as closers, asyncio.TaskGroup() as tasks:
-                await _Daemon(reloader, state, store, tasks, closers).serve(own_socket, notifier, stopping)
+                tasks.create_task(shutdown.listen(), name="shutdown")
+                await _Daemon(reloader, state, store, tasks, closers).serve(own_socket, notifier, shutdown.stopping)
                 raise _StoppedError
         except ExceptionGroup as ended:
             error = next((each for each in ended.exceptions if not isinstance(each, _StoppedError)), None)
@@ -146,7 +153,7 @@ class _Daemon:
         self.storage = storage = Storage(config.storage, state, tasks, self._ledger)
 
         # The tables, and the readings that are set against them.
-        self.watch = watch = ServerWatch(config, time, queue.wake, self.use.activity_of)
+        self.watch = watch = ServerWatch(config, time, queue.wake, self.use.activity_of, self._weigh)
         closers.push_async_callback(watch.close)
         self.leases = leases = LeaseTable(store, events, time)
         self.jobs = jobs = JobTable(state, store, leases, events, time)
@@ -281,6 +288,10 @@ class _Daemon:
         self.lease_controller.recover()
         self.supervisor.recover()
         await self.monitor.read()
+        if self.monitor.reading.containers:  # or a service in one would look as if it were down, and be started again
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.watch.directory.settled(), _ENGINE_PATIENCE_S)
+            await self.monitor.read()
         with suppress(TimeoutError):  # or a server that is long since ready would look as if it were starting
             await asyncio.wait_for(self.watch.refresh(), _FIRST_POLLS_PATIENCE_S)
 
@@ -314,7 +325,11 @@ class _Daemon:
 
     def _subjects(self) -> Subjects:
         leases, applicants = dict(self.leases.open), dict(self.lease_controller.applicants)
-        return Subjects(leases, applicants, self.watch.whereabouts(), self.queue.caller_pids())
+        containers = dict(self.watch.directory.by_id)
+        return Subjects(leases, applicants, self.watch.whereabouts(), self.queue.caller_pids(), containers)
+
+    async def _weigh(self, sighting: Sighting) -> int | None:
+        return await weigh_running(self.storage, sighting, self.monitor.ledger().kind)
 
     def _context(self) -> Context:
         return Context(self.config, self.monitor.ledger(), self.forecasts, self.storage.find, self.backends)

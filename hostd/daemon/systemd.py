@@ -6,6 +6,8 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
+_PATIENCE_S = 30
+
 
 class Notifier:
     """Does nothing outside a `Type=notify` unit."""
@@ -15,6 +17,10 @@ class Notifier:
         self._watchdog_s = int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6
         for name in ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"):
             os.environ.pop(name, None)  # jobs must not speak for the daemon
+
+    @property
+    def is_heard(self) -> bool:
+        return bool(self._address)
 
     def send(self, state: str) -> None:
         if self._address:
@@ -27,3 +33,9 @@ class Notifier:
             if is_alive():
                 self.send("WATCHDOG=1")
             await asyncio.sleep(self._watchdog_s / 3)
+
+    async def ask_for_patience(self) -> None:
+        """Hold off the watchdog and the unit's stop timeout, until cancelled."""
+        while True:
+            self.send(f"WATCHDOG=1\nEXTEND_TIMEOUT_USEC={_PATIENCE_S * 1_000_000}")
+            await asyncio.sleep(1)

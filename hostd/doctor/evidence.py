@@ -103,7 +103,7 @@ def _survey(config: Config) -> Reading:
 async def _view(config: Config, reading: Reading) -> View:
     watch = ServerWatch(config, time)
     try:
-        watch.update(reading.servers)
+        watch.update(reading.servers, {})
         with suppress(TimeoutError):
             await asyncio.wait_for(watch.refresh(), PATIENCE_S)
     finally:

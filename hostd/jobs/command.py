@@ -13,10 +13,10 @@ from hostd.core.ledger import BoxKind
 from hostd.core.loads import Readahead
 from hostd.core.units import format_size
 from hostd.errors import InvalidRequestError
-from hostd.jobs.docker_run import parse_docker_run
 from hostd.jobs.kind import Context, JobKind, JobRequest, fingerprint_of
 from hostd.jobs.model_fields import ContextLength, ModelName, ModelPlace, PatternChoice, ReadaheadChoice, window_bytes
-from hostd.machine import docker
+from hostd.machine.containers import engine
+from hostd.machine.containers.calls import engine_call
 from hostd.models.estimate import Estimate, estimate
 from hostd.models.loaders import context_in, uses_direct_io
 from hostd.models.model import Weights
@@ -65,7 +65,7 @@ class CommandKind(JobKind[CommandRequest]):
     async def prepare(self, request: CommandRequest, context: Context) -> Work:
         weights = await _find_model(request, context)
         if request.container:
-            await docker.look_up(request.container)  # say now if it could never be counted
+            await engine.look_up(request.container)  # say now if it could never be counted
         slots = dict(request.slots)
         if request.gpu or request.gpu_memory:
             slots.setdefault(Slot.GPU, 1)
@@ -90,8 +90,9 @@ class CommandKind(JobKind[CommandRequest]):
 
     def launch(self, job: Job, grant: Grant, folder: JobFolder, context: Context) -> Launch:
         launch = super().launch(job, grant, folder, context)
-        if docker_run := parse_docker_run(job.work.command):
-            launch = replace(launch, command=docker_run.with_tracking(folder.container_id, launch.added_environment))
+        if call := engine_call(job.work.command):
+            command = call.with_tracking(folder.container_id, folder.mark, launch.added_environment)
+            return replace(launch, command=command)
         return launch
 
 
@@ -123,7 +124,7 @@ def _sized(
         basis = "this command's earlier peak, plus a margin"
     elif model:
         (memory_bytes, gpu_memory_bytes), basis = estimated, _basis_of(model)
-    elif asked.uses_gpu or request.container or parse_docker_run(request.command):
+    elif asked.uses_gpu or request.container or engine_call(request.command):
         raise InvalidRequestError(
             "GPU or container work needs a size the first time it runs, because a wrong guess can freeze the box; "
             f"give {'--gpu-memory' if is_on_a_card else '--memory'} SIZE or --model PATH"
@@ -145,7 +146,7 @@ def _basis_of(model: Estimate) -> str:
 async def _find_model(request: CommandRequest, context: Context) -> Weights | None:
     if request.model is None:
         return None
-    docker_run = parse_docker_run(request.command)
-    volumes = await docker.volumes(request.container) if request.container else {}
-    volumes |= docker_run.volumes if docker_run else {}
+    volumes = await engine.volumes(request.container) if request.container else {}
+    if call := engine_call(request.command):
+        volumes |= await engine.volumes(call.target, call.engine) if call.verb == "exec" else call.volumes
     return await context.find_model(request.query(request.model, request.cwd, request.env, volumes))

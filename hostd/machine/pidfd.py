@@ -3,8 +3,9 @@
 import asyncio
 import ctypes
 import errno
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from hostd.core.leases import ProcessId
@@ -49,6 +50,15 @@ async def exited(process: ProcessId) -> None:
             await ended.wait()
         finally:
             loop.remove_reader(pidfd)
+
+
+async def any_exited(processes: Iterable[ProcessId], longest_s: float | None = None) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        waits = [tasks.create_task(exited(each)) for each in processes]
+        waits.append(tasks.create_task(asyncio.sleep(math.inf if longest_s is None else longest_s)))
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        for wait in waits:
+            wait.cancel()
 
 
 def send(process: ProcessId, signal_number: int) -> None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from hostd.core.leases import ProcessId
+from hostd.core.leases import Container, ProcessId
 from hostd.machine import procfs
 
 _LONGEST_RECHECK_S = 15.0
@@ -16,6 +16,8 @@ class Process:
     parent_pid: int
     command: tuple[str, ...]
     container_id: str | None = None
+    session_id: int = 0
+    unit: str | None = None
 
     @property
     def pid(self) -> int:
@@ -53,9 +55,20 @@ class ProcessTable:
             members.extend(child for child in self._children.get(pid, ()) if child not in boundaries)
         return members
 
-    def in_container(self, container_id: str, init_pid: int) -> set[int]:
+    def in_container(self, container: Container) -> set[int]:
         """A container is its cgroup: `docker exec` processes are not children of its first one."""
-        return {process.pid for process in self if process.container_id == container_id} | set(self.tree(init_pid))
+        inside = (each for each in self if each.container_id == container.id)
+        own = {each.pid for each in inside if container.exec_session in (None, each.session_id)}
+        init = self.get(container.init.pid)
+        return own.union(self.tree(init.pid) if init and init.id == container.init else ())
+
+    def oldest_by_container(self) -> dict[str, ProcessId]:
+        newest_first = sorted((each for each in self if each.container_id), key=lambda each: -each.id.start_ticks)
+        return {each.container_id or "": each.id for each in newest_first}
+
+    def ancestors(self, process: Process) -> Iterator[Process]:
+        while (parent := self.get(process.parent_pid)) and parent.id.start_ticks <= process.id.start_ticks:
+            yield (process := parent)
 
     def _inspect(self, pid: int, now: float) -> bool:
         stat = procfs.stat(pid)
@@ -63,7 +76,10 @@ class ProcessTable:
             self._by_pid.pop(pid, None)
             self._recheck_at.pop(pid, None)
             return False
-        self._by_pid[pid] = Process(stat.id, stat.parent_pid, procfs.command_line(pid), procfs.container_id(pid))
+        command, cgroups = procfs.command_line(pid), procfs.read(pid, "cgroup")
+        self._by_pid[pid] = Process(
+            stat.id, stat.parent_pid, command, procfs.container_in(cgroups), stat.session_id, procfs.unit_in(cgroups)
+        )
         self._recheck_at[pid] = now + min(procfs.age_s(stat.id) / 4, _LONGEST_RECHECK_S)
         return True
 

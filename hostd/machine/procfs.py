@@ -16,13 +16,16 @@ from hostd.core.units import KIB
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
 _KILOBYTES_LINE = re.compile(rb"^(\S+):\s+(\d+) kB", re.MULTILINE)
-_CONTAINER_ID = re.compile(rb"[0-9a-f]{64}")
+_CONTAINER_ID = re.compile(rb"(?<!conmon-)\b[0-9a-f]{64}")  # podman's monitor is not part of its container
+_UNIT = re.compile(rb"/([^/\n]+\.service)(?:/(?![^\n]*\.(?:service|scope))|$)", re.MULTILINE)
+_INNERMOST_PID = re.compile(rb"^NSpid:.*\t(\d+)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Stat:
     id: ProcessId
     parent_pid: int
+    session_id: int
     is_alive: bool
     is_suspended: bool
     is_forked: bool  # it has not exec'd, so it may share anonymous pages with its parent
@@ -59,6 +62,7 @@ def stat(pid: int) -> Stat | None:
     return Stat(
         id=ProcessId(boot_id(), pid, int(start_ticks)),
         parent_pid=int(parent_pid),
+        session_id=int(fields[3]),
         is_alive=state not in b"ZX" or int(threads) > 1,  # a main thread may exit before the others
         is_suspended=state == b"T",
         is_forked=bool(int(flags) & _FORKED_WITHOUT_EXEC),
@@ -113,6 +117,23 @@ def command_line(pid: int) -> tuple[str, ...]:
 
 def container_id(pid: int) -> str | None:
     return container_in(read(pid, "cgroup"))
+
+
+def in_container(wanted_id: str) -> list[ProcessId]:
+    """Return a container's processes, by a full scan."""
+    return list(filter(None, (identify(pid) for pid in all_pids() if container_id(pid) == wanted_id)))
+
+
+def innermost_pid(pid: int) -> int | None:
+    """Return the PID that a process has inside its container."""
+    match = _INNERMOST_PID.search(read(pid, "status"))
+    return int(match[1]) if match else None
+
+
+def unit_in(cgroups: bytes) -> str | None:
+    """Find the systemd service that a process belongs to. A login's session and a container are none."""
+    match = _UNIT.search(cgroups)
+    return match[1].decode() if match else None
 
 
 def container_in(cgroups: bytes) -> str | None:

@@ -21,7 +21,7 @@ def stores_in(environment: Mapping[str, str]) -> dict[str, str]:
 
 def locate(model: str, cwd: Path, stores: Mapping[str, str], volumes: Mapping[str, str]) -> Path:
     """Return a file, a folder or an Ollama manifest. A path goes before a name."""
-    volumes = {inside: str(cwd / outside) for inside, outside in volumes.items()}
+    volumes = {inside: str(cwd / os.path.expanduser(outside)) for inside, outside in volumes.items()}  # noqa: PTH111
     path = _on_host(Path(model), volumes) or cwd / os.path.expanduser(model)  # noqa: PTH111 (Path's raises on ~typo)
     named = _NAME.fullmatch(model)
     if named is None or os.path.lexists(path):

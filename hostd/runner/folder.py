@@ -30,6 +30,7 @@ class Launch:
     added_environment: dict[str, str] = field(default_factory=dict)
     stop_timeout_s: float = 10.0
     niceness: int = 0
+    lingers: bool = False  # if the command succeeds, the wrapper stays for what it left in the background
     encode: Encode | None = None
     attempts: list[Attempt] = field(default_factory=list)  # those made so far
 
@@ -63,6 +64,11 @@ class JobFolder:
     @property
     def container_id(self) -> Path:
         return self.path / "container-id"
+
+    @property
+    def mark(self) -> str:
+        """A variable or a label, by which to know what its command has started inside a container."""
+        return f"HOSTD_STARTED_BY={self.path}/"
 
     @property
     def _launch(self) -> Path:

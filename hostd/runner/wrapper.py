@@ -52,7 +52,9 @@ def run_command(
         except OSError as error:
             return _failure_to_start(launch, error)
         received = _relay_signals(child, witness, is_overdue)
-    if CANCEL in received:
+    if launch.lingers and child.result and child.result.exit_code == 0:
+        _linger(child, received)
+    if CANCEL in received or (launch.lingers and _has_children()):
         _stop_tree(child, launch.stop_timeout_s)
     assert child.result
     return replace(
@@ -88,6 +90,7 @@ class _Child:
     def __init__(self, launch: Launch, streams: Streams) -> None:
         environment = original_environment() if launch.environment is None else launch.environment
         self.result: Result | None = None
+        self.latest_exit_code = 0  # its own, or an adopted orphan's
         self._process = subprocess.Popen(
             launch.command,
             cwd=launch.cwd,
@@ -105,10 +108,12 @@ class _Child:
         with suppress(ChildProcessError):
             while (ended := os.wait4(-1, os.WNOHANG))[0]:
                 pid, status, usage = ended
+                code = os.waitstatus_to_exitcode(status)
+                self.latest_exit_code = code if code >= 0 else 128 - code
                 if pid == self.pid:
-                    code = self._process.returncode = os.waitstatus_to_exitcode(status)
+                    self._process.returncode = code
                     self.result = Result(
-                        exit_code=code if code >= 0 else 128 - code,
+                        exit_code=self.latest_exit_code,
                         signal_number=-code if code < 0 else None,
                         largest_rss_bytes=usage.ru_maxrss * KIB,
                         ended_at=time.time(),
@@ -165,6 +170,15 @@ def _relay_signals(child: _Child, witness: GroupWitness, is_overdue: Callable[[]
         elif number in RELAYED and not (witness.also_got(number) and os.getpgid(child.pid) == os.getpgrp()):
             _signal(child.pid, number)
     return received
+
+
+def _linger(child: _Child, received: set[int]) -> None:
+    """Wait for what the command left in the background. If the last of that fails, so has the command."""
+    assert child.result
+    while CANCEL not in received and _has_children():
+        received.add(signal.sigwaitinfo(AWAITED).si_signo)
+        child.reap()
+        child.result = replace(child.result, exit_code=child.latest_exit_code)
 
 
 def _stop_tree(child: _Child, grace_s: float) -> None:

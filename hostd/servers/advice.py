@@ -7,18 +7,17 @@ from hostd.core.ledger import Pool
 from hostd.core.units import format_duration, format_size
 from hostd.machine import procfs
 from hostd.replies import Notice
-from hostd.servers.launchers import launch_digest
-from hostd.servers.protocol import Memory
-from hostd.servers.service import START_PEAK_FRACTION, Service
+from hostd.servers.launchers.command import launch_digest
+from hostd.servers.service import Service
 
 _BYPASS_SHOWN_S = 3600.0
 _SHARE_STEPS = 20  # suggest shares in steps of 0.05
 
 
-def safe_share(pool: Pool) -> float | None:
+def safe_share(pool: Pool, start_peak_fraction: float) -> float | None:
     """Return the largest share that leaves the floor and, if there is room for it, the start-up peak."""
     above_floor = 1 - pool.floor_bytes / pool.total_bytes
-    steps = (math.floor(room * _SHARE_STEPS) for room in (above_floor - START_PEAK_FRACTION, above_floor))
+    steps = (math.floor(room * _SHARE_STEPS) for room in (above_floor - start_peak_fraction, above_floor))
     return next((step / _SHARE_STEPS for step in steps if step > 0), None)
 
 
@@ -54,10 +53,16 @@ def advice_for(service: Service, pool: Pool, now: float) -> Iterator[Notice]:
             code="old_command",
             message=f"{service.name} still runs its old command; 'hostd service restart {service.name}' runs the new",
         )
-    if service.measured is None or service.adapter.memory is not Memory.SHARE:
+    if service.measured is None or not (option := service.adapter.share_option):
         return
-    share = safe_share(pool)
-    fix = f"start it with --gpu-memory-utilization {share:g} or less" if share else "lower memory.floor"
+    if service.launch.kv_cache_bytes and service.launch.share is None:
+        yield Notice(
+            code="default_share",
+            message=f"{service.name} starts only if {service.adapter.default_share:.0%} of the memory is free, "
+            f"whatever its KV cache takes; give it a smaller {option} too",
+        )
+    share = safe_share(pool, service.adapter.start_peak_fraction)
+    fix = f"start it with {option} {share:g} or less" if share else "lower memory.floor"
     left_bytes = max(0, pool.total_bytes - (service.share_bytes(pool) or 0))
     if service.lacks_share:
         yield Notice(

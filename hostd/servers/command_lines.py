@@ -1,6 +1,8 @@
 """Reading a server's command line."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import PurePath
 
 from hostd.core.leases import ProcessId
@@ -16,7 +18,7 @@ def program_and_arguments(command: tuple[str, ...]) -> tuple[str, tuple[str, ...
     """Look past a Python interpreter to its script or module, so that `grep vllm` is never taken for vLLM."""
     if not command:
         return "", ()
-    if not PurePath(command[0]).name.startswith("python"):
+    if not PurePath(command[0]).name.startswith(("python", "pypy")):
         return command[0], command[1:]
     words = iter(enumerate(command[1:], start=2))
     for end, word in words:
@@ -27,6 +29,26 @@ def program_and_arguments(command: tuple[str, ...]) -> tuple[str, tuple[str, ...
         elif not word.startswith("-"):
             return word, command[end:]
     return "", ()
+
+
+def program_name(program: str) -> str:
+    """Nix keeps the real `vllm` as `.vllm-wrapped`."""
+    name = PurePath(program).name
+    return name[1:].rstrip("_").removesuffix("-wrapped") if name.startswith(".") else name
+
+
+def positional(arguments: Sequence[str]) -> str | None:
+    """Return the first word that is neither an option nor an option's value."""
+    free = (word for before, word in pairwise(("", *arguments)) if not before.startswith("-") or "=" in before)
+    return next((word for word in free if not word.startswith("-")), None)
+
+
+def fraction_among(candidates: Iterable[str | None]) -> float | None:
+    for text in filter(None, candidates):
+        with suppress(ValueError):
+            if 0 < float(text) <= 1:
+                return float(text)
+    return None
 
 
 def long_options(arguments: tuple[str, ...]) -> dict[str, str]:

@@ -6,10 +6,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 
+from hostd.config.services import GENERIC, LAUNCHERS
 from hostd.core.clock import Clock
 from hostd.core.units import format_duration
-from hostd.servers.launchers import Launcher
+from hostd.servers.adapters import adapters
+from hostd.servers.entries import has_no_address
+from hostd.servers.launchers.protocol import Launcher
 from hostd.servers.proof import CERTAIN_PROMPT, SHORT_PROMPT
+from hostd.servers.protocol import Adapter
 from hostd.servers.record import Method, Rest, StartRecord
 from hostd.servers.server import Server, ServiceError, expecting_json, poll_until
 from hostd.servers.service import Observed
@@ -24,7 +28,6 @@ class Operator:
 
     def __init__(self, name: str, launcher: Launcher | None, watch: ServerWatch, clock: Clock) -> None:
         self._name = name
-        self._adapter = watch.servers[name].adapter
         self._launcher = launcher
         self._watch = watch
         self._clock = clock
@@ -34,13 +37,18 @@ class Operator:
         return self._watch.servers[self._name]
 
     @property
+    def _adapter(self) -> Adapter:
+        """With no API, a server can only be started and stopped, as a generic one can."""
+        return self._seen.adapter if self._seen.launch.speaks_http else adapters()[GENERIC]
+
+    @property
     def server(self) -> Server:
         return self._watch.api_of(self._name)
 
     @property
     def _means(self) -> Launcher:
         if self._launcher is None:
-            raise ServiceError("the config gives no way to start or stop it; add container, unit or command")
+            raise ServiceError(f"the config gives no way to start or stop it; add {LAUNCHERS}")
         return self._launcher
 
     async def look(self) -> None:
@@ -58,13 +66,13 @@ class Operator:
 
     async def check_start(self) -> tuple[str, ...]:
         """Raise unless it could be started. Return its command line, as far as that is known."""
-        with expecting_json():
-            return await self._means.start_command()
+        command, config = await self._means.check_start(), self._seen.config
+        if config and has_no_address(config):
+            raise ServiceError("when the config was read, its port was not clear; add url, or run 'hostd reload'")
+        return command
 
     async def check_stop(self) -> None:
-        await self.check_start()
-        if await self._means.failure():
-            raise ServiceError("something other than its unit, container or command runs it; stop that one yourself")
+        await self._means.check_stop(self._seen.measured.sighting if self._seen.measured else None)
 
     async def log(self, line_count: int) -> list[str]:
         return await self._means.log(line_count)
@@ -72,7 +80,7 @@ class Operator:
     async def prepare_rest(self, by: Method) -> Rest:
         """Raise unless it could be released and restored. Return what the restore will need."""
         async with self._step("checking it"):
-            await (self.check_stop() if by == "stop" else self._adapter.check_can_sleep(self.server))
+            await (self.check_stop() if by == "stop" else self._check_sleep())
             await self._watch.ask(self._name)
             is_asleep = self._seen.observation.is_asleep
             proof = None if is_asleep else await self._adapter.prove(self.server, CERTAIN_PROMPT)
@@ -115,6 +123,12 @@ class Operator:
             start, remark = await self._wake(rest, began, may_differ=True)
             return start, remark or f"its wake failed, so hostd restarted it: {error}"
 
+    async def _check_sleep(self) -> None:
+        await self._adapter.check_can_sleep(self.server)
+        top = self._seen.measured.sighting.top if self._seen.measured else None
+        if top and self._adapter.recognise(top) and (obstacle := self._adapter.sleep_obstacle(top)):
+            raise ServiceError(obstacle)
+
     async def _wake(self, rest: Rest | None, began: float, *, may_differ: bool) -> tuple[StartRecord, str | None]:
         expected = rest.proof if rest and not may_differ else None
         async with self._step("waking it"):
@@ -142,14 +156,16 @@ class Operator:
         await poll_until(self.is_down)
 
     async def _until_it_answers(self) -> None:
-        ask_launcher_at = self._clock.monotonic() + _LAUNCHER_GAP_S
+        ask_launcher_at, has_appeared = self._clock.monotonic() + _LAUNCHER_GAP_S, False
 
         async def answers() -> bool:
-            nonlocal ask_launcher_at
+            nonlocal ask_launcher_at, has_appeared
             if await self.is_down() and self._launcher and self._clock.monotonic() > ask_launcher_at:
-                if failure := await self._launcher.failure():
+                has_exited = has_appeared and not self._launcher.sees_its_end
+                if failure := await self._launcher.failure() or "it exited while starting; see its log" * has_exited:
                     raise ServiceError(await self._with_log(failure))
                 ask_launcher_at = self._clock.monotonic() + _LAUNCHER_GAP_S
+            has_appeared |= bool(self._seen.measured and not self._seen.measured.sighting.is_launcher)
             return self._seen.health.observation is not None
 
         await poll_until(answers)

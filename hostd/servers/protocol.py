@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import chain
 
 from hostd.config.services import ServiceConfig
 from hostd.machine.processes import Process
-from hostd.servers.command_lines import as_process, long_options, port_in
+from hostd.servers.command_lines import as_process, fraction_among, long_options, port_in
 from hostd.servers.server import Server, ServiceError
+from hostd.servers.wrapped import container_call, innermost
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,10 @@ class Launch:
     share: float | None = None  # of its pool's total
     lacks_share: bool = False  # it is certain that nothing limits what it takes
     model: str | None = None
+    limit_bytes: int | None = None  # in place of a share
+    kv_cache_bytes: int | None = None  # with this, its share is only what must be free for it to start
+    speaks_http: bool = True  # not so on the second of two boxes, or on a Unix socket
+    has_detached_workers: bool = False  # which Ray starts, outside its own tree
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,12 @@ class Adapter(ABC):
     memory = Memory.MODEL
     default_port: int | None = None  # set only if the command line settles the port. Else it needs a configured URL.
     usual_port: int | None = None  # a guess, for `hostd setup`
+    images: Sequence[str] = ()  # parts of the names of images that run it, and take only its arguments
+    entrypoint: Sequence[str] = ()  # of those
+    share_option = ""  # for a server that takes a share
+    default_share = 0.0
+    start_peak_fraction = 1 / 6  # of the pool. On a GB10 that is 20 GiB, and vLLM's start overshoots by 17 or more.
+    listens_while_loading = False
     sleep_advice = ""  # for a server that can sleep only if it was started in a certain way
     serves_models = True  # by name, so that the gateway can route to it
     idles_quietly = True  # so use of the CPU means that it is at work
@@ -84,11 +96,22 @@ class Adapter(ABC):
         """Return what the command line says, if this is the server's top process."""
         return None
 
+    def command_in(self, command: Sequence[str]) -> tuple[str, ...] | None:
+        """Return the server's own command line, if a launch holds one anywhere."""
+        tails = (each[at:] for each in innermost(command) for at in range(max(1, len(each) - 1)))
+        if found := max((tail for tail in tails if self.recognise(as_process(tail))), key=len, default=None):
+            return found
+        call = container_call(command)
+        if call and call.verb == "run" and "entrypoint" not in call.options:
+            return (*self.entrypoint, *call.inner) if any(part in call.target for part in self.images) else None
+        return None
+
     def launch_in(self, command: Sequence[str]) -> Launch:
         """Read a command that is known to start such a server. Behind a script, the usual options must do."""
-        options = long_options(tuple(command))
-        usual = Launch(port_in(options), options.get("host"), model=options.get("model") or options.get("model-path"))
-        return self.recognise(as_process(command)) or usual
+        options = long_options(tuple(chain.from_iterable(innermost(command))))
+        model, share = options.get("model") or options.get("model-path"), options.get(self.share_option.lstrip("-"))
+        usual = Launch(port_in(options), options.get("host"), share=fraction_among([share]), model=model)
+        return self.recognise(as_process(self.command_in(command) or ())) or usual
 
     def memory_of(self, command: Sequence[str]) -> Memory:
         return self.memory
@@ -116,6 +139,10 @@ class Adapter(ABC):
         """Whether this is a worker that can outlive the server, and keep its memory."""
         return False
 
+    def is_detached_worker(self, process: Process) -> bool:
+        """Whether this holds a server's memory from outside its tree. On the second of two boxes, there is no tree."""
+        return False
+
     def slots(self, service: str) -> dict[str, int]:
         """Return the slots that a service of this kind adds to the box."""
         return {}
@@ -127,6 +154,10 @@ class Adapter(ABC):
     def can_unload(self, command: Sequence[str]) -> bool:
         """Whether `release` is safe and cheap enough for `hostd setup` to prefer it to a stop."""
         return False
+
+    def sleep_obstacle(self, process: Process) -> str | None:
+        """Return why a server that was started like this must not sleep, with the fix."""
+        return None
 
     async def check_can_sleep(self, server: Server) -> None:
         """Raise, with the flag that it lacks, unless `release` and `restore` would work."""

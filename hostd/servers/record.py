@@ -51,6 +51,8 @@ class Record:
     has_leftovers: bool = False  # it may still hold models that it loaded for a job
     model_bytes: dict[str, int] = field(default_factory=dict)  # what each load that it was asked for came to
     share: float | None = None
+    limit_bytes: int | None = None  # these two as in `Launch`
+    kv_cache_bytes: int | None = None
     model: str | None = None  # as its command line names it
     was_model_found: bool = False
     listed: tuple[str, ...] = ()  # the names of its models, when it was last asked

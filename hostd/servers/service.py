@@ -14,13 +14,10 @@ from hostd.core.swaps import Departure
 from hostd.replies import ServiceAction, ServiceState
 from hostd.servers.activity import Activity
 from hostd.servers.adapters import adapters
-from hostd.servers.discovery import Sighting
 from hostd.servers.health import Health
-from hostd.servers.protocol import Adapter, Memory, Observation
+from hostd.servers.protocol import Adapter, Launch, Memory, Observation
 from hostd.servers.record import Record, StartRecord
-
-# On a GB10, vLLM's start overshoots its share by 17 GiB or more. A sixth of that pool is 20 GiB.
-START_PEAK_FRACTION = 1 / 6
+from hostd.servers.sighting import Sighting
 
 _RESTING = IN_QUEUE | {Phase.LENT, Phase.ASLEEP, Phase.BACKING_OFF}
 
@@ -46,6 +43,19 @@ class Observed:
     port: int | None = None
     exposed_host: str | None = None  # an address beyond loopback on which a managed server listens
     measured: Measured | None = field(default=None, repr=False)  # None while it has no process
+    is_weighed: bool = False  # hostd has looked for the model that its process names
+    model_bytes: int | None = None  # what that will take once loaded
+
+    @property
+    def launch(self) -> Launch:
+        return self.measured.sighting.launch if self.measured else Launch()
+
+    @property
+    def awaits_weighing(self) -> bool:
+        """Whether only its model can tell its size, and hostd has yet to look."""
+        is_sized_by_model = self.adapter.memory is Memory.MODEL or self.launch.kv_cache_bytes is not None
+        is_declared = self.config and self.config.memory is not None
+        return bool(self.launch.model) and is_sized_by_model and not is_declared and not self.is_weighed
 
     @property
     def adapter(self) -> Adapter:
@@ -68,11 +78,11 @@ class Observed:
 
     @property
     def share(self) -> float | None:
-        return self.observation.share or (self.measured.sighting.launch.share if self.measured else None)
+        return self.launch.share if self.launch.kv_cache_bytes else self.observation.share or self.launch.share
 
     @property
     def lacks_share(self) -> bool:
-        return self.observation.lacks_share or bool(self.measured and self.measured.sighting.launch.lacks_share)
+        return (self.observation.lacks_share and not self.launch.limit_bytes) or self.launch.lacks_share
 
     @property
     def actions(self) -> list[ServiceAction]:
@@ -155,8 +165,11 @@ class Service(Observed):
     def share_bytes(self, pool: Pool) -> int | None:
         if self.config and self.config.memory is not None:
             return self.config.memory
+        if limit_bytes := self.launch.limit_bytes if self.measured else self.record.limit_bytes:
+            return limit_bytes
         share = self.share if self.measured else self.share or self.record.share
-        return None if share is None else round(share * pool.total_bytes)
+        share_bytes = None if share is None else round(share * pool.total_bytes)
+        return max(share_bytes or 0, self.model_bytes or 0) or None if self.launch.kv_cache_bytes else share_bytes
 
     def homes(self, pools: Mapping[str, Pool]) -> list[Pool]:
         """The pools that its share comes from. Until it has touched a discrete card, that may be any of them."""
@@ -177,7 +190,7 @@ class Service(Observed):
             return measured_bytes
         if self.share_bytes(pool) is None:
             return pool.total_bytes  # with no share set, it may take everything
-        return max(round(pool.total_bytes * START_PEAK_FRACTION), measured_bytes)
+        return max(round(pool.total_bytes * self.adapter.start_peak_fraction), measured_bytes)
 
     def holding(self, pools: Mapping[str, Pool], now: float) -> ServiceHolding | None:
         if self.measured is None and self.admitted is None:
@@ -187,7 +200,7 @@ class Service(Observed):
         peaks: Amounts = Counter()
         for pool in self.homes(pools):
             if is_booting:
-                shares[pool.name] = max(shares[pool.name], min(self.share_bytes(pool) or 0, pool.total_bytes))
+                shares[pool.name] = max(shares[pool.name], min(self._size_while_booting(pool), pool.total_bytes))
             peaks[pool.name] = min(self.start_peak_bytes(pool), pool.total_bytes - shares[pool.name])
         return ServiceHolding(
             name=self.name,
@@ -198,3 +211,8 @@ class Service(Observed):
             mapped_weights=Counter({HOST: self.measured.mapped_weights_bytes if self.measured else 0}),
             lease_id=self.measured.lease_id if self.measured else None,
         )
+
+    def _size_while_booting(self, pool: Pool) -> int:
+        if self.admitted is not None:  # hostd has sized this start
+            return self.share_bytes(pool) or 0
+        return pool.total_bytes if self.awaits_weighing else self.share_bytes(pool) or self.model_bytes or 0

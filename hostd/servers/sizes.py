@@ -8,7 +8,7 @@ from hostd.core.claims import HOST, Amounts
 from hostd.core.ledger import Ledger, Pool
 from hostd.core.units import GIB, MIB
 from hostd.planner.admit.starts import least_claim_bytes
-from hostd.servers.protocol import Memory
+from hostd.servers.protocol import Launch, Memory
 from hostd.servers.record import Method, Record, Rest
 from hostd.servers.service import Service
 
@@ -34,7 +34,7 @@ def learned(service: Service, now: float) -> Record:
         record = replace(record, empty_held=service.held & at_most)
     if record.rest and now - record.rest.since > _FREEING_S:
         record = replace(record, kept_asleep=service.held)
-    return replace(record, share=service.share, most_held=record.most_held | service.held)
+    return replace(with_limits(record, service.launch), share=service.share, most_held=record.most_held | service.held)
 
 
 def learned_while_starting(service: Service) -> Record:
@@ -53,6 +53,10 @@ def with_launch(record: Record, digest: str) -> Record:
     return replace(record if record.sized_for in (None, digest) else _unsized(record), sized_for=digest)
 
 
+def with_limits(record: Record, launch: Launch) -> Record:
+    return replace(record, share=launch.share, limit_bytes=launch.limit_bytes, kv_cache_bytes=launch.kv_cache_bytes)
+
+
 def _unsized(record: Record) -> Record:
     return replace(record, most_held=Counter(), most_while_starting=Counter())
 
@@ -60,8 +64,8 @@ def _unsized(record: Record) -> Record:
 def awake_size(service: Service, rest: Rest | None, pools: Mapping[str, Pool]) -> Amounts | None:
     """Return all that it will hold once it is back from `rest`, or newly started. None if that is unknown."""
     record, memory, config = service.record, service.adapter.memory, service.config
-    if config and config.command and config.memory is None:
-        memory = service.adapter.memory_of(config.command)
+    if config and config.own_command and config.memory is None:
+        memory = service.adapter.memory_of(config.own_command)
     shares = +Counter({pool.name: service.share_bytes(pool) or 0 for pool in service.homes(pools)})
     if memory is Memory.CACHE or (memory is Memory.ON_REQUEST and not (rest and rest.models)):
         is_running = rest.by == "sleep" if rest else service.health.observation
@@ -69,8 +73,14 @@ def awake_size(service: Service, rest: Rest | None, pools: Mapping[str, Pool]) -
     if rest and rest.held and (rest.by == "sleep" or memory is Memory.ON_REQUEST):
         return rest.held
     if memory is Memory.SHARE and shares:
-        return shares | record.most_held
+        return shares | record.most_held | (rest.held if rest else Counter())
     return (rest.held if rest and rest.held else record.most_held) | shares or None
+
+
+def free_to_start(service: Service, pools: Mapping[str, Pool]) -> Amounts:
+    """Return what it insists on finding free. With a KV cache of a given size, that is no longer what it takes."""
+    share = (service.record.share or service.adapter.default_share) if service.record.kv_cache_bytes else 0
+    return +Counter({pool.name: round(share * pool.total_bytes) for pool in service.homes(pools)})
 
 
 def freed_by(service: Service, by: Method) -> Amounts:
@@ -82,6 +92,8 @@ def freed_by(service: Service, by: Method) -> Amounts:
 def would_fit_again(service: Service, by: Method, ledger: Ledger) -> bool:
     """Whether there would be room to restore it, once running work had ended."""
     size = awake_size(service, Rest(by, 0, service.held, service.observation.models or ()), ledger.pools)
+    if size is not None and by == "stop":
+        size = size | free_to_start(service, ledger.pools)
     later = ledger.headroom_later()
     return size is not None and all(
         least_claim_bytes(size_bytes, service.held[name], ledger.pools[name]) <= max(0, later.get(name, 0))

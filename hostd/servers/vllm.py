@@ -1,24 +1,34 @@
 """vLLM. It reports no bytes, only the share that it was given, so what it really uses comes from its processes."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from http import HTTPStatus
-from pathlib import Path, PurePath
 
-import yaml
-
-from hostd.config.services import ServiceConfig
+from hostd.core.units import GIB
 from hostd.machine.processes import Process
-from hostd.servers.command_lines import long_options, port_in, program_and_arguments
-from hostd.servers.proof import first_token
-from hostd.servers.protocol import Adapter, Launch, LoadedModel, Memory, Observation, Traffic
+from hostd.servers.command_lines import fraction_among, port_in, positional, program_and_arguments, program_name
+from hostd.servers.config_files import options_with_file
+from hostd.servers.openai_style import OpenAiStyle
+from hostd.servers.protocol import Launch, LoadedModel, Observation
 from hostd.servers.server import Server, ServiceError
 
 _COMMAND_MODULES = ("vllm", "vllm.entrypoints.cli.main", "vllm.scripts")
-_SERVER_MODULES = ("vllm.entrypoints.openai.api_server", "vllm.entrypoints.api_server")
-_SHARE_OPTIONS = ("gpu-memory-utilization", "device-memory-utilization")
+_SERVER_MODULE = re.compile(r"(^|/)vllm[./]entrypoints[./](\w+[./])?(api|grpc)_server([./]entry)?(\.py)?$")
+_SHORT_FORMS = {"-tp": "--tensor-parallel-size", "-pp": "--pipeline-parallel-size", "-sc": "--speculative-config"}
+_SHORTEST_FORMS = {
+    "gpu-memory-utilization": "gpu-m",
+    "gpu-memory-utilization-gb": "gpu-memory-utilization-",  # the community's images add it
+    "device-memory-utilization": "device-m",
+    "kv-cache-memory-bytes": "kv-cache-m",
+    "enable-sleep-mode": "enable-sl",
+    "speculative-config": "speculative-c",
+    "distributed-executor-backend": "distributed-e",
+    "tensor-parallel-size": "tensor-p",
+    "headless": "head",
+}
+_NO_DRAFT_MODEL = re.compile(r"ngram|suffix")
 _METRICS = tuple(
     f"vllm:{name}{{"
     for name in (
@@ -26,53 +36,63 @@ _METRICS = tuple(
         *("kv_cache_usage_perc", "gpu_cache_usage_perc", "prompt_tokens_total"),
     )
 )
-# Listed, and not their opposite, because each release adds development routes, and none of them asks for the API key.
-_MONITORING = ("health", "ping", "metrics", "version", "load")
-_SERVING = (
-    *("v1", "v2", "inference", "cohere", "invocations", "generate", "generative_scoring", "health_generate"),
-    *("classify", "pooling", "rerank", "score", "tokenize", "detokenize", "tokenizer_info"),
-    *("docs", "redoc", "openapi.json"),
-)
-_ADAPTER_CHANGES = ("/v1/load_lora_adapter", "/v1/unload_lora_adapter")
 
 
-class Vllm(Adapter):
+class Vllm(OpenAiStyle):
     kind = "vllm"
-    memory = Memory.SHARE
     default_port = 8000
+    images, entrypoint = ("vllm-openai",), ("vllm", "serve")
+    share_option, default_share = "--gpu-memory-utilization", 0.92
     sleep_advice = (
         "Start it with VLLM_SERVER_DEV_MODE=1 and --enable-sleep-mode. Waking has frozen GB10s, so stopping is "
         "safer: give it a unit, container or command, and 'lend: {by: stop}'."
     )
+    monitoring_routes = ("health", "ping", "metrics", "version", "load")
+    serving_routes = (
+        *("v1", "v2", "inference", "cohere", "invocations", "generate", "generative_scoring"),
+        *("classify", "pooling", "rerank", "score", "tokenize", "detokenize", "tokenizer_info"),
+        *("docs", "redoc", "openapi.json"),
+    )
+    forbidden_paths = ("/v1/load_lora_adapter", "/v1/unload_lora_adapter")
 
     def is_engine(self, process: Process) -> bool:
-        return bool(process.command) and process.command[0].startswith("VLLM::EngineCore")
+        return bool(process.command) and process.command[0].startswith(("VLLM::EngineCore", "VLLM::Worker"))
+
+    def is_detached_worker(self, process: Process) -> bool:
+        return bool(process.command) and process.command[0].startswith("ray::RayWorker")
 
     def recognise(self, process: Process) -> Launch | None:
         program, arguments = program_and_arguments(process.command)
-        is_serve_command = PurePath(program).name in _COMMAND_MODULES and arguments[:1] == ("serve",)
-        if not (is_serve_command or program in _SERVER_MODULES) or "--help" in arguments or "-h" in arguments:
+        is_serve_command = program_name(program) in _COMMAND_MODULES and arguments[:1] == ("serve",)
+        if not (is_serve_command or _SERVER_MODULE.search(program)) or "--help" in arguments or "-h" in arguments:
             return None
-        given = long_options(arguments)
-        from_file = _config_file(process, given["config"]) if "config" in given else {}
-        options = (from_file or {}) | given
-        share = _fraction(options.get(name) for name in _SHARE_OPTIONS)
-        positional = next((word for word in arguments[1:2] if is_serve_command and word[:1] != "-"), None)
+        options, is_whole = _options(process)
+        share = fraction_among(options.get(f"{each}-memory-utilization") for each in ("gpu", "device"))
+        limit_bytes = _bytes(options.get("gpu-memory-utilization-gb", ""), GIB)
+        kv_cache_bytes = _bytes(options.get("kv-cache-memory-bytes", ""))
+        speaks_http = not (options.keys() & {"headless", "uds", "grpc"} or "grpc_server" in program)
         return Launch(
-            port=port_in(options),
+            port=port_in(options) if speaks_http else None,
             host=options.get("host"),
             uses_tls="ssl-certfile" in options,
-            model=options.get("model") or positional,
+            model=options.get("model") or (positional(arguments[1:]) if is_serve_command else None),
             share=share,
-            lacks_share=share is None and from_file is not None and "kv-cache-memory-bytes" not in options,
+            lacks_share=is_whole and not (share or limit_bytes or kv_cache_bytes),
+            limit_bytes=limit_bytes,
+            kv_cache_bytes=kv_cache_bytes,
+            speaks_http=speaks_http,
+            has_detached_workers=_uses_ray(options),
         )
 
-    def models_before_start(self, config: ServiceConfig) -> list[str]:
-        command = tuple(config.command or ())
-        return list(filter(None, [long_options(command).get("served-model-name") or self.launch_in(command).model]))
-
-    def main_model(self, listed: Sequence[str], loads_on_request: bool) -> str | None:
-        return listed[0] if listed else None  # the rest are its other names, and its LoRA adapters
+    def sleep_obstacle(self, process: Process) -> str | None:
+        options, is_whole = _options(process)
+        if is_whole and "enable-sleep-mode" not in options:
+            return "its sleep would free nothing; start it with --enable-sleep-mode, or lend by stop"
+        speculation = " ".join(value for name, value in options.items() if name.startswith("speculative-"))
+        if speculation and not (_NO_DRAFT_MODEL.search(speculation) or "sleep-preserve-parameter-names" in options):
+            fix = "start it with --sleep-preserve-parameter-names 'draft.*', or lend by stop"
+            return f"a sleep would lose its draft model, and with it half its speed; {fix}"
+        return None
 
     async def observe(self, server: Server) -> Observation:
         await server.text("/health")
@@ -114,21 +134,10 @@ class Vllm(Adapter):
             raise
         await server.post("/wake_up?tags=weights")
         await server.post("/collective_rpc", {"method": "reload_weights"})  # or it answers with noise, and no error
-        await server.post("/wake_up")
+        await server.post("/wake_up?tags=kv_cache")  # with no tag, releases up to 0.27.1 map the weights twice
         await server.post("/reset_prefix_cache")
         if await _is_sleeping(server):
             raise ServiceError("it is still asleep after /wake_up")
-
-    async def prove(self, server: Server, prompt: str) -> str | None:
-        return await first_token(server, (await server.get("/v1/models"))["data"][0]["id"], prompt)
-
-    def classify(self, method: str, path: str) -> Traffic:
-        top = path.split("/")[1]
-        if top in _MONITORING:
-            return Traffic.WATCH
-        if top not in _SERVING or path in _ADAPTER_CHANGES:
-            return Traffic.FORBIDDEN
-        return Traffic.WORK if method == "POST" or path == "/v1/realtime" else Traffic.READ
 
 
 ADAPTER = Vllm()
@@ -157,7 +166,7 @@ def parse_metrics(text: str) -> Observation:
     sleep_states = samples.get("engine_sleep_state", [])
     return Observation(
         is_asleep=any(each.labels.get("sleep_state") == "awake" and not each.value for each in sleep_states),
-        share=_fraction(shares),
+        share=fraction_among(shares),
         lacks_share="None" in shares,
         kv_cache_usage=max((sample.value for sample in cache_usage), default=None),
         requests_running=summed("num_requests_running"),
@@ -166,21 +175,20 @@ def parse_metrics(text: str) -> Observation:
     )
 
 
-def _fraction(candidates: Iterable[str | None]) -> float | None:
-    for text in filter(None, candidates):
-        with suppress(ValueError):
-            if 0 < float(text) <= 1:
-                return float(text)
-    return None
+def _options(process: Process) -> tuple[dict[str, str], bool]:
+    arguments = tuple(_SHORT_FORMS.get(word, word) for word in program_and_arguments(process.command)[1])
+    return options_with_file(process, arguments, _SHORTEST_FORMS)
 
 
-@lru_cache(maxsize=32)
-def _config_file(process: Process, name: str) -> dict[str, str] | None:
-    """Return the options in a `--config` file, or None if it cannot be read from here."""
-    as_the_server_sees_it = Path(f"/proc/{process.pid}/{'root' if name.startswith('/') else 'cwd/'}{name}")
-    is_on_host = name.startswith("/") and process.container_id is None
-    try:
-        options = yaml.safe_load((Path(name) if is_on_host else as_the_server_sees_it).read_bytes())
-        return {str(key).replace("_", "-"): str(value) for key, value in options.items()}
-    except (OSError, yaml.YAMLError, AttributeError):
-        return None
+def _uses_ray(options: dict[str, str]) -> bool:
+    """Unless it is told otherwise, it turns to Ray for more GPUs than the box has."""
+    is_parallel = any(options.get(f"{each}-parallel-size", "1") != "1" for each in ("tensor", "pipeline"))
+    return options.get("distributed-executor-backend", "ray" * (is_parallel and "nnodes" not in options)) == "ray"
+
+
+def _bytes(text: str, unit_bytes: int = 1) -> int | None:
+    """To vLLM, 20g is decimal and 20G binary."""
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d{1,18})?)([kmgtKMGT]?)", text)
+    if match and match[2]:
+        unit_bytes = (1024 if match[2].isupper() else 1000) ** ("kmgt".index(match[2].lower()) + 1)
+    return round(float(match[1]) * unit_bytes) if match else None

@@ -23,8 +23,10 @@ class Offer:
     is_worth_asking: bool = True  # else only its flag turns it on
 
 
-def offers_taken(config: Config, is_wanted: Callable[[Offer], bool]) -> list[Offer]:
-    """Put each offer that would change this config to `is_wanted`, in turn."""
+def offers_taken(
+    config: Config, is_wanted: Callable[[Offer], bool], tell: Callable[[str], None] = print
+) -> list[Offer]:
+    """Put each offer that would change this config to `is_wanted`, in turn. `tell` gets why a server cannot lend."""
     servers = list(servers_for(config))
     addresses = [config.listen, config.gateway, *(each.config.gateway for each in servers)]
     ports = {each.port for each in addresses if each} | {_port_of(each) for each in servers}
@@ -37,7 +39,7 @@ def offers_taken(config: Config, is_wanted: Callable[[Offer], bool]) -> list[Off
         ports.add(shared_port)
     served = [each for each in servers if has_shared and _can_share(each) and (shared or not each.is_new)]
 
-    others = [*_own_gateways(servers, served, ports), *filter(None, map(_lending, servers))]
+    others = [*_own_gateways(servers, served, ports), *filter(None, (_lending(each, tell) for each in servers))]
     return [*taken, *shared, *filter(is_wanted, others)]
 
 
@@ -98,27 +100,36 @@ def _free_port(first: int, taken: Collection[int | None]) -> int:
     return next(each for each in count(first) if each not in taken and not network.listening_sockets(each))
 
 
-def _lending(server: Found) -> Offer | None:
-    adapter, name = adapters()[server.config.kind], server.name
-    if server.config.is_managed and not adapter.can_unload(server.command):
-        by = "stop"
-    else:
-        by = "sleep" if adapter.can_unload(server.command) or adapter.sleep_advice else ""
-    if server.config.lend or server.config.on_demand or not by:
+def _lending(server: Found, tell: Callable[[str], None]) -> Offer | None:
+    adapter, name, config, top = adapters()[server.config.kind], server.name, server.config, server.top
+    if config.lend or config.on_demand:
         return None
-    if by == "stop":
-        act, needs = "stop it", "Its container must not run with --rm." if server.config.container else ""
+    # The config's own way to launch it is taken at its word, unless that is the container which it was found in.
+    is_given = config.is_managed and not server.is_new and (top is None or config.own_command or config.unit)
+    obstacle = None if is_given else server.origin.obstacle
+    added: dict[str, object]
+    if adapter.can_unload(top.command if top else ()):
+        act, needs, added = "have it unload", "", {"lend": {"by": "sleep"}}
+    elif obstacle is None:
+        act, needs, added = (
+            "stop it",
+            "",
+            {**({} if config.is_managed else server.origin.settings), "lend": {"by": "stop"}},
+        )
+    elif adapter.sleep_advice and not (top and adapter.sleep_obstacle(top)):
+        act, needs, added = "have it unload", adapter.sleep_advice, {"lend": {"by": "sleep"}}
     else:
-        act, needs = "have it unload", adapter.sleep_advice
+        tell(f"{name} cannot lend its memory: {obstacle}.")
+        return None
     return Offer(
         "lend",
         f"When {name} is idle and a job needs its memory, may hostd {act}, and bring it back afterwards?",
-        _settings(server, lend={"by": by}),
+        _settings(server, **added),
         f"{name} lends its memory after five idle minutes. {needs}".rstrip(),
     )
 
 
 def _settings(server: Found, **added: object) -> Settings:
-    entry = server.config.model_dump(exclude_unset=True) if server.is_new else {}
+    entry = server.config.model_dump(mode="json", exclude_unset=True) if server.is_new else {}
     last_first = reversed((entry | added).items())  # each goes in at the top
     return {("services", server.name, key): value for key, value in last_first}

@@ -1,23 +1,27 @@
 """The model servers on this box, as a config would name them."""
 
 import asyncio
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import psutil
 
 from hostd._paths import StateDir
+from hostd.client import Client
 from hostd.config import Config
 from hostd.config.services import ServiceConfig
-from hostd.machine import docker
+from hostd.errors import HostdError
+from hostd.machine.containers.directory import ContainerDirectory
 from hostd.machine.processes import Process, ProcessTable
 from hostd.servers.adapters import adapters
-from hostd.servers.discovery import Sighting, find_servers, own_url
+from hostd.servers.addresses import own_url
+from hostd.servers.discovery import find_servers
+from hostd.servers.matching import Containers
+from hostd.servers.sighting import Sighting
+from hostd.setup.launches import Origin, clients_of, origin_of
 
 
 @dataclass(frozen=True)
@@ -25,26 +29,26 @@ class Found:
     name: str
     config: ServiceConfig
     is_new: bool  # the config does not name it yet
-    command: tuple[str, ...] = ()
-
-
-def running_servers(services: Mapping[str, ServiceConfig]) -> list[Sighting]:
-    return find_servers(_processes(), services, {})
+    top: Process | None = None  # None unless it is running
+    origin: Origin = field(default_factory=Origin)
 
 
 def servers_for(config: Config) -> Iterator[Found]:
     table = _processes()
-    running = find_servers(table, config.services, {})
-    commands = {each.configured_as: each.top.command for each in running}
-    yield from (Found(name, each, False, commands.get(name, ())) for name, each in config.services.items())
-    taken, started = set(config.services), _started_by_hostd(table)
-    for server in running:
-        if server.configured_as or server.top in started:
-            continue
-        if (entry := _entry_for(server)) and not ("container" in entry and _is_published_by(started, entry["url"])):
-            names = chain([server.kind], (f"{server.kind}-{number}" for number in count(2)))
-            taken.add(name := next(name for name in names if name not in taken))
-            yield Found(name, ServiceConfig.model_validate({"kind": server.kind, **entry}), True, server.top.command)
+    running = find_servers(table, config.services, {}, asyncio.run(_containers(table)))
+    by_name = {each.configured_as: each for each in running}
+    for name, entry in config.services.items():
+        server = by_name.get(name)
+        yield Found(name, entry, False, *(server.top, origin_of(server, table)) if server else ())
+    started = _started_by_hostd(table)
+    new = [
+        each for each in running if not each.configured_as and started.isdisjoint([each.top, *clients_of(each, table)])
+    ]
+    for name, server in _named(new, set(config.services)).items():
+        if url := _url_of(server):
+            origin = origin_of(server, table)
+            entry = ServiceConfig.model_validate({"kind": server.kind, "url": url, **origin.settings})
+            yield Found(name, entry, True, server.top, origin)
 
 
 def _processes() -> ProcessTable:
@@ -53,27 +57,41 @@ def _processes() -> ProcessTable:
     return table
 
 
-def _started_by_hostd(table: ProcessTable) -> list[Process]:
+async def _containers(table: ProcessTable) -> Containers:
+    directory = ContainerDirectory()
+    directory.update(table.oldest_by_container())
+    await directory.settled()
+    return directory.by_id
+
+
+def _named(servers: list[Sighting], taken: set[str]) -> dict[str, Sighting]:
+    """Each keeps the name that a running daemon shows for it."""
+    shown: dict[int | None, str] = {}
+    with suppress(HostdError):
+        shown = {each["pid"]: each["name"] for each in Client().status()["services"] if each["name"] not in taken}
+    named = {shown[each.top.pid]: each for each in servers if each.top.pid in shown}
+    for server in (each for each in servers if each.top.pid not in shown):
+        names = chain([server.kind], (f"{server.kind}-{number}" for number in count(2)))
+        named[next(name for name in names if name not in taken and name not in named)] = server
+    return named
+
+
+def _started_by_hostd(table: ProcessTable) -> set[Process]:
     """Return the processes of services' commands. One on a port that hostd picked has no URL to be known by."""
     folder = StateDir.find().services
     wrappers = (each for each in table if each.command and Path(each.command[-1]).parent == folder)
     pids = {pid for wrapper in wrappers for pid in table.tree(wrapper.pid)}
-    return [each for each in table if each.pid in pids]
+    return {each for each in table if each.pid in pids}
 
 
-def _is_published_by(processes: list[Process], url: str) -> bool:
-    """A container is no child of the `docker run` that started it."""
-    return any(re.search(rf"\b{urlsplit(url).port}:\d", word) for each in processes for word in each.command)
-
-
-def _entry_for(server: Sighting) -> dict[str, str] | None:
+def _url_of(server: Sighting) -> str | None:
     port = server.port or _own_listening_port(server) or adapters()[server.kind].usual_port
-    if port is None:
+    if port is None or not server.launch.speaks_http:
         return None
     if server.top.container_id is None:
-        return {"url": own_url(server) or f"http://127.0.0.1:{port}"}
-    published = asyncio.run(docker.name_and_published_port(server.top.container_id, port))
-    return {"url": f"http://127.0.0.1:{published[1]}", "container": published[0]} if published else None
+        return own_url(server) or f"http://127.0.0.1:{port}"
+    port = server.container.host_port(port) if server.container else None  # a container's own address changes
+    return f"http://127.0.0.1:{port}" if port else None
 
 
 def _own_listening_port(server: Sighting) -> int | None:

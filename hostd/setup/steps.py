@@ -5,12 +5,18 @@ import pwd
 import shlex
 import shutil
 import subprocess
+import sys
 import textwrap
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
+
 from hostd._paths import StateDir, config_home
+from hostd.config import Config
 from hostd.errors import HostdError
+from hostd.setup import polkit
 from hostd.setup.draft import Draft, Settings
 from hostd.setup.templates import unit_text
 
@@ -81,7 +87,26 @@ class Change:
             raise HostdError(f"cannot change {self.path}: {error.strerror}; make that change by hand") from None
 
 
-Step = Run | Write | Change
+@dataclass(frozen=True)
+class Permit:
+    """Writes a polkit rule. hostd works without it, so an owner with no sudo is only warned."""
+
+    path: Path
+    text: str
+
+    def describe(self) -> str:
+        heading = f"write {self.path} with sudo, so that hostd may start and stop these units:\n"
+        return heading + textwrap.indent(self.text.rstrip(), "    ")
+
+    def carry_out(self) -> None:
+        command = ("sudo", "install", "--mode=644", "/dev/stdin", str(self.path))  # polkitd does not run as root
+        try:
+            Run(command, "Until that rule is there, hostd cannot start or stop those units.").carry_out(self.text)
+        except HostdError as error:
+            print(f"warning: {error}", file=sys.stderr)
+
+
+Step = Run | Write | Change | Permit
 
 
 def plan_setup(draft: Draft, settings: Settings, *, for_user: bool, starts: bool) -> list[Step]:
@@ -98,18 +123,44 @@ def plan_setup(draft: Draft, settings: Settings, *, for_user: bool, starts: bool
         steps.append(Change(draft.path, draft.text_with(settings), settings))
 
     unit = unit_text(draft.path, StateDir.find(), run_as=None if for_user else owner)
-    needs_sudo = not for_user and not is_root
-    units = config_home() / "systemd/user" if for_user else _SYSTEM_UNITS
-    steps.append(Write(units / "hostd.service", unit, needs_sudo))
-    if not starts:
-        return steps
-
-    scope = ("--user",) if for_user else ()
-    systemctl = ("sudo",) * needs_sudo + ("systemctl", *scope)
-    no_manager = "It needs a running systemd" + (" and a login session; else try --system." if for_user else ".")
-    see_log = f"Stop any 'hostd serve' of your own, and see '{' '.join(['journalctl', *scope])} -u hostd'."
-    steps += [Run((*systemctl, "daemon-reload"), no_manager), Run((*systemctl, "enable", "hostd"), no_manager)]
-    steps.append(Run((*systemctl, "restart", "hostd"), see_log))
-    if for_user:
-        steps.append(Run(("loginctl", "enable-linger", owner), "Run it with sudo, or hostd stops when you log out."))
+    steps.append(Write(_units(for_user) / "hostd.service", unit, needs_sudo=not for_user and not is_root))
+    if starts:
+        steps += _starting(owner, for_user=for_user, sudo=() if is_root else ("sudo",))
+    if not is_root and (rule := polkit.rule_text(owner, _config_with(draft, settings))):
+        steps.append(Permit(polkit.rule_path(owner), rule))
     return steps
+
+
+def _starting(owner: str, *, for_user: bool, sudo: tuple[str, ...]) -> list[Step]:
+    as_user, as_system = ("systemctl", "--user"), (*sudo, "systemctl")
+    systemctl, other = (as_user, as_system) if for_user else (as_system, as_user)
+    no_manager = "It needs a running systemd" + (" and a login session; else try --system." if for_user else ".")
+    see_log = f"Stop any 'hostd serve' of your own, and see 'journalctl{' --user' * for_user} -u hostd'."
+    steps: list[Step] = [Run((*systemctl, "daemon-reload"), no_manager)]
+    if link := _enabling_link(owner, for_user=not for_user):
+        hint = f"Only one of the two units can run; stop that one, delete {link}, and run setup again."
+        steps.append(Run((*other, "disable", "--now", "hostd"), hint))
+    steps += [Run((*systemctl, "enable", "hostd"), no_manager), Run((*systemctl, "restart", "hostd"), see_log)]
+    linger = ("loginctl", "enable-linger", owner)
+    if for_user:
+        return [*steps, Run(linger, "Run it with sudo, or hostd stops when you log out.")]
+    return [*steps, Run((*sudo, *linger), "Without it, logging out deletes the files that jobs keep in /dev/shm.")]
+
+
+def _units(for_user: bool) -> Path:
+    return config_home() / "systemd/user" if for_user else _SYSTEM_UNITS
+
+
+def _enabling_link(owner: str, *, for_user: bool) -> Path | None:
+    """Return the link that starts the owner's unit of that kind. A system unit may be another user's."""
+    link = _units(for_user) / f"{'default' if for_user else 'multi-user'}.target.wants/hostd.service"
+    with suppress(OSError):
+        if f"User={owner}" in link.read_text().splitlines() or for_user:
+            return link
+    return None
+
+
+def _config_with(draft: Draft, settings: Settings) -> Config:
+    if not settings:
+        return draft.config
+    return Config.model_validate(yaml.safe_load(draft.text_with(settings).replace("\t", " ")))

@@ -1,6 +1,7 @@
 """The config and the unit, filled in for this box."""
 
 import os
+import pwd
 import re
 import sys
 import textwrap
@@ -10,11 +11,11 @@ from pathlib import Path
 import yaml
 
 from hostd._paths import StateDir
-from hostd.config import MemoryConfig
+from hostd.config import Config, MemoryConfig
 from hostd.core.units import GIB
 from hostd.machine.meminfo import read_meminfo
-from hostd.servers.discovery import own_url
-from hostd.setup.servers import running_servers
+from hostd.servers.adapters import adapters
+from hostd.setup.servers import servers_for
 
 
 def config_text() -> str:
@@ -32,9 +33,19 @@ def unit_text(config: Path, state: StateDir, run_as: str | None) -> str:
     )
     # The daemon runs docker, and gives its PATH to jobs that bring no environment.
     variables = {"PATH": os.environ.get("PATH", os.defpath), "HOSTD_STATE_DIR": str(state.path)}
+    ordering = []
+    if run_as:
+        uid = pwd.getpwnam(run_as).pw_uid
+        variables["XDG_RUNTIME_DIR"] = f"/run/user/{uid}"  # for `systemctl --user`, and rootless containers
+        # What jobs use starts before the daemon, and at a shutdown stays until they have stopped.
+        ordering = [
+            f"Wants=user@{uid}.service",
+            f"After=user@{uid}.service dbus.service docker.service remote-fs.target",
+        ]
     settings = [f"Environment={_quoted(f'{name}={value}')}" for name, value in variables.items()]
     replacements = {
         "# `hostd setup`": "# Written by `hostd setup`. Use `systemctl edit` for changes that should last.",
+        "[Unit]": "\n".join(["[Unit]", *ordering]),
         "ExecStart=": f"ExecStart={command}",
         "Environment=": "\n".join([*settings, f"User={run_as}"] if run_as else settings),
         "WantedBy=": f"WantedBy={'multi-user' if run_as else 'default'}.target",
@@ -46,14 +57,11 @@ def unit_text(config: Path, state: StateDir, run_as: str | None) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _running_services() -> dict[str, dict[str, str]]:
-    """Servers in containers are left to be found each time, because their addresses change."""
-    services: dict[str, dict[str, str]] = {}
-    for server in running_servers({}):
-        if (url := own_url(server)) and not server.top.container_id:
-            name = f"{server.kind}-{server.port}" if server.kind in services else server.kind
-            services[name] = {"kind": server.kind, "url": url}
-    return services
+def _running_services() -> dict[str, dict[str, str | None]]:
+    """Those in containers, and those whose ports come and go, are left to be found each time."""
+    lasting = (each for each in servers_for(Config()) if adapters()[each.config.kind].default_port)
+    on_host = (each for each in lasting if each.top and not each.top.container_id)
+    return {each.name: {"kind": each.config.kind, "url": each.config.url} for each in on_host}
 
 
 def _template(name: str) -> str:

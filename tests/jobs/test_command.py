@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from hostd.core.units import GIB, MIB
-from hostd.jobs.docker_run import parse_docker_run
+from hostd.machine.containers.calls import engine_call
 from tests.support.box import python, until, until_exists
 
 
@@ -17,7 +17,9 @@ def test_work_with_no_size_claims_the_default_and_then_its_earlier_peak(box):
     assert second["memory_bytes"] == first["peak_bytes"] + 64 * MIB
 
 
-@pytest.mark.parametrize("work", ["--gpu -- true", "--container c -- true", "-- docker run image"])
+@pytest.mark.parametrize(
+    "work", ["--gpu -- true", "--container c -- true", "-- docker run image", "-- docker compose up"]
+)
 def test_gpu_or_container_work_must_give_a_size_the_first_time(box, docker, work):
     refused = box.start().cli("submit", *work.split())
     assert (refused.returncode, "give --memory SIZE or --model PATH" in refused.stderr) == (1, True)
@@ -44,20 +46,30 @@ def test_gpu_work_learns_its_cuda_memory(box, nvml):
         ("sudo -E docker run -e A=b --name=x -v /a:/b --detach image", True),
         ("docker run --detach=false -w /dir image ls -d", False),
         ("docker run -ed image", False),
+        ("podman run --replace -d image", True),
+        ("docker exec -dit -u 0 box train", True),
+        ("docker exec box ls -d", False),
+        ("docker compose -f a.yaml --dry-run up -t 5 web -d", True),
+        ("docker-compose -p x up --wait", True),
+        ("docker compose run --rm -T web ls -d", False),
     ],
 )
-def test_docker_run_is_recognised(command, is_detached):
-    assert parse_docker_run(command.split()).is_detached == is_detached
+def test_a_call_to_an_engine_is_recognised(command, is_detached):
+    assert engine_call(command.split()).is_detached == is_detached
 
 
-@pytest.mark.parametrize("command", ["docker ps", "docker exec c run", "echo docker run x", "docker compose run x"])
-def test_other_commands_are_not_docker_run(command):
-    assert parse_docker_run(command.split()) is None
+@pytest.mark.parametrize("command", ["docker ps", "docker logs run", "echo docker run x", "docker compose exec a b"])
+def test_other_commands_start_no_container(command):
+    assert engine_call(command.split()) is None
 
 
 def test_tracking_is_added_only_where_it_is_safe():
     def tracked(command):
-        return " ".join(parse_docker_run(command.split()).with_tracking(Path("/id"), {"CUDA_VISIBLE_DEVICES": "1"}))
+        return " ".join(engine_call(command.split()).with_tracking(Path("/id"), "M=1", {"CARD": "1"}))
 
-    assert tracked("docker run --gpus all i") == "docker run --cidfile /id --env CUDA_VISIBLE_DEVICES=1 --gpus all i"
-    assert tracked("docker run --gpus device=1 --cidfile mine i") == "docker run --gpus device=1 --cidfile mine i"
+    assert (
+        tracked("docker run --gpus all i") == "docker run --cidfile /id --oom-score-adj 500 --env CARD=1 --gpus all i"
+    )
+    assert tracked(own := "docker run --gpus device=1 --cidfile mine --oom-score-adj=0 i") == own
+    assert tracked("docker exec -i c train") == "docker exec --env M=1 -i c train"
+    assert tracked("docker compose -f f run web") == "docker compose -f f run --label M=1 web"

@@ -58,8 +58,9 @@ class Rig:
         self.done += ["release"] * is_real
         return ["chat"]
 
-    def _kill(self, job_id, because):
+    def _kill(self, job_id, because, report):
         self.done.append("kill")
+        report(None)
         self.world.end(job_id)
 
 

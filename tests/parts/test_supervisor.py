@@ -129,7 +129,7 @@ async def test_a_job_that_the_guard_kills_says_why(daemon):
     async with daemon() as rig:
         rig.queue()
         rig.start()
-        rig.supervisor.kill("1", "it ran away")
+        rig.supervisor.kill("1", "it ran away", print)
         await rig.end(Result(137))
         assert (rig.wrappers.journal, rig.job.outcome, rig.job.detail) == (
             ["go", "cancel", "kill"],

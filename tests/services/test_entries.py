@@ -27,6 +27,13 @@ def entry(tmp_path, monkeypatch):
         ("command: [./speak, --port, 8006]", "generic", "http://127.0.0.1:8006", []),
         ('command: [./speak], env: {PORT: "{{port}}"}', "generic", None, ["./speak"]),
         ('kind: vllm, command: [./up.sh, "{{port}}"]', "vllm", None, ["./up.sh", "{{port}}"]),
+        ("command: [uv, run, vllm, serve, m]", "vllm", None, ["--port", "{{port}}"]),
+        ("command: [bash, -c, 'cd /a && vllm serve m']", "vllm", "http://127.0.0.1:8000", []),
+        ("command: [docker, run, -p, '7:7', -p, '81:8000', vllm/vllm-openai, m]", "vllm", "http://127.0.0.1:81", []),
+        ("command: [docker, run, -p, '10.0.0.2:81:80', speech]", "generic", "http://10.0.0.2:81", []),
+        ("command: [docker, run, --network=host, i, sglang, serve, m]", "sglang", "http://127.0.0.1:30000", []),
+        ("command: [docker, exec, box, trtllm-serve, m, --port, 81]", "trtllm", "http://127.0.0.1:81", []),
+        ("command: [vllm, serve, m, --headless]", "vllm", None, ["--headless"]),
     ],
 )
 def test_the_command_gives_the_kind_and_the_address(entry, text, kind, url, added):
@@ -39,6 +46,8 @@ def test_the_command_gives_the_kind_and_the_address(entry, text, kind, url, adde
     [
         ("command: [./speak]", "", 'services.a.command: does not say which port it serves on; write "{{port}}"'),
         ("command: [speak, {{port}}]", "", "put quotes around a value that begins with a brace"),
+        ("command: [docker, run, i, vllm, serve, m]", "", "does not say which port"),
+        ("start_command: [./up], stop_command: [./down]", "", "services.a.start_command: does not say which port"),
         ("container: a", "", "services.a.kind: is required"),
         ("kind: vllm, url: 'http://a', on_demand: true", "", "has on_demand, and no way to be started"),
         ("command: [ollama, serve], unload_after: 5m", "", "add 'on_demand: true'"),

@@ -43,5 +43,13 @@ def test_a_ready_server_that_misses_a_poll_is_not_starting_again():
 
 
 def test_the_suggested_share_leaves_the_floor_and_the_start_up_peak():
-    shares = [safe_share(Pool("host", 120 * GIB, None, floor_bytes=floor * GIB)) for floor in (8, 105, 119)]
+    shares = [safe_share(Pool("host", 120 * GIB, None, floor_bytes=floor * GIB), 1 / 6) for floor in (8, 105, 119)]
     assert shares == [0.75, 0.1, None]
+
+
+def test_a_server_with_no_port_is_ready_once_steady_for_a_minute_and_starts_again_if_it_grows():
+    server, states = Health(start_timeout_s=1200), []
+    for now, gib in [(0, 1), (59, 1.1), (60, 1.2), (300, 40), (350, 70), (409, 70), (410, 70)]:
+        server = server.seeing(pid(1), now, now).weighing(round(gib * GIB), now, now).judging_by_growth(now)
+        states.append(server.state(now))
+    assert states == ["starting", "starting", "ready", "starting", "starting", "starting", "ready"]

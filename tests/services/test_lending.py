@@ -12,7 +12,7 @@ from tests.support.stand_ins import StandIn, call
 pytestmark = pytest.mark.long
 
 SLEEP = "sleep level=2&mode=wait"
-WAKE = ["wake weights", "reload", "wake all", "prove"]
+WAKE = ["wake weights", "reload", "wake kv_cache", "prove"]
 
 
 @pytest.fixture

@@ -63,7 +63,7 @@ def test_an_engine_is_an_orphan_only_without_its_server():
         ("vllm serve m --gpu-memory-utilization 0.6 --port 81", Launch(81, share=0.6, model="m")),
         ("python3 -u -m vllm.entrypoints.openai.api_server --gpu_memory_utilization=.5", Launch(share=0.5)),
         ("vllm serve m", Launch(lacks_share=True, model="m")),
-        ("vllm serve m --kv-cache-memory-bytes 20g", Launch(model="m")),
+        ("vllm serve m --kv-cache-memory-bytes 20g", Launch(model="m", kv_cache_bytes=20 * 10**9)),
         ("vllm serve --config /no/such/file.yaml", Launch()),
     ],
 )

@@ -21,12 +21,12 @@ from hostd.planner.admit.plan import plan
 from hostd.planner.forecast.durations import Forecast
 from hostd.planner.snapshot import Snapshot
 from hostd.planner.waiter import Waiter
-from hostd.servers.discovery import Sighting
 from hostd.servers.health import Health
 from hostd.servers.protocol import Launch, Observation
 from hostd.servers.record import Rest, StartRecord
 from hostd.servers.server import ServiceError
 from hostd.servers.service import Measured, Observed
+from hostd.servers.sighting import Sighting
 from hostd.store.requests import RequestTimes
 from tests.support.fake_clock import Clock
 from tests.support.world import World, host

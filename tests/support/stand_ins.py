@@ -50,8 +50,13 @@ class StandIn:
 
     @classmethod
     def vllm(cls, box, name="chat", share=0.67, **env):
-        words = [str(_LIVE / "vllm"), "serve", "--gpu-memory-utilization", str(share)]
+        words = [str(_LIVE / "vllm"), "serve", "--enable-sleep-mode", "--gpu-memory-utilization", str(share)]
         return cls(box, name, "vllm", words, {"SIZE_GIB": str(24 * share), **env})
+
+    @classmethod
+    def sglang(cls, box, size_gib, share):
+        words = [str(_LIVE / "sglang"), "serve", "lark", "--mem-fraction-static", str(share)]
+        return cls(box, "lark", "sglang", words, {"SIZE_GIB": str(size_gib)})
 
     @classmethod
     def engine(cls, box, name, size_gib=1, **env):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hostd.errors import InvalidRequestError
-from hostd.jobs.docker_run import parse_docker_run
+from hostd.machine.containers.calls import engine_call
 from hostd.models.model import ModelQuery, find_weights
 from tests.support.models import move_to_hub_cache, write_gguf, write_model, write_shard
 
@@ -116,9 +116,7 @@ def test_an_ollama_name_is_its_weight_layers(tmp_path, name, manifest):
 )
 def test_a_containers_path_is_mapped_to_the_hosts(tmp_path, option):
     lay_out(tmp_path, "a/m.safetensors")
-    volumes = parse_docker_run(
-        f"docker run -v /tmp:/ {option.format(tmp_path)} -v named:/models/a image".split()
-    ).volumes
+    volumes = engine_call(f"docker run -v /tmp:/ {option.format(tmp_path)} -v named:/models/a image".split()).volumes
     assert found("/models/a", tmp_path, cwd=str(tmp_path), volumes=volumes) == ["a/m.safetensors"]
 
 

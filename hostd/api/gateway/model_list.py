@@ -8,7 +8,7 @@ from functools import partial
 from hostd.api.gateway.errors import UnknownModelError
 from hostd.daemon.services.controller import ServiceController
 from hostd.machine.threads import in_daemon_thread
-from hostd.servers.launchers import launch_digest
+from hostd.servers.launchers.command import launch_digest
 from hostd.servers.protocol import Memory
 from hostd.servers.server import Server, ServiceError, expecting_json
 
@@ -32,7 +32,7 @@ class ModelList:
     def main(self) -> str | None:
         """The model that its own names stand for."""
         config, seen = self._controller.config, self._controller.service.observation
-        loads_on_request = seen.models is not None or self._adapter.memory_of(config.command or ()) is Memory.ON_REQUEST
+        loads_on_request = seen.models is not None or self._adapter.memory_of(config.own_command) is Memory.ON_REQUEST
         return config.served_as or self._adapter.main_model(self.names, loads_on_request)
 
     @property

@@ -102,6 +102,17 @@ function serviceButton(name, verb) {
   });
 }
 
+export function gpuHoldersView() {
+  const row = ({ pid, name, used_bytes: usedBytes }) =>
+    h(
+      "li",
+      { "data-key": pid },
+      h("div.about", {}, h("span.name", {}, name), h("p.muted", {}, joined(`uses ${size(usedBytes)}`, `PID ${pid}`))),
+    );
+  const holders = box.status.other_gpu_holders;
+  return holders.length > 0 && card("Also on the GPU", {}, h("ul.rows", {}, holders.map(row)));
+}
+
 export function leasesView() {
   const leases = box.status.leases.filter((lease) => !lease.job_id);
   return leases.length > 0 && card("Leases", {}, h("ul.rows", {}, leases.map(leaseRow)));

@@ -4,7 +4,7 @@ import { token } from "./api.js";
 import { box, changed, onChange, reconnect } from "./box.js";
 import { h, patch } from "./dom.js";
 import { historyView } from "./history.js";
-import { leasesView, servicesView } from "./holders.js";
+import { gpuHoldersView, leasesView, servicesView } from "./holders.js";
 import { jobView, showJob } from "./job.js";
 import { finishedView, queueView } from "./jobs.js";
 import { memoryView } from "./memory.js";
@@ -49,7 +49,7 @@ const overview = () => [
     "div.columns",
     {},
     h("div", {}, queueView(), planView()),
-    h("div", {}, servicesView(), swapsView(), leasesView(), presetsView()),
+    h("div", {}, servicesView(), swapsView(), gpuHoldersView(), leasesView(), presetsView()),
     h("div", {}, finishedView()),
   ),
 ];

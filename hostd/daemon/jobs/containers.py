@@ -1,40 +1,26 @@
-"""Following the container behind a lease or a job."""
+"""Following a job's containers: counting them toward its lease, waiting for them, and stopping them."""
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from hostd.core.jobs import Job
 from hostd.core.leases import Baseline, Container, Lease, Usage
+from hostd.daemon.jobs.container_search import ContainerSearch
 from hostd.daemon.jobs.table import JobTable
 from hostd.daemon.leases.table import LeaseTable
-from hostd.jobs.docker_run import parse_docker_run
-from hostd.machine import docker, pidfd, procfs
+from hostd.machine import pidfd, procfs
 from hostd.machine.commands import CommandError
+from hostd.machine.containers import control, engine
+from hostd.machine.containers.calls import engine_call
 from hostd.machine.meminfo import read_meminfo
 
-_LOOK_S = 0.05
-_LONGEST_ASK_GAP_S = 2.0
+_FIRST_GAP_S, _LONGEST_GAP_S, _LONGEST_GAP_FOR_MORE_S = 0.05, 2.0, 10.0  # between looks
 _EXIT_CODE_TIMEOUT_S = 10.0
 _STOP_RETRY_S = 5.0
 _CLOCK_TICK_S = 0.02
-
-
-async def locate(name: Callable[[], str | None], is_hopeless: Callable[[], bool]) -> Container | None:
-    """Wait for a container to run. Docker is asked ever less often, and once more after all hope is gone."""
-    gap_s, ask_at = _LOOK_S, 0.0
-    while True:
-        is_last_look = is_hopeless()
-        if (known_as := name()) and (is_last_look or time.monotonic() >= ask_at):
-            if container := await docker.find_running(known_as):
-                return container
-            gap_s = min(2 * gap_s, _LONGEST_ASK_GAP_S)
-            ask_at = time.monotonic() + gap_s
-        if is_last_look:
-            return None
-        await asyncio.sleep(_LOOK_S)
 
 
 @dataclass(frozen=True)
@@ -44,83 +30,127 @@ class ContainerEnd:
     exit_code: int | None
 
 
-class JobContainer:
-    """Counts a job's container toward its lease, and stops it when the job is cancelled."""
+def own_containers(lease: Lease) -> list[Container]:
+    """One that ran before the job is not hostd's to stop, and the job does not wait for it."""
+    return _started_since(lease.granted_at, lease.containers)
 
+
+def _started_since(at: float, containers: Iterable[Container]) -> list[Container]:
+    return [each for each in containers if procfs.age_s(each.init) <= time.time() - at + _CLOCK_TICK_S]
+
+
+class JobContainers:
     def __init__(self, job: Job, jobs: JobTable, leases: LeaseTable, stop_timeout_s: float) -> None:
         self._job = job
         self._jobs = jobs
         self._leases = leases
         self._stop_timeout_s = stop_timeout_s
-        self._docker_run = parse_docker_run(job.work.command)
-        self.cancelled = asyncio.Event()
+        self._search = ContainerSearch(job, jobs.folder(job.id))
+        self._granted_at = self._lease.granted_at
+        self._own: dict[str, Container] = {}  # by id, the latest run of each
+        self._exit_codes: dict[str, asyncio.Task[int | None]] = {}
+        self._helpers: list[asyncio.Task[None]] = []
+        self._cancelled = asyncio.Event()
 
     @property
     def _lease(self) -> Lease:
         return self._leases.open[self._job.lease_id or ""]
 
     @staticmethod
-    def is_needed_by(job: Job) -> bool:
-        return bool(job.work.container_name or parse_docker_run(job.work.command))
+    def are_needed_by(job: Job) -> bool:
+        return bool(job.work.container_name or engine_call(job.work.command))
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    async def kill(self) -> str | None:
+        """Return what went wrong, if any of them still runs."""
+        own = list(self._own.values()) or _started_since(self._granted_at, await self._search.running())
+        results = await asyncio.gather(*map(control.kill, own), return_exceptions=True)
+        return next((str(each) for each in results if each), None)
 
     async def follow(self) -> ContainerEnd | None:
-        """Return once the container has exited, or is known not to be the job's to wait for."""
-        is_detached = bool(self._docker_run and self._docker_run.is_detached)
+        """Return once the command has exited, and all that it started has ended for good."""
         if self._lease.boot_id != procfs.boot_id():
             return ContainerEnd(None)
-        container = self._lease.container or await self._adopt()
-        while container and self._was_running_before(container):
-            # A script may stop it and start its own under the same name.
-            while procfs.is_alive(container.init):
-                if self._client_has_exited():
-                    return None
-                await asyncio.sleep(_LOOK_S)
-            self._leases.change(self._lease.id, container=None, baseline=Baseline(Usage(), read_meminfo().shared_bytes))
-            container = await self._adopt()
-        if container is None:  # it never started, or came and went between two looks
-            container_id = self._name() if is_detached else None
-            return ContainerEnd(await docker.exit_code(container_id)) if container_id else None
-        async with asyncio.TaskGroup() as tasks:
-            stopper = tasks.create_task(self._stop_when_cancelled(container))
-            # Asked while it still runs, because `--rm` removes the answer with the container.
-            exit_code = tasks.create_task(docker.exit_code(container.id))
-            await pidfd.exited(container.init)
-            stopper.cancel()
-            await asyncio.wait([exit_code], timeout=_EXIT_CODE_TIMEOUT_S)
-            exit_code.cancel()
-        code = None if exit_code.cancelled() else exit_code.result()
+        try:
+            await self._follow_runs()
+            return await self._end()
+        finally:
+            for task in (*self._helpers, *self._exit_codes.values()):
+                task.cancel()
+
+    async def _follow_runs(self) -> None:
+        search, gap_s, has_looked_last = self._search, _FIRST_GAP_S, False
+        running = list(self._lease.containers)
+        self._adopt(running)
+        while True:
+            client = self._lease.process if self._lease.process and procfs.is_alive(self._lease.process) else None
+            running = [each for each in running if procfs.is_alive(each.init)]
+            if (not running or search.finds_several) and not search.is_too_early:
+                running = await search.running()
+                if has_looked_last and not search.is_exact:  # then a new one under the same name is somebody else's
+                    running = [each for each in running if each.id in self._own]
+                self._adopt(running)
+                gap_s = min(2 * gap_s, _LONGEST_GAP_FOR_MORE_S if running else _LONGEST_GAP_S)
+            has_looked_last = client is None
+            seems_over = has_looked_last and not any(each.id in self._own for each in running)
+            if seems_over and not await self._will_restart():
+                return
+            is_looking = seems_over or not running or (search.finds_several and client)
+            awaited = filter(None, [client, *(each.init for each in running)])
+            await pidfd.any_exited(awaited, gap_s if is_looking else None)
+
+    def _adopt(self, running: list[Container]) -> None:
+        lease = self._lease
+        own = _started_since(self._granted_at, running)
+        counted = own or (running if self._job.work.container_name else [])
+        if counted and tuple(counted) != lease.containers:
+            baseline = lease.baseline
+            if not own:  # what it holds already is not this job's
+                baseline = None
+            elif lease.containers and not own_containers(lease):  # a script has replaced an older one
+                baseline = Baseline(Usage(), read_meminfo().shared_bytes)
+            self._leases.change(lease.id, container=counted[0], more_containers=tuple(counted[1:]), baseline=baseline)
+        for container in (each for each in own if self._own.get(each.id) != each):
+            self._own[container.id] = container
+            self._helpers.append(asyncio.create_task(self._stop_when_cancelled(container)))
+            if container.exec_session is None:  # asked while it runs, because `--rm` removes the answer with it
+                self._exit_codes[container.id] = asyncio.create_task(engine.exit_code(container.id, container.engine))
+
+    async def _will_restart(self) -> bool:
+        """Under a restart policy, a container has no process between two runs."""
+        names = self._exit_codes or filter(None, [self._search.name if self._search.call else None])
+        for name in names:
+            if (found := await engine.describe(name, self._search.engine)) and found.is_active:
+                if self._cancelled.is_set():
+                    with suppress(CommandError):
+                        await engine.stop(name, self._search.engine, self._stop_timeout_s)
+                return True
+        return False
+
+    async def _end(self) -> ContainerEnd | None:
+        call = self._search.call
+        is_detached = bool(call and call.is_detached)
+        if call and not is_detached and call.verb != "run":
+            return None  # the command has passed on the code that counts
+        if not self._own:  # it never started, or came and went between two looks
+            name = self._search.name if is_detached else None
+            return ContainerEnd(await engine.exit_code(name, self._search.engine)) if name else None
+        if self._exit_codes:
+            await asyncio.wait(self._exit_codes.values(), timeout=_EXIT_CODE_TIMEOUT_S)
+        codes = [each.result() if each.done() else None for each in self._exit_codes.values()] or [None]
+        code = next((each for each in codes if each != 0), 0)
         # An attached `docker run` has passed the code on already, so nothing is lost if Docker no longer knows it.
-        return None if code is None and self._docker_run and not is_detached else ContainerEnd(code)
-
-    async def _adopt(self) -> Container | None:
-        container = await locate(self._name, self._client_has_exited)
-        if container:
-            # What a container holds already, if it was running before, is not this job's.
-            baseline = None if self._was_running_before(container) else self._lease.baseline
-            self._leases.change(self._lease.id, container=container, baseline=baseline)
-        return container
-
-    def _name(self) -> str | None:
-        if self._docker_run is None:
-            return self._job.work.container_name
-        with suppress(OSError):
-            id_file = self._docker_run.id_file(self._job.work.cwd, self._jobs.folder(self._job.id).container_id)
-            return procfs.container_in(id_file.read_bytes())
-        return None
-
-    def _client_has_exited(self) -> bool:
-        return not (self._lease.process and procfs.is_alive(self._lease.process))
-
-    def _was_running_before(self, container: Container) -> bool:
-        """Such a container is not hostd's to stop, and the job does not wait for it."""
-        return procfs.age_s(container.init) > time.time() - self._lease.granted_at + _CLOCK_TICK_S
+        return None if code is None and call and not is_detached else ContainerEnd(code)
 
     async def _stop_when_cancelled(self, container: Container) -> None:
-        await self.cancelled.wait()
-        while True:
+        await control.prepare_to_kill(container)
+        await self._cancelled.wait()
+        while procfs.is_alive(container.init):
             try:
                 is_killed = self._jobs.get(self._job.id).stopped_because
-                await docker.stop(container, 0 if is_killed else self._stop_timeout_s)
+                await control.stop(container, 0 if is_killed else self._stop_timeout_s)
             except CommandError as error:
                 trouble = f"cannot stop container {container.id[:12]}, so it keeps its lease: {error}"
                 self._jobs.note_trouble(self._job.id, trouble)

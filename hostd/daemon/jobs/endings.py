@@ -8,6 +8,7 @@ from hostd.machine import procfs
 from hostd.runner.folder import Result
 
 _RESTARTED = Ending(Outcome.LOST, detail="the box restarted before it finished")
+_MANAGER_ENDED = Ending(Outcome.LOST, detail="systemd shut down before it finished, as at a logout with no lingering")
 
 
 def ending_of(job: Job, result: Result | None, container: ContainerEnd | None) -> Ending | None:
@@ -19,8 +20,8 @@ def ending_of(job: Job, result: Result | None, container: ContainerEnd | None) -
         return None
     if result is None:
         return _without_result(job)
-    if result.was_signalled and result.exit_code and _was_before_this_boot(job):
-        return _RESTARTED  # the signal was the shutdown's
+    if cut_short := _by_shutdown(job, result, container):
+        return cut_short
     if result.was_cancelled or (job.is_cancelling and (container or result.exit_code != 0)):
         return Ending(Outcome.CANCELLED, container.exit_code if container else result.exit_code)
     if result.exit_code is None:
@@ -37,6 +38,15 @@ def ending_of(job: Job, result: Result | None, container: ContainerEnd | None) -
     if container.exit_code is None:
         return Ending(Outcome.LOST, detail="its container is gone, and Docker cannot say how it ended")
     return Ending(Outcome.FAILED if container.exit_code else Outcome.SUCCEEDED, container.exit_code)
+
+
+def _by_shutdown(job: Job, result: Result, container: ContainerEnd | None) -> Ending | None:
+    """A job that checkpoints on SIGTERM may exit with 0, and has not finished for all that."""
+    was_stopped = result.was_cancelled and not job.is_cancelling
+    if not _was_before_this_boot(job):
+        return _MANAGER_ENDED if was_stopped and not job.is_attached else None
+    left_container = container is not None and result.exit_code == 0 and not job.is_cancelling
+    return _RESTARTED if was_stopped or left_container or (result.was_signalled and result.exit_code) else None
 
 
 def _was_before_this_boot(job: Job) -> bool:

@@ -46,7 +46,7 @@ class JobLoads:
             server = self._watch.servers.get(job.work.service.name)
             return [server.measured.sighting.top.pid] if server and server.measured else []
         lease = self._leases.open.get(job.lease_id or "")
-        return [each.pid for each in (lease.process, lease.container and lease.container.init) if each] if lease else []
+        return [each.pid for each in (lease.process, *(own.init for own in lease.containers)) if each] if lease else []
 
     def _note(self, job_id: str, record: LoadRecord) -> None:
         if (job := self._jobs.unfinished.get(job_id)) and job.state is State.RUNNING:

@@ -8,7 +8,7 @@ from hostd._paths import StateDir
 from hostd.core.encodes import Attempt
 from hostd.core.jobs import Ending, Job, Outcome, Peak, State, Work
 from hostd.core.leases import Lease, ProcessId
-from hostd.daemon.jobs.containers import ContainerEnd, JobContainer
+from hostd.daemon.jobs.containers import ContainerEnd, JobContainers
 from hostd.daemon.jobs.endings import ending_of
 from hostd.daemon.jobs.loads import JobLoads
 from hostd.daemon.jobs.table import JobTable
@@ -30,13 +30,13 @@ class Supervisor:
     _wrappers: Wrappers
     _tasks: asyncio.TaskGroup
     _context: Callable[[], Context]
-    _containers: dict[str, tuple[JobContainer, asyncio.Task[ContainerEnd | None]]] = field(default_factory=dict)
+    _containers: dict[str, tuple[JobContainers, asyncio.Task[ContainerEnd | None]]] = field(default_factory=dict)
 
     def recover(self) -> None:
         """Re-attach to the jobs of an earlier daemon. Their leases stand until each is known to have ended."""
         for job in [each for each in self._jobs.unfinished.values() if each.wrapper]:
             if job.lease_id:
-                is_whole = not (job.work.claim.uses_gpu or JobContainer.is_needed_by(job))
+                is_whole = not (job.work.claim.uses_gpu or JobContainers.are_needed_by(job))
                 self._jobs.note_peak(job.id, Peak(is_whole=is_whole))
                 self._follow_container(job)
                 self._loads.resume(job)
@@ -81,24 +81,35 @@ class Supervisor:
         self._jobs.note_cancelling(job_id)
         self._stop(job)
 
-    def kill(self, job_id: str, because: str) -> None:
-        """End a running job with no grace period, which a box that is running out cannot afford."""
+    def kill(self, job_id: str, because: str, report: Callable[[str | None], None]) -> None:
+        """End a running job with no grace period, which a box that is running out cannot afford.
+
+        `report` is given what went wrong, or None once the job's processes have been killed.
+        """
         job = self._jobs.unfinished[job_id]
         assert job.wrapper
-        self._stop(job)  # first, so that the wrapper does not take the death for a failure to retry
-        if not job.work.service:  # else its process must live to call the service's work off
-            self._wrappers.kill_descendants(job.wrapper)
-        self._jobs.note_cancelling(job_id, because)  # last, since a write can wait for the disk
+        self._wrappers.cancel(job.wrapper)  # first, so that the wrapper does not take the death for a failure to retry
+        # A service's job must live to call the service's work off.
+        trouble = None if job.work.service else self._wrappers.kill_descendants(job.wrapper)
+        self._jobs.note_cancelling(job_id, because)  # after the signals, since a write can wait for the disk
+        if job_id in self._containers:
+            self._tasks.create_task(self._kill_containers(self._containers[job_id][0], report), name=f"kill {job_id}")
+        else:
+            report(trouble)
+
+    async def _kill_containers(self, containers: JobContainers, report: Callable[[str | None], None]) -> None:
+        report(await containers.kill())
+        containers.cancel()  # only now, since that runs the engine's command
 
     def _stop(self, job: Job) -> None:
         assert job.wrapper
         self._wrappers.cancel(job.wrapper)
         if job.id in self._containers:
-            self._containers[job.id][0].cancelled.set()
+            self._containers[job.id][0].cancel()
 
     def _follow_container(self, job: Job) -> None:
-        if JobContainer.is_needed_by(job):
-            container = JobContainer(job, self._jobs, self._leases, self._context().config.stop_timeout)
+        if JobContainers.are_needed_by(job):
+            container = JobContainers(job, self._jobs, self._leases, self._context().config.stop_timeout)
             following = self._tasks.create_task(container.follow(), name=f"container {job.id}")
             self._containers[job.id] = container, following
 
@@ -132,7 +143,7 @@ class Supervisor:
 
     def _take_figures(self, job: Job, result: Result) -> list[Attempt]:
         lease = self._leases.open.get(job.lease_id or "")
-        missed_container = JobContainer.is_needed_by(job) and not (lease and lease.container)
+        missed_container = JobContainers.are_needed_by(job) and not (lease and lease.container)
         # The kernel's own high-water mark catches a peak that fell between two readings.
         is_whole = not (missed_container or result.left_processes)
         self._jobs.note_peak(job.id, Peak(result.largest_rss_bytes, is_whole=is_whole))

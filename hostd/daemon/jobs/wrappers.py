@@ -1,7 +1,6 @@
 """All that the supervisor does to processes."""
 
 import signal
-from contextlib import suppress
 
 from hostd.core.leases import ProcessId
 from hostd.machine import pidfd, procfs
@@ -30,7 +29,12 @@ class Wrappers:
         pidfd.send(wrapper, CANCEL)
         pidfd.send(wrapper, signal.SIGCONT)  # it may be suspended with Ctrl-Z
 
-    def kill_descendants(self, wrapper: ProcessId) -> None:
+    def kill_descendants(self, wrapper: ProcessId) -> str | None:
+        """Return what went wrong, if any was spared."""
+        trouble = None
         for process in filter(None, map(procfs.identify, procfs.descendants(wrapper.pid))):
-            with suppress(PermissionError):
+            try:
                 pidfd.send(process, signal.SIGKILL)
+            except PermissionError:
+                trouble = f"its process {process.pid} is another user's"
+        return trouble

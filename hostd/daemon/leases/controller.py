@@ -3,24 +3,24 @@
 import asyncio
 import secrets
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from hostd.core.claims import HOST, Claim, Grant, Rank
 from hostd.core.clock import Clock
-from hostd.core.leases import Lease, ProcessId
+from hostd.core.leases import Container, Lease, ProcessId
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.admission.refusals import refuse_the_impossible
-from hostd.daemon.jobs.containers import locate
 from hostd.daemon.leases.table import LeaseTable
 from hostd.daemon.monitor.monitor import Monitor
 from hostd.daemon.monitor.reading import Holder
 from hostd.errors import ConflictError, LimitError, NotFoundError
-from hostd.machine import docker, pidfd, procfs
+from hostd.machine import pidfd, procfs
+from hostd.machine.containers import engine
 from hostd.planner.waiter import Waiter
 
 _DEFAULT_TTL_S = 300.0
+_FIRST_LOOK_GAP_S, _LONGEST_LOOK_GAP_S = 0.1, 2.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class LeaseController:
         """Return the lease, or raise NotAdmittedError or NeverFitsError with the reason."""
         if len(self._followers) + len(self.applicants) >= self._limit:
             raise LimitError(f"{self._limit} leases are open or awaited; release some, or raise limits.leases")
-        container = await docker.look_up(application.container_name) if application.container_name else None
+        container = await engine.look_up(application.container_name) if application.container_name else None
         if application.id and application.id in self._leases.open:
             return self._own(application.id)
         waiter = self._waiter(application.name, application.claim, application.priority, application.parent_id)
@@ -157,8 +157,7 @@ class LeaseController:
         with suppress(TimeoutError):
             async with asyncio.timeout(None if lease.expires_at is None else lease.expires_at - self._clock.time()):
                 # A container that had not started at the grant is waited for as long as the lease's process lives.
-                is_awaited = lease.container_name and lease.container is None
-                if is_awaited and (container := await locate(lambda: lease.container_name, _exit_check(lease))):
+                if lease.container is None and (container := await _awaited_container(lease)):
                     self._restart_ttl(replace(lease, container=container))
                     return
                 await _holder_exit(lease)
@@ -172,8 +171,16 @@ def _holder_of(lease: Lease) -> object:
     return lease.process, lease.container_name, lease.container
 
 
-def _exit_check(lease: Lease) -> Callable[[], bool]:
-    return lambda: lease.process is not None and not procfs.is_alive(lease.process)
+async def _awaited_container(lease: Lease) -> Container | None:
+    """The engine is asked ever less often, and once more after the lease's process has exited."""
+    gap_s = _FIRST_LOOK_GAP_S
+    while lease.container_name:
+        is_last_look = lease.process is not None and not procfs.is_alive(lease.process)
+        if (container := await engine.find_running(lease.container_name)) or is_last_look:
+            return container
+        await pidfd.any_exited(filter(None, [lease.process]), gap_s)
+        gap_s = min(2 * gap_s, _LONGEST_LOOK_GAP_S)
+    return None
 
 
 async def _holder_exit(lease: Lease) -> None:

@@ -98,10 +98,11 @@ class LeaseTable:
             ]
         for ancestor in procfs.ancestry(pid):
             for lease in newest_first:
-                if ancestor in (lease.process, lease.container and lease.container.init):
+                if ancestor in (lease.process, *(each.init for each in lease.containers)):
                     return lease.id
         container_id = procfs.container_id(pid)
-        return next((each.id for each in newest_first if each.container and each.container.id == container_id), None)
+        whole = ((lease.id, each) for lease in newest_first for each in lease.containers if each.exec_session is None)
+        return next((lease_id for lease_id, each in whole if each.id == container_id), None)
 
     def _set_baseline(self, lease: Lease, baseline: Baseline | None) -> None:
         """Nothing shows a baseline, so this is no event."""

@@ -56,6 +56,6 @@ class Monitor:
             elif self._survey.done():
                 self.reading = self._survey.result()
                 self._leases.set_missing_baselines(self.reading, subjects.leases)
-                self._watch.update(self.reading.servers)
+                self._watch.update(self.reading.servers, self.reading.containers)
                 return
         self.reading = replace(self.reading, meminfo=replace(self.reading.meminfo, available_bytes=None), usage={})

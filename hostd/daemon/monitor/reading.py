@@ -1,18 +1,20 @@
 """Taking one reading of the box. It may block, so it runs in a thread and is handed copies."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hostd.config.services import ServiceConfig
 from hostd.core.leases import Baseline, Container, Lease, ProcessId, Usage, families
+from hostd.daemon.monitor.gpu_holders import GpuHolder, other_gpu_holders
 from hostd.machine import procfs
 from hostd.machine.gpus.nvidia.probe import NvidiaProbe
 from hostd.machine.gpus.protocol import GpuProbe, GpuReading
 from hostd.machine.meminfo import Meminfo, read_meminfo
 from hostd.machine.processes import Process, ProcessTable
 from hostd.machine.usage import UsageMeter, mapped_weights_bytes
-from hostd.servers.discovery import Whereabouts, find_orphaned_engines, find_servers
+from hostd.servers.discovery import find_orphaned_engines, find_servers
+from hostd.servers.matching import Containers, Whereabouts
 from hostd.servers.service import Measured
 
 _FIRST_GPU_PATIENCE_S = 1.0  # enough for a healthy driver, so that the first status is complete
@@ -31,6 +33,7 @@ class Subjects:
     applicants: Mapping[str, Holder] = field(default_factory=dict)
     services: Mapping[str, Whereabouts] = field(default_factory=dict)
     caller_pids: Collection[int] = ()  # that wait to run their jobs
+    containers: Containers = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class Reading:
     servers: Sequence[Measured] = ()
     orphans: Mapping[Process, Usage] = field(default_factory=dict)
     suspended_pids: Collection[int] = ()
+    other_gpu_holders: Sequence[GpuHolder] = ()
+    containers: Mapping[str, ProcessId] = field(default_factory=dict)  # each one's oldest process
 
     def baseline_of(self, key: str) -> Baseline | None:
         usage = self.usage.get(key)
@@ -65,11 +70,14 @@ class Surveyor:
         self._gpu_patience_s = 0
         self._table.refresh()
         holders = self._lease_members(subjects.leases)
-        servers = find_servers(self._table, self._services, subjects.services)
+        servers = find_servers(self._table, self._services, subjects.services, subjects.containers)
         orphans = find_orphaned_engines(self._table, servers)
         members: list[Collection[int]] = [
             *holders.values(),
-            *(self._members(*holder) for holder in subjects.applicants.values()),
+            *(
+                self._members(holder.process, filter(None, [holder.container]))
+                for holder in subjects.applicants.values()
+            ),
             *(server.pids for server in servers),
             *(self._table.tree(orphan.pid) for orphan in orphans),
         ]
@@ -106,6 +114,8 @@ class Surveyor:
             suspended_pids=[
                 each.id.pid for each in map(procfs.stat, subjects.caller_pids) if each and each.is_suspended
             ],
+            other_gpu_holders=other_gpu_holders(gpus, self._table, set().union(*groups)),
+            containers=self._table.oldest_by_container(),
         )
 
     def _lease_members(self, leases: Mapping[str, Lease]) -> dict[str, set[int]]:
@@ -117,16 +127,16 @@ class Surveyor:
         for family in families(leases):
             boundaries = holder_pids - {lease.process.pid for lease in family if lease.process}
             for lease in family:
-                members[lease.id] = self._members(lease.process, lease.container, boundaries) - taken
+                members[lease.id] = self._members(lease.process, lease.containers, boundaries) - taken
                 members[family[0].id] |= members[lease.id]
             taken |= members[family[0].id]
         return members
 
     def _members(
-        self, process: ProcessId | None, container: Container | None, boundaries: Collection[int] = ()
+        self, process: ProcessId | None, containers: Iterable[Container], boundaries: Collection[int] = ()
     ) -> set[int]:
         in_tree = self._table.tree(process.pid, boundaries) if process else []
-        return {*in_tree, *(self._table.in_container(container.id, container.init.pid) if container else ())}
+        return set(in_tree).union(*map(self._table.in_container, containers))
 
 
 def _with_backends(usage: dict[str, Usage], leases: Mapping[str, Lease], servers: list[Measured]) -> dict[str, Usage]:

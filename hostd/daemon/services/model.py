@@ -9,15 +9,18 @@ from hostd.core.ledger import BoxKind
 from hostd.core.loads import LoadRecord, Readahead
 from hostd.daemon.services.table import ServiceTable
 from hostd.errors import HostdError
-from hostd.machine import docker
+from hostd.machine.containers import engine
 from hostd.models.estimate import estimate
 from hostd.models.loaders import context_in, uses_direct_io
 from hostd.models.model import ModelQuery, Weights
 from hostd.models.readahead.storage import Storage
 from hostd.models.stores import stores_in
-from hostd.servers.protocol import Memory
+from hostd.servers.adapters import adapters
+from hostd.servers.protocol import Adapter, Memory
 from hostd.servers.server import ServiceError
 from hostd.servers.service import Service
+from hostd.servers.sighting import Sighting
+from hostd.servers.wrapped import container_call
 
 
 class ServiceModel:
@@ -38,6 +41,10 @@ class ServiceModel:
     def _service(self) -> Service:
         return self._table.get(self._name)
 
+    @property
+    def _own_command(self) -> tuple[str, ...]:
+        return self._service.adapter.command_in(self._service.command) or self._service.command
+
     async def check(self) -> None:
         record, self._weights = self._service.record, None
         if name := self._config.model or record.model:
@@ -51,10 +58,7 @@ class ServiceModel:
     def estimate_bytes(self, box: BoxKind) -> int | None:
         if self._weights is None:
             return None
-        context, attention = context_in(self._service.command), self._weights.attention
-        if context is None and attention and self._service.adapter.memory is Memory.SHARE:
-            context = attention.longest_context  # it refuses to start unless its share holds that much
-        return estimate(self._weights, context, uses_gpu=box is not BoxKind.HOST).total_bytes
+        return _estimate_bytes(self._weights, self._service.adapter, self._own_command, box)
 
     async def weigh(self, command: Sequence[str], model: str, box: BoxKind) -> int | None:
         """Return what a model that the server loads by this command will take, if hostd can read it."""
@@ -74,7 +78,7 @@ class ServiceModel:
     async def loading(self, box: BoxKind) -> AsyncIterator[None]:
         """Enter once the start is admitted, since the ledger then says how much of MemFree it needs."""
         self.evicted_bytes, self.load = await self._storage.make_free(0), None
-        readahead = Readahead(is_direct=uses_direct_io(self._service.command, is_unified=box is BoxKind.UNIFIED))
+        readahead = Readahead(is_direct=uses_direct_io(self._own_command, is_unified=box is BoxKind.UNIFIED))
         prefetching = self._weights and self._storage.read_ahead(self._weights.files, readahead, self._loader)
         try:
             yield
@@ -85,8 +89,30 @@ class ServiceModel:
         return [self._service.measured.sighting.top.pid] if self._service.measured else []
 
     async def _find(self, name: str) -> Weights:
-        config = self._config
-        volumes = await docker.volumes(config.container) if config.container else {}
+        config, call = self._config, container_call(self._service.command or self._config.own_command)
+        sighting = self._service.measured.sighting if self._service.measured else None
+        volumes = dict(sighting.container.volumes) if sighting and sighting.container else {}
+        volumes |= await engine.volumes(config.container) if config.container else {}
+        if call:
+            volumes |= await engine.volumes(call.target, call.engine) if call.verb == "exec" else call.volumes
         return await self._storage.find(
             ModelQuery(name, config.cwd or str(Path.home()), stores=stores_in(config.env), volumes=volumes)
         )
+
+
+async def weigh_running(storage: Storage, sighting: Sighting, box: BoxKind) -> int | None:
+    """Return what the model of a server that something else has started will take, if hostd can read it."""
+    volumes = dict(sighting.container.volumes) if sighting.container else {}
+    query = ModelQuery(sighting.launch.model or "", f"/proc/{sighting.top.pid}/cwd", volumes=volumes)
+    with suppress(HostdError):
+        return _estimate_bytes(await storage.find(query), adapters()[sighting.kind], sighting.top.command, box)
+    return None
+
+
+def _estimate_bytes(weights: Weights, adapter: Adapter, command: Sequence[str], box: BoxKind) -> int:
+    context, attention = context_in(command), weights.attention
+    if context is None and attention and adapter.memory is Memory.SHARE:
+        context = attention.longest_context  # it refuses to start unless its share holds that much
+    estimated = estimate(weights, context, uses_gpu=box is not BoxKind.HOST)
+    given_bytes = adapter.launch_in(command).kv_cache_bytes
+    return (replace(estimated, kv_cache_bytes=given_bytes) if given_bytes else estimated).total_bytes

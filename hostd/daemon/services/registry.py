@@ -25,7 +25,8 @@ from hostd.models.readahead.storage import Storage
 from hostd.planner.admit.plan import Plan
 from hostd.planner.snapshot import Snapshot
 from hostd.runner.signals import CANCEL
-from hostd.servers.launchers import Spawn, launch_digest, launcher_for
+from hostd.servers.launchers import launcher_for
+from hostd.servers.launchers.command import Spawn, launch_digest
 from hostd.servers.operator import Operator
 from hostd.servers.watch import ServerWatch
 

@@ -16,7 +16,7 @@ from hostd.daemon.services.table import load_key, start_key
 from hostd.errors import NeverFitsError
 from hostd.planner.waiter import Load, Start, Waiter
 from hostd.servers.server import ServiceError
-from hostd.servers.sizes import awake_size, with_launch, with_model
+from hostd.servers.sizes import awake_size, free_to_start, with_launch, with_limits, with_model
 
 _log = logging.getLogger(__name__)
 
@@ -106,7 +106,8 @@ class Starting:
         launch = service.adapter.launch_in(command)
         digest = hashlib.sha256(repr((command, config.env, config.memory)).encode()).hexdigest()
         record = with_model(with_launch(service.record, digest), launch.model or service.record.model)
-        self._means.table.learn(service.name, replace(record, share=launch.share or record.share))
+        says_its_limits = launch.share or launch.limit_bytes or launch.kv_cache_bytes or launch.lacks_share
+        self._means.table.learn(service.name, with_limits(record, launch) if says_its_limits else record)
 
     def _share(self) -> float | None:
         """Return what its command's `{{share}}` stands for, which no measurement changes."""
@@ -124,10 +125,13 @@ class Starting:
             means.table.learn(means.name, replace(means.service.record, share=share))
         service, home = means.service, means.service.homes(ledger.pools)[0].name
         size = awake_size(service, service.record.rest, ledger.pools)
-        if size is None and (model_bytes := means.model.estimate_bytes(ledger.kind)):
-            size = Counter({home: model_bytes})
-        if size is not None or not await self._operator.is_down():
+        is_unmeasured_kv = service.record.kv_cache_bytes and not service.record.most_held
+        if (size is None or is_unmeasured_kv) and (model_bytes := means.model.estimate_bytes(ledger.kind)):
+            size = Counter({home: model_bytes}) | (size or Counter())
+        if not await self._operator.is_down():
             return Start(means.name, size or Counter())
+        if (size := (size or Counter()) | free_to_start(service, ledger.pools) or size) is not None:
+            return Start(means.name, size)
         if not service.is_on_demand:
             raise ServiceError(_NO_SIZE)
         return Start(means.name, Counter(), unknown_in=home)

@@ -24,7 +24,11 @@ def unit(evidence: Evidence) -> Iterator[Finding]:
     installed = {scope: settings for scope, settings in answers.items() if settings.get("LoadState") != "not-found"}
     if not installed:
         yield Finding("warning", "there is none, so hostd does not start with the box", "run 'hostd setup'")
-    for scope, settings in installed.items():
+    enabled = {scope: settings for scope, settings in installed.items() if settings.get("UnitFileState") == "enabled"}
+    if len(enabled) > 1:
+        remedy = "run 'hostd setup --user' or 'hostd setup --system', which disables the other"
+        yield Finding("problem", "a user unit and a system unit are both enabled, and only one can run", remedy)
+    for scope, settings in (enabled or installed).items():  # setup leaves the other kind there, disabled
         yield from list(_faults(scope, settings)) or [Finding("ok", f"the {scope} unit is enabled and active")]
 
 
@@ -50,8 +54,9 @@ def _faults(scope: str, settings: dict[str, str]) -> Iterator[Finding]:
         yield Finding("warning" if state == "inactive" else "problem", f"the {scope} unit is {state}", remedy)
     if settings.get("UnitFileState") != "enabled":
         yield Finding("warning", f"the {scope} unit does not start with the box", f"run '{systemctl} enable hostd'")
-    if scope == "user" and not _lingers():
-        yield Finding("warning", "the user unit stops when you log out", "run 'loginctl enable-linger'")
+    if not _lingers():
+        harm = "the user unit stops" if scope == "user" else "jobs lose their files in /dev/shm"
+        yield Finding("warning", f"{harm} when you log out", "run 'loginctl enable-linger'")
 
 
 def _lingers() -> bool:

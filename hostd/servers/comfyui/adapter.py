@@ -12,6 +12,7 @@ from hostd.servers.server import Server, ServiceError
 _OWN_FLAGS = {
     *("disable-auto-launch", "reserve-vram", "disable-smart-memory", "extra-model-paths-config", "preview-method"),
     *("lowvram", "highvram", "use-sage-attention", "use-pytorch-cross-attention", "disable-api-nodes"),
+    *("output-directory", "input-directory", "user-directory", "base-directory", "enable-cors-header", "gpu-only"),
 }
 
 

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from hostd.config.services import ServiceConfig
 from hostd.machine.processes import Process
-from hostd.servers.command_lines import long_options, port_in, program_and_arguments
+from hostd.servers.command_lines import long_options, port_in, program_and_arguments, program_name
 from hostd.servers.proof import first_token
 from hostd.servers.protocol import Adapter, Launch, LoadedModel, Memory, Observation, Traffic
 from hostd.servers.server import Server, ServiceError, poll_until
@@ -20,20 +20,24 @@ _LONG_FORMS = {"-m": "--model", "-a": "--alias", "-hf": "--hf-repo", "-hfr": "--
 
 class LlamaCpp(Adapter):
     kind = "llamacpp"  # its default port differs between releases
+    images, entrypoint = ("llama.cpp:server",), ("llama-server",)
+    listens_while_loading = True
 
     def can_unload(self, command: Sequence[str]) -> bool:
         return "--models-dir" in command
 
     def recognise(self, process: Process) -> Launch | None:
         program, arguments = program_and_arguments(process.command)
-        if PurePath(program).name != "llama-server":
+        if program_name(program) != "llama-server":
             return None
         options = _options(arguments)
         model = options.get("model") or options.get("hf-repo")
-        return Launch(port_in(options), options.get("host"), "ssl-cert-file" in options, model=model)
+        host, uses_tls = options.get("host"), "ssl-cert-file" in options
+        return Launch(port_in(options), host, uses_tls, model=model, speaks_http=not (host or "").endswith(".sock"))
 
     def memory_of(self, command: Sequence[str]) -> Memory:
-        return Memory.ON_REQUEST if _options(command).keys() & {"models-dir", "models-preset"} else Memory.MODEL
+        options = _options(self.command_in(command) or command)
+        return Memory.ON_REQUEST if options.keys() & {"models-dir", "models-preset"} else Memory.MODEL
 
     async def list_models(self, server: Server) -> list[str]:
         entries = (await server.get("/v1/models"))["data"]
@@ -44,7 +48,7 @@ class LlamaCpp(Adapter):
         return listed[0] if listed and (len(listed) == 1 or not loads_on_request) else None
 
     def models_before_start(self, config: ServiceConfig) -> list[str]:
-        options = _options(config.command or ())
+        options = _options(self.command_in(config.own_command) or config.own_command)
         if not (given := options.get("models-dir")):
             names = options.get("alias") or PurePath(options.get("model", "")).name or options.get("hf-repo", "")
             return list(filter(None, map(str.strip, names.split(","))))

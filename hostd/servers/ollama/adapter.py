@@ -6,14 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from http import HTTPStatus
-from pathlib import PurePath
 from typing import Any
 from urllib.parse import urlsplit
 
 from hostd.config.services import ServiceConfig
 from hostd.machine.processes import Process
 from hostd.models.stores import ollama_models, stores_in
-from hostd.servers.command_lines import program_and_arguments
+from hostd.servers.command_lines import program_and_arguments, program_name
 from hostd.servers.protocol import Adapter, Launch, LoadedModel, Memory, Observation, Traffic
 from hostd.servers.server import Server, ServiceError, poll_until
 
@@ -32,13 +31,14 @@ class Ollama(Adapter):
     kind = "ollama"
     memory = Memory.ON_REQUEST
     usual_port = 11434  # the real one comes from the environment, which only the process's owner can read
+    images, entrypoint = ("ollama/ollama",), ("ollama",)
 
     def can_unload(self, command: Sequence[str]) -> bool:
         return True
 
     def recognise(self, process: Process) -> Launch | None:
         program, arguments = program_and_arguments(process.command)
-        return Launch() if PurePath(program).name == "ollama" and arguments[:1] in (("serve",), ("start",)) else None
+        return Launch() if program_name(program) == "ollama" and arguments[:1] in (("serve",), ("start",)) else None
 
     def port_in(self, environment: Mapping[str, str]) -> int | None:
         address = environment.get("OLLAMA_HOST") or os.environ.get("OLLAMA_HOST", "")

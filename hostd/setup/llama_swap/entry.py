@@ -14,7 +14,7 @@ from hostd._validation import in_one_line, problems
 from hostd.config import Config
 from hostd.config.services import GENERIC, PORT, ServiceConfig
 from hostd.servers.adapters import adapters
-from hostd.servers.entries import completed, mistakes_in_services
+from hostd.servers.entries import completed, mistakes_in_services, with_completed_services
 from hostd.setup.llama_swap.ports import is_usual_proxy, local_port, with_picked_port
 from hostd.setup.llama_swap.source import SwapConfig, SwapModel
 from hostd.setup.llama_swap.text import Macros
@@ -62,7 +62,7 @@ class Entry:
         self._take_names()
         self._note_the_rest()
         config = Config.model_validate({"services": {self._name: self.settings}})
-        if mistakes := [(key[2:], what) for key, what in mistakes_in_services(config)]:
+        if mistakes := [(key[2:], what) for key, what in mistakes_in_services(with_completed_services(config))]:
             raise ValueError(in_one_line(mistakes))
         self._around.names.update(dict.fromkeys(self.settings.get("aliases", ()), self._name))
         if port := local_port(self._service.url):

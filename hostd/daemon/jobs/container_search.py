@@ -1,0 +1,51 @@
+"""Finding the containers that a job's command has started, by what that command is."""
+
+import os
+from contextlib import suppress
+
+from hostd.core.jobs import Job
+from hostd.core.leases import Container
+from hostd.machine import procfs
+from hostd.machine.commands import CommandError, output_of
+from hostd.machine.containers import engine, execs
+from hostd.machine.containers.calls import engine_call
+from hostd.runner.folder import JobFolder
+
+
+class ContainerSearch:
+    def __init__(self, job: Job, folder: JobFolder) -> None:
+        self._work = job.work
+        self._folder = folder
+        self.call = engine_call(job.work.command)
+        self.engine = self.call.engine if self.call else engine.usual_engine()
+        self.finds_several = bool(self.call and self.call.verb == "compose up")
+        self.is_exact = bool(self.call) and not self.finds_several  # it goes by an id or a mark, and not by a name
+
+    @property
+    def name(self) -> str | None:
+        """The name or id of its one container, if that is known without asking."""
+        if self.call is None:
+            return self._work.container_name
+        with suppress(OSError):
+            return procfs.container_in(self.call.id_file(self._work.cwd, self._folder.container_id).read_bytes())
+        return None
+
+    @property
+    def is_too_early(self) -> bool:
+        return bool(self.call and self.call.verb == "run" and not self.name)
+
+    async def running(self) -> list[Container]:
+        if self.call and self.call.verb == "exec":
+            return list(filter(None, [await execs.find(self.call, self._folder.mark)]))
+        names = filter(None, [self.name, *await self._of_compose()])
+        return list(filter(None, [await engine.find_running(name, self.engine) for name in names]))
+
+    async def _of_compose(self) -> list[str]:
+        with suppress(CommandError):
+            if self.call and self.call.verb == "compose run":
+                return (await engine.ask(self.engine, "ps", "--quiet", f"--filter=label={self._folder.mark}")).split()
+            if self.call and self.call.verb == "compose up":
+                command, environment = [*self.call.before_verb, "ps", "--quiet"], self._work.environment or os.environ
+                listed = await output_of(command, engine.ANSWER_TIMEOUT_S, cwd=self._work.cwd, environment=environment)
+                return listed.decode(errors="replace").split()
+        return []

@@ -1,0 +1,34 @@
+"""The options of a server that reads its command line with argparse, and more of them from a `--config` file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import yaml
+
+from hostd.machine.processes import Process
+from hostd.servers.command_lines import long_options
+
+
+def options_with_file(
+    process: Process, arguments: tuple[str, ...], shortest_forms: Mapping[str, str]
+) -> tuple[dict[str, str], bool]:
+    """Return them by their full names, and whether that is all of them. `shortest_forms` are their abbreviations."""
+    given = long_options(arguments)
+    # These servers look for the word `--config` itself, and so ignore `--config=FILE`.
+    from_file = _read(process, given["config"]) if "--config" in arguments else {}
+    options = {}
+    for name, value in ((from_file or {}) | given).items():
+        matches = (full for full, short in shortest_forms.items() if name.startswith(short) and full.startswith(name))
+        options[next(matches, name)] = value
+    return options, from_file is not None
+
+
+def _read(process: Process, name: str) -> dict[str, str] | None:
+    """Return None if the file cannot be read from here."""
+    as_the_server_sees_it = Path(f"/proc/{process.pid}/{'root' if name.startswith('/') else 'cwd/'}{name}")
+    is_on_host = name.startswith("/") and process.container_id is None
+    try:
+        options = yaml.safe_load((Path(name) if is_on_host else as_the_server_sees_it).read_bytes())
+        return {str(key).replace("_", "-"): str(value) for key, value in options.items() if value is not False}
+    except (OSError, yaml.YAMLError, AttributeError):
+        return None

@@ -1,0 +1,63 @@
+"""A service of a compose project."""
+
+import json
+import shlex
+from typing import Any
+
+from hostd.config.services import ComposeConfig
+from hostd.machine.containers import engine
+from hostd.servers.launchers.protocol import ANSWER_TIMEOUT_S, STARTED_APART, Launcher, text_of
+from hostd.servers.server import ServiceError
+from hostd.servers.sighting import Sighting
+
+
+class ComposeLauncher(Launcher):
+    def __init__(self, config: ComposeConfig, stop_timeout_s: float = 0) -> None:
+        self._service = config.service
+        self._stop_timeout_s = stop_timeout_s
+        files = [word for file in config.file for word in ("--file", file)]
+        project = ["--project-name", config.project] if config.project else []
+        self._compose = [engine.usual_engine(), "compose", *files, *project]
+
+    async def check_start(self) -> tuple[str, ...]:
+        """Return the `docker run` that would do the same, so that one reader serves for both."""
+        shown = await self._ask("config", "--format", "json")
+        try:
+            return tuple(_as_run(json.loads(shown)["services"][self._service]))
+        except (ValueError, LookupError, TypeError):
+            raise ServiceError(f"'{shlex.join(self._compose)} config' does not show {self._service}") from None
+
+    async def check_stop(self, sighting: Sighting | None) -> None:
+        if sighting and sighting.is_apart:
+            raise ServiceError(STARTED_APART)
+        await super().check_stop(sighting)
+
+    async def start(self, share: float | None) -> None:
+        await self._ask("up", "--detach", timeout_s=None)  # it may have to pull, and the start has a timeout of its own
+
+    async def stop(self) -> None:
+        grace_s = round(self._stop_timeout_s)
+        await self._ask("stop", "--timeout", str(grace_s), timeout_s=grace_s + ANSWER_TIMEOUT_S)
+
+    async def failure(self) -> str | None:
+        is_running = (await self._ask("ps", "--quiet")).strip()
+        return None if is_running else f"its container has exited; see '{shlex.join(self._compose)} logs'"
+
+    async def log(self, line_count: int) -> list[str]:
+        return (await self._ask("logs", "--no-log-prefix", "--tail", str(line_count), with_stderr=True)).splitlines()
+
+    async def _ask(self, *words: str, timeout_s: float | None = ANSWER_TIMEOUT_S, with_stderr: bool = False) -> str:
+        fix = "check the file and the service under compose"
+        return await text_of([*self._compose, *words, self._service], fix, timeout_s, with_stderr=with_stderr)
+
+
+def _as_run(service: dict[str, Any]) -> list[str]:
+    options = [f"--network={service['network_mode']}"] if "network_mode" in service else []
+    for port in service.get("ports", ()):
+        options.append(f"--publish={port.get('host_ip', '')}:{port.get('published', '')}:{port['target']}")
+    options += [
+        f"--volume={each['source']}:{each['target']}" for each in service.get("volumes", ()) if "source" in each
+    ]
+    program, *arguments = service.get("entrypoint") or [None]
+    options += [f"--entrypoint={program}"] if program else []
+    return ["docker", "run", *options, service.get("image", "built"), *arguments, *(service.get("command") or ())]

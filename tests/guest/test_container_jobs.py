@@ -1,0 +1,76 @@
+"""Jobs that start containers. The daemon is an ordinary user's, and Docker's containers are root's."""
+
+import pytest
+
+from hostd.core.units import MIB
+
+EATING = "eat 80 900"
+COMPOSE = f"""
+services:
+  one: {{image: box, command: {EATING}, network_mode: none}}
+  two: {{image: box, command: {EATING}, network_mode: none, restart: always}}
+"""
+RUN = "run --network none"
+
+
+def idle_container(guest, engine="docker"):
+    guest.owner(f"{engine} {RUN} --detach --name idle box sleep infinity")
+
+
+def oom_scores(guest):
+    return set(guest.root("for pid in $(pgrep -x eat); do cat /proc/$pid/oom_score_adj; done").split())
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        {f"docker exec idle {EATING}": 80, f"docker {RUN} --restart always box {EATING}": 80},
+        {"docker compose up": 160, "docker compose run --rm -T one": 80},
+        {f"podman {RUN} --rm box {EATING}": 80, f"podman exec idle {EATING}": 80},
+    ],
+    ids=["docker", "compose", "podman"],
+)
+def test_what_a_command_starts_is_counted_and_ends_with_its_job(guest, commands):
+    engine = next(iter(commands)).split()[0]
+    guest.write("compose.yaml", COMPOSE)
+    idle_container(guest, engine)
+    guest.start(stop_timeout="1s")
+    for command, mib in commands.items():
+        job = guest.submit(command.split(), memory="300MiB")
+        guest.until(lambda mib=mib: any((each["used_bytes"] or 0) > mib * MIB for each in guest.status()["leases"]))
+        guest.until(lambda: oom_scores(guest) == {"500"})
+        guest.api("POST", f"/v1/jobs/{job}/cancel")
+        assert (guest.outcome_of(job), guest.status()["leases"]) == ("cancelled", [])
+        assert not guest.succeeds("pgrep -x eat")
+        assert guest.owner(f"{engine} ps --format '{{{{.Names}}}}'") == "idle"
+
+
+def test_a_job_lasts_for_as_long_as_docker_restarts_its_container(guest):
+    fails_once = "test -e /tmp/ran && exec sleep 8; touch /tmp/ran; sleep 8; exit 1"
+    job = guest.start().submit(["docker", *RUN.split(), "-d", "--restart", "on-failure", "box", "sh", "-c", fails_once])
+    assert guest.outcome_of(job) == "succeeded"
+    assert guest.owner("docker inspect --format '{{.RestartCount}} {{.State.Status}}' $(docker ps -aq)") == "1 exited"
+
+
+@pytest.mark.parametrize("launch", [f"docker {RUN} --rm box", "docker exec idle"])
+def test_the_guard_stops_a_runaway_container_with_no_docker_command_and_no_kernel_kill(guest, launch):
+    idle_container(guest)
+    guest.start(memory={"floor": "700MiB", "critical": "400MiB"})
+    kernel_kills = guest.root("grep oom_kill /proc/vmstat")
+    innocent = guest.submit(["eat", "260", "900"], memory="300MiB")
+    runaway = guest.submit(
+        [*launch.split(), "sh", "-c", "eat 8 900 & read go <$(mkfifo /tmp/go; echo /tmp/go); eat 4000 900 40"]
+    )
+    guest.until(lambda: oom_scores(guest) == {"500"} and guest.root("pgrep -cx eat") == "2")
+    guest.until(lambda: any(each["container"] for each in guest.status()["leases"]))
+    guest.until("! pgrep -f '^docker (context|exec --user)'")
+    guest.root("chmod -x /usr/bin/docker")
+    try:
+        guest.root("echo >/proc/$(pgrep -u root -x eat)/root/tmp/go")
+        assert guest.outcome_of(runaway) == "stopped"
+    finally:
+        guest.root("chmod +x /usr/bin/docker")
+    assert guest.root("grep oom_kill /proc/vmstat") == kernel_kills
+    assert (guest.job(innocent)["state"], guest.root("pgrep -cx eat")) == ("running", "1")
+    stops = [each["message"] for each in guest.api("GET", "/v1/guard")["actions"] if each["step"] == "stop"]
+    assert [each.split(":")[0] for each in stops] == [f"the guard stopped job {runaway} (docker)"]

@@ -1,0 +1,62 @@
+"""hostd under its own unit, through logouts, a reboot and a power cut."""
+
+from tests.guest.guest import WORK
+
+CHECKPOINTING = "trap 'sleep 2; echo saved >>$0; exit 0' TERM; echo begun >>$0; sync; while sleep 1; do :; done"
+
+
+def test_at_a_reboot_jobs_get_sigterm_and_time_to_save_and_queued_ones_keep_their_places(guest):
+    guest.start(slots={"gpu": 2}, stop_timeout="30s")
+    contained = [
+        "docker",
+        "run",
+        "--network=none",
+        "-v",
+        f"{WORK}:/work",
+        "box",
+        "bash",
+        "-c",
+        CHECKPOINTING,
+        "/work/b",
+    ]
+    running = [guest.submit(each, slots={"gpu": 1}) for each in (["bash", "-c", CHECKPOINTING, "a"], contained)]
+    queued = guest.submit(["true"], slots={"gpu": 1})
+    guest.until("test -s a -a -s b")
+    assert int(guest.owner("cat /proc/$(pgrep -x hostd)/oom_score_adj")) <= 100  # its manager's
+
+    guest.reboot()
+    assert guest.owner("cat a b").split() == ["begun", "saved"] * 2
+    assert [guest.outcome_of(each) for each in (*running, queued)] == ["lost", "lost", "succeeded"]
+    assert guest.job(queued)["started_at"] > int(guest.root("awk '/btime/ {print $2}' /proc/stat"))
+
+
+def test_after_a_power_cut_no_job_runs_twice_and_none_is_forgotten(guest):
+    guest.start(slots={"gpu": 1})
+    running = guest.submit(["bash", "-c", CHECKPOINTING, "a"], slots={"gpu": 1})
+    guest.until("test -s a")
+    guest.root("sync")  # for the unit and the config. hostd syncs the next job itself.
+    queued = guest.submit(["true"], slots={"gpu": 1})
+
+    guest.cut_power()
+    assert [guest.outcome_of(each) for each in (running, queued)] == ["lost", "succeeded"]
+    assert (guest.owner("cat a"), guest.status()["leases"]) == ("begun", [])
+
+
+def test_a_system_unit_replaces_the_user_unit_and_outlasts_a_logout(guest):
+    guest.add_unit("chat.service", "[Service]\nExecStart=vllm serve m --gpu-memory-utilization 0.1\n", "user")
+    guest.start(
+        services={"chat": {"kind": "vllm", "url": "http://127.0.0.1:8000", "unit": "chat", "unit_scope": "user"}}
+    )
+    guest.login("sudo loginctl disable-linger owner; hostd setup --system --yes", timeout_s=400)
+    assert guest.run("systemctl --user is-enabled hostd").out.strip() == "disabled"
+    assert {"docker.service", "remote-fs.target"} <= set(guest.root("systemctl show -P After hostd").split())
+
+    job = guest.submit("echo kept >/dev/shm/of-job; cat /proc/self/oom_score_adj; sleep 900")
+    assert guest.until(lambda: guest.output_of(job)) == "500\n"
+    assert guest.root("cat /proc/$(pgrep -x hostd)/oom_score_adj") == "-900"
+    guest.login("true")
+    guest.until("loginctl show-user owner -P State | grep -x lingering")
+    guest.api("POST", "/v1/services/chat/start")
+    guest.service_in("chat", "ready", changing=False)
+    guest.root("systemctl restart hostd")
+    assert (guest.job(job)["state"], guest.owner("cat /dev/shm/of-job")) == ("running", "kept")
