@@ -98,7 +98,9 @@ services:
   #     project: stack             # Default: compose's own choice
   #
   # pair:
-  #   start_command: [./up.sh]     # in place of a command, one that may return before the server is up. It needs stop_command
+  #   start_command: [./up.sh]     # in place of a command, one that may return before the server is up. It needs the next
+  #   stop_command: [./down.sh]
+  #   url: http://127.0.0.1:8888
   #
   # chat:
   #   kind: vllm                   # or sglang, trtllm, llamacpp, llamacpp-rpc, ollama, comfyui, generic. A launch implies it

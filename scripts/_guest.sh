@@ -7,8 +7,8 @@
 
 packages=(
     "linux-image-cloud-$GUEST_ARCH" systemd systemd-sysv udev dbus dbus-user-session libpam-systemd polkitd sudo
-    docker.io docker-compose tini apparmor iptables podman crun uidmap nfs-kernel-server
-    python3 procps iproute2 util-linux-extra curl jq busybox-static ffmpeg
+    docker.io tini apparmor iptables podman crun uidmap nfs-kernel-server
+    python3 procps iproute2 util-linux-extra curl busybox-static
 )
 inside=tests/guest/inside
 

@@ -71,7 +71,7 @@ def test_the_default_floor_suits_the_machine():
         ("services:\n  chat:\n    kind: vllm\n", ":2: services.chat.url: is required"),
         (
             "services:\n  chat: {kind: vlm, url: 'http://a'}\n",
-            "chat.kind: should be one of comfyui, generic, llamacpp, ollama, vllm",
+            "chat.kind: should be one of comfyui, generic, llamacpp, llamacpp-rpc, ollama",
         ),
         ("services:\n  chat: {kind: vllm, url: 'localhost:80'}\n", "write it like http://127.0.0.1:8000"),
         ("ffmpeg: {{name}}\n", ":1: found unhashable key; put quotes around a value that begins with a brace"),

@@ -165,9 +165,10 @@ class Service(Observed):
     def share_bytes(self, pool: Pool) -> int | None:
         if self.config and self.config.memory is not None:
             return self.config.memory
-        if limit_bytes := self.launch.limit_bytes if self.measured else self.record.limit_bytes:
+        is_seen = self.measured and not self.measured.sighting.is_launcher
+        if limit_bytes := self.launch.limit_bytes if is_seen else self.record.limit_bytes:
             return limit_bytes
-        share = self.share if self.measured else self.share or self.record.share
+        share = self.share if is_seen else self.share or self.record.share
         share_bytes = None if share is None else round(share * pool.total_bytes)
         return max(share_bytes or 0, self.model_bytes or 0) or None if self.launch.kv_cache_bytes else share_bytes
 

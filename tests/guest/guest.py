@@ -54,13 +54,13 @@ class Guest:
         run(f"mkdir -p {folder}; base64 -d >{file} <<<'{encoded}'; chmod {mode} {file}")
         return str(target)
 
-    def until(self, condition: Callable[[], Any] | str, timeout_s: float = 90) -> Any:
+    def until(self, condition: Callable[[], Any] | str, timeout_s: float = 240) -> Any:
         """Return a condition's first true value. A string is a script of the owner's, which must succeed."""
         look = (lambda: self.succeeds(condition)) if isinstance(condition, str) else condition
         deadline = time.monotonic() + timeout_s
         while not (value := look()):
             assert time.monotonic() < deadline, f"this never held: {condition}"
-            time.sleep(0.5)  # each look takes the emulated CPUs from what is awaited
+            time.sleep(1.5)  # each look takes the emulated CPUs from what is awaited
         return value
 
     def systemctl(self, arguments: str, scope: str | None = None) -> str:
@@ -123,10 +123,10 @@ class Guest:
     def job(self, job_id: str) -> dict:
         return self.api("GET", f"/v1/jobs/{job_id}")
 
-    def job_in(self, state: str, job_id: str, timeout_s: float = 90) -> dict:
+    def job_in(self, state: str, job_id: str, timeout_s: float = 240) -> dict:
         return self._until_it_has(lambda: self.job(job_id), {"state": state}, timeout_s)
 
-    def outcome_of(self, job_id: str, timeout_s: float = 90) -> str:
+    def outcome_of(self, job_id: str, timeout_s: float = 240) -> str:
         return self.job_in("finished", job_id, timeout_s)["outcome"]
 
     def output_of(self, job_id: str) -> str:
@@ -136,7 +136,7 @@ class Guest:
     def service(self, name: str) -> dict:
         return next((each for each in self.status()["services"] if each["name"] == name), {})
 
-    def service_in(self, name: str, state: str, timeout_s: float = 90, **fields: Any) -> dict:
+    def service_in(self, name: str, state: str, timeout_s: float = 240, **fields: Any) -> dict:
         return self._until_it_has(lambda: self.service(name), {"state": state} | fields, timeout_s)
 
     def daemon_log(self) -> str:

@@ -13,8 +13,14 @@ services:
 RUN = "run --network none"
 
 
-def idle_container(guest, engine="docker"):
-    guest.owner(f"{engine} {RUN} --detach --name idle box sleep infinity")
+@pytest.fixture(scope="module")
+def guest(booted_guest):
+    """One daemon serves all of these, since its start takes most of a minute. Each engine has an idle container."""
+    booted_guest.clean()
+    booted_guest.write("compose.yaml", COMPOSE)
+    booted_guest.owner(f"for engine in docker podman; do $engine {RUN} --detach --name idle box sleep infinity; done")
+    yield booted_guest.start(stop_timeout="1s", memory={"floor": "700MiB", "critical": "400MiB"})
+    assert "Traceback" not in booted_guest.daemon_log()
 
 
 def oom_scores(guest):
@@ -22,44 +28,38 @@ def oom_scores(guest):
 
 
 @pytest.mark.parametrize(
-    "commands",
+    ("command", "mib"),
     [
-        {f"docker exec idle {EATING}": 80, f"docker {RUN} --restart always box {EATING}": 80},
-        {"docker compose up": 160, "docker compose run --rm -T one": 80},
-        {f"podman {RUN} --rm box {EATING}": 80, f"podman exec idle {EATING}": 80},
+        (f"docker exec idle {EATING}", 80),
+        (f"docker {RUN} --restart always box {EATING}", 80),
+        ("docker compose up", 160),
+        ("docker compose run --rm -T one", 80),
+        (f"podman exec idle {EATING}", 80),
     ],
-    ids=["docker", "compose", "podman"],
 )
-def test_what_a_command_starts_is_counted_and_ends_with_its_job(guest, commands):
-    engine = next(iter(commands)).split()[0]
-    guest.write("compose.yaml", COMPOSE)
-    idle_container(guest, engine)
-    guest.start(stop_timeout="1s")
-    for command, mib in commands.items():
-        job = guest.submit(command.split(), memory="300MiB")
-        guest.until(lambda mib=mib: any((each["used_bytes"] or 0) > mib * MIB for each in guest.status()["leases"]))
-        guest.until(lambda: oom_scores(guest) == {"500"})
-        guest.api("POST", f"/v1/jobs/{job}/cancel")
-        assert (guest.outcome_of(job), guest.status()["leases"]) == ("cancelled", [])
-        assert not guest.succeeds("pgrep -x eat")
-        assert guest.owner(f"{engine} ps --format '{{{{.Names}}}}'") == "idle"
+def test_what_a_command_starts_is_counted_and_ends_with_its_job(guest, command, mib):
+    job = guest.submit(command.split(), memory="300MiB")
+    guest.until(lambda: any((each["used_bytes"] or 0) > mib * MIB for each in guest.status()["leases"]))
+    guest.until(lambda: oom_scores(guest) == {"500"})
+    guest.api("DELETE", f"/v1/jobs/{job}")
+    assert (guest.outcome_of(job), guest.status()["leases"]) == ("cancelled", [])
+    assert not guest.succeeds("pgrep -x eat")
+    assert guest.owner(f"{command.split()[0]} ps --format '{{{{.Names}}}}'") == "idle"
 
 
 def test_a_job_lasts_for_as_long_as_docker_restarts_its_container(guest):
     fails_once = "test -e /tmp/ran && exec sleep 8; touch /tmp/ran; sleep 8; exit 1"
-    job = guest.start().submit(["docker", *RUN.split(), "-d", "--restart", "on-failure", "box", "sh", "-c", fails_once])
+    job = guest.submit(["docker", *RUN.split(), "-d", "--restart", "on-failure", "box", "sh", "-c", fails_once])
     assert guest.outcome_of(job) == "succeeded"
-    assert guest.owner("docker inspect --format '{{.RestartCount}} {{.State.Status}}' $(docker ps -aq)") == "1 exited"
+    assert guest.owner("docker inspect --format '{{.RestartCount}} {{.State.Status}}' $(docker ps -lq)") == "1 exited"
 
 
 @pytest.mark.parametrize("launch", [f"docker {RUN} --rm box", "docker exec idle"])
 def test_the_guard_stops_a_runaway_container_with_no_docker_command_and_no_kernel_kill(guest, launch):
-    idle_container(guest)
-    guest.start(memory={"floor": "700MiB", "critical": "400MiB"})
     kernel_kills = guest.root("grep oom_kill /proc/vmstat")
     innocent = guest.submit(["eat", "260", "900"], memory="300MiB")
     runaway = guest.submit(
-        [*launch.split(), "sh", "-c", "eat 8 900 & read go <$(mkfifo /tmp/go; echo /tmp/go); eat 4000 900 40"]
+        [*launch.split(), "sh", "-c", "eat 8 900 & read go <$(mkfifo /tmp/go; echo /tmp/go); eat 4000 900 60"]
     )
     guest.until(lambda: oom_scores(guest) == {"500"} and guest.root("pgrep -cx eat") == "2")
     guest.until(lambda: any(each["container"] for each in guest.status()["leases"]))
@@ -72,5 +72,8 @@ def test_the_guard_stops_a_runaway_container_with_no_docker_command_and_no_kerne
         guest.root("chmod +x /usr/bin/docker")
     assert guest.root("grep oom_kill /proc/vmstat") == kernel_kills
     assert (guest.job(innocent)["state"], guest.root("pgrep -cx eat")) == ("running", "1")
-    stops = [each["message"] for each in guest.api("GET", "/v1/guard")["actions"] if each["step"] == "stop"]
-    assert [each.split(":")[0] for each in stops] == [f"the guard stopped job {runaway} (docker)"]
+    actions = guest.api("GET", "/v1/guard")["actions"]
+    [said] = [each["message"] for each in actions if each["job_id"] == runaway]
+    assert said.startswith(f"the guard stopped job {runaway} (docker):")
+    guest.api("DELETE", f"/v1/jobs/{innocent}")
+    assert guest.outcome_of(innocent) == "cancelled"

@@ -5,7 +5,7 @@ from tests.guest.guest import WORK
 CHECKPOINTING = "trap 'sleep 2; echo saved >>$0; exit 0' TERM; echo begun >>$0; sync; while sleep 1; do :; done"
 
 
-def test_at_a_reboot_jobs_get_sigterm_and_time_to_save_and_queued_ones_keep_their_places(guest):
+def test_a_reboot_lets_jobs_save_and_neither_it_nor_a_power_cut_forgets_or_repeats_one(guest):
     guest.start(slots={"gpu": 2}, stop_timeout="30s")
     contained = [
         "docker",
@@ -29,17 +29,13 @@ def test_at_a_reboot_jobs_get_sigterm_and_time_to_save_and_queued_ones_keep_thei
     assert [guest.outcome_of(each) for each in (*running, queued)] == ["lost", "lost", "succeeded"]
     assert guest.job(queued)["started_at"] > int(guest.root("awk '/btime/ {print $2}' /proc/stat"))
 
-
-def test_after_a_power_cut_no_job_runs_twice_and_none_is_forgotten(guest):
-    guest.start(slots={"gpu": 1})
-    running = guest.submit(["bash", "-c", CHECKPOINTING, "a"], slots={"gpu": 1})
-    guest.until("test -s a")
-    guest.root("sync")  # for the unit and the config. hostd syncs the next job itself.
+    running = guest.submit(["bash", "-c", CHECKPOINTING, "c"], slots={"gpu": 2})
+    guest.until("test -s c")
     queued = guest.submit(["true"], slots={"gpu": 1})
 
     guest.cut_power()
     assert [guest.outcome_of(each) for each in (running, queued)] == ["lost", "succeeded"]
-    assert (guest.owner("cat a"), guest.status()["leases"]) == ("begun", [])
+    assert (guest.owner("cat c"), guest.status()["leases"]) == ("begun", [])
 
 
 def test_a_system_unit_replaces_the_user_unit_and_outlasts_a_logout(guest):

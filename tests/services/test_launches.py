@@ -1,6 +1,7 @@
 """The ways in which owners launch servers: as running processes, and as commands in a config."""
 
 import json
+import os
 
 import pytest
 
@@ -40,8 +41,12 @@ def table_of(case):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_each_shape_is_read_rightly(name):
+def test_each_shape_is_read_rightly(name, tmp_path, monkeypatch):
     (table, holding), right = table_of(CASES[name]), CASES[name]["right"]
+    if name == "comfy-playbook":  # only its folder gives it away
+        (tmp_path / "ComfyUI").mkdir()
+        monkeypatch.chdir(tmp_path / "ComfyUI")
+        table = ProcessTable([Process(procfs.identify(os.getpid()), 0, tuple(CASES[name]["argv"]))])
     found = find_servers(table, {}, {})
     if right["kind"] in (None, "unknown"):
         assert found == []

@@ -17,7 +17,7 @@ from hostd.machine.containers import control, engine
 from hostd.machine.containers.calls import engine_call
 from hostd.machine.meminfo import read_meminfo
 
-_FIRST_GAP_S, _LONGEST_GAP_S, _LONGEST_GAP_FOR_MORE_S = 0.05, 2.0, 10.0  # between looks
+_FIRST_GAP_S, _LONGEST_GAP_S = 0.05, 2.0  # between looks
 _EXIT_CODE_TIMEOUT_S = 10.0
 _STOP_RETRY_S = 5.0
 _CLOCK_TICK_S = 0.02
@@ -88,11 +88,11 @@ class JobContainers:
             client = self._lease.process if self._lease.process and procfs.is_alive(self._lease.process) else None
             running = [each for each in running if procfs.is_alive(each.init)]
             if (not running or search.finds_several) and not search.is_too_early:
-                running = await search.running()
+                running = await search.running(running)
                 if has_looked_last and not search.is_exact:  # then a new one under the same name is somebody else's
                     running = [each for each in running if each.id in self._own]
                 self._adopt(running)
-                gap_s = min(2 * gap_s, _LONGEST_GAP_FOR_MORE_S if running else _LONGEST_GAP_S)
+                gap_s = min(2 * gap_s, _LONGEST_GAP_S)
             has_looked_last = client is None
             seems_over = has_looked_last and not any(each.id in self._own for each in running)
             if seems_over and not await self._will_restart():

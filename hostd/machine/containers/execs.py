@@ -10,7 +10,7 @@ from hostd.machine.containers import engine
 from hostd.machine.containers.calls import EngineCall
 
 # Run inside the container and as the same user, since nobody else may read a process's environment.
-_LIST_MARKED = 'grep -ls -F -- "$0" /proc/[0-9]*/environ; true'
+_LIST_MARKED = 'for file in /proc/[0-9]*/environ; do case $(cat "$file") in *"$0"*) echo "$file";; esac; done'
 
 
 async def find(call: EngineCall, mark: str) -> Container | None:
