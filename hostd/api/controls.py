@@ -86,7 +86,7 @@ class ControlRoutes:
         return web.json_response(replies.Guard(mode=self._guard.mode, actions=self._guard.actions))
 
     async def reload(self, request: web.Request) -> web.Response:
-        self._reloader.ask(self._store)
+        await self._reloader.ask(self._store)
         return web.json_response(replies.Reload(reloads=self._reloader.count), status=202)
 
     async def log(self, request: web.Request) -> web.Response:

@@ -113,13 +113,13 @@ def serve(read_config: Callable[[], Config], state: StateDir) -> None:
 
 
 async def _serve_each_config(reloader: Reloader, state: StateDir, store: Store, own_socket: OwnSocket) -> None:
-    def reload() -> None:
+    async def reload() -> None:
         with suppress(HostdError):  # the log and the status have it
-            reloader.ask(store)
+            await reloader.ask(store)
 
     notifier, loop = Notifier(), asyncio.get_running_loop()
     shutdown = Shutdown(notifier)
-    loop.add_signal_handler(signal.SIGHUP, reload)
+    loop.add_signal_handler(signal.SIGHUP, lambda: loop.create_task(reload(), name="reload"))
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, shutdown.stop_daemon)
     while await shutdown.may_serve(lambda: stop_jobs(store, reloader.config.stop_timeout)):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from hostd.config import Config
 from hostd.errors import ConflictError, HostdError
+from hostd.machine.threads import in_daemon_thread
 from hostd.store.database import Store
 
 _log = logging.getLogger(__name__)
@@ -22,13 +23,13 @@ class Reloader:
         self._is_wanted = asyncio.Event()
         self._is_under_way = False
 
-    def ask(self, store: Store) -> None:
+    async def ask(self, store: Store) -> None:
         """Raises, and changes nothing, if the file has a mistake."""
         try:
             store.catch_up()
             if store.trouble:  # the reloaded daemon would start from records that are out of date
                 raise ConflictError(f"first this must be written: {store.trouble}")
-            self._wanted = self._read()
+            self._wanted = await in_daemon_thread(self._read)  # which may ask Docker
         except HostdError as error:
             self._refuse(error)
             raise

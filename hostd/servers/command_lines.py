@@ -1,5 +1,6 @@
 """Reading a server's command line."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import pairwise
@@ -7,6 +8,8 @@ from pathlib import PurePath
 
 from hostd.core.leases import ProcessId
 from hostd.machine.processes import Process
+
+_AWAITS_VALUE = re.compile(r"-(?!-(enable|disable|no|trust|enforce)[-_]|-headless|-grpc)[^=]*")
 
 
 def as_process(command: Sequence[str]) -> Process:
@@ -32,14 +35,14 @@ def program_and_arguments(command: tuple[str, ...]) -> tuple[str, tuple[str, ...
 
 
 def program_name(program: str) -> str:
-    """Nix keeps the real `vllm` as `.vllm-wrapped`."""
-    name = PurePath(program).name
+    """Nix keeps the real `vllm` as `.vllm-wrapped`, and uvx takes `vllm@latest`."""
+    name = PurePath(program).name.partition("@")[0]
     return name[1:].rstrip("_").removesuffix("-wrapped") if name.startswith(".") else name
 
 
 def positional(arguments: Sequence[str]) -> str | None:
     """Return the first word that is neither an option nor an option's value."""
-    free = (word for before, word in pairwise(("", *arguments)) if not before.startswith("-") or "=" in before)
+    free = (word for before, word in pairwise(("", *arguments)) if not _AWAITS_VALUE.fullmatch(before))
     return next((word for word in free if not word.startswith("-")), None)
 
 

@@ -10,7 +10,7 @@ from hostd.servers.adapters import adapters
 from hostd.servers.matching import BY_CERTAINTY, Containers, Search, Whereabouts
 from hostd.servers.protocol import Launch
 from hostd.servers.sighting import Sighting
-from hostd.servers.wrapped import only_idles
+from hostd.servers.wrapped import only_idles, takes_typed_commands
 
 
 def find_servers(
@@ -34,7 +34,7 @@ def find_servers(
             if found and not any(found.pids & each.pids for each in claimed.values()):
                 claimed[name] = replace(found, configured_as=name)
                 unclaimed[:] = [each for each in unclaimed if not each.pids & found.pids]
-    return [_placed(each, table, containers) for each in (*claimed.values(), *unclaimed)]
+    return [_with_container(each, table, containers) for each in (*claimed.values(), *unclaimed)]
 
 
 def find_orphaned_engines(table: ProcessTable, servers: list[Sighting]) -> list[Process]:
@@ -83,12 +83,21 @@ def _with_detached_workers(servers: list[Sighting], table: ProcessTable) -> list
     return servers
 
 
-def _placed(sighting: Sighting, table: ProcessTable, containers: Containers) -> Sighting:
-    top = sighting.top
-    if top.container_id is None:
+def _with_container(sighting: Sighting, table: ProcessTable, containers: Containers) -> Sighting:
+    if (container_id := sighting.top.container_id) is None:
         return sighting
+    return replace(sighting, container=containers.get(container_id), is_apart=_was_started_apart(sighting.top, table))
+
+
+def _was_started_apart(top: Process, table: ProcessTable) -> bool:
+    """Whether something other than its container's own command started it."""
     inside = (each for each in table if each.container_id == top.container_id)
     init = min(inside, key=lambda each: (each.id.start_ticks, each.pid))
-    is_typed_in = only_idles(init.command) and not adapters()[sighting.kind].command_in(init.command)
-    is_apart = top != init and (is_typed_in or init not in table.ancestors(top))
-    return replace(sighting, container=containers.get(top.container_id), is_apart=is_apart)
+    above = [each for each in table.ancestors(top) if each.container_id == top.container_id]
+    if top == init:
+        return False
+    if init not in above or any(takes_typed_commands(each.command) for each in above):
+        return True
+    # The first process adopts what a `docker exec` leaves behind, but that keeps its own session.
+    leads_its_session = top.session_id in (each.pid for each in (top, *above))  # as under a supervisor
+    return top.session_id != init.session_id and (only_idles(init.command) or not leads_its_session)

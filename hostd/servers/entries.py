@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from string import Template
 from urllib.parse import urlsplit
 
 from hostd._validation import Problem
@@ -13,6 +14,7 @@ from hostd.machine.containers.calls import EngineCall
 from hostd.machine.threads import start_daemon_thread
 from hostd.servers.adapters import adapters
 from hostd.servers.addresses import local_url
+from hostd.servers.command_lines import long_options
 from hostd.servers.launchers.compose import ComposeLauncher
 from hostd.servers.protocol import Adapter, Launch
 from hostd.servers.server import ServiceError
@@ -48,10 +50,15 @@ def _command_of(entry: ServiceConfig) -> tuple[str, ...]:
 
 
 def _address(entry: ServiceConfig, command: tuple[str, ...], adapter: Adapter) -> Mapping[str, object]:
-    launch, call, own = adapter.launch_in(command), container_call(command), adapter.command_in(command)
+    call = container_call(command)
+    environment = call.environment if call else entry.env
+    filled = [Template(word).safe_substitute(entry.env | environment) for word in command]
+    launch, own = adapter.launch_in(filled), adapter.command_in(command)
     if not launch.speaks_http:
         return {"in_gateway": False}
-    port = launch.port or adapter.port_in(entry.env)
+    if launch.port is None and "port" in long_options(own or ()):
+        return {}  # it is a variable's, which hostd does not know
+    port = launch.port or adapter.port_in(environment)
     if not port and own and not call and entry.command and command[-len(own) :] == own:
         return {"command": [*command, *([] if launch.host else ["--host", "127.0.0.1"]), "--port", PORT]}
     port = port or (adapter.default_port if own else None)
@@ -62,7 +69,7 @@ def _address(entry: ServiceConfig, command: tuple[str, ...], adapter: Adapter) -
 
 def _published_address(call: EngineCall, launch: Launch, own_port: int | None) -> Mapping[str, object]:
     published = [each for each in call.published if each.outside.isdecimal()]
-    published = [each for each in published if each.inside == str(own_port)] or published
+    published = [each for each in published if own_port is None or each.inside == str(own_port)]
     if len({each.outside for each in published}) != 1:
         return {}
     return {"url": local_url(replace(launch, host=published[0].host), int(published[0].outside))}

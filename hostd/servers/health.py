@@ -41,7 +41,7 @@ class Health:
             return replace(self, observation=observation, answered_at=now, starting_since=None)
         return self if self.process else replace(self, observation=None)
 
-    def weighing(self, held_bytes: int, age_s: float, now: float) -> "Health":
+    def holding(self, held_bytes: int, age_s: float, now: float) -> "Health":
         """Take in what its process holds."""
         assert self.process
         if self.plateau is None or self.plateau[0] != self.process:

@@ -106,11 +106,18 @@ def _containers_for(search: Search) -> Iterator[Container | None]:
     calls = list(filter(None, (engine_call(each.command) for each in search.launched))) if running else []
     yield from (each.container for each in running if compose and _is_of(compose, each))
     yield from (each.container for each in running if any(starts(call, each) for call in calls))
-    yield from (each.container for each in running if search.port in each.published)
 
 
 def _by_container(search: Search) -> Sighting | None:
-    container = next(filter(None, _containers_for(search)), None)
+    return _within(search, next(filter(None, _containers_for(search)), None))
+
+
+def _by_published_port(search: Search) -> Sighting | None:
+    publishers = (each for each in search.containers.values() if each and search.port in each.published)
+    return _within(search, next((each.container for each in publishers), None))
+
+
+def _within(search: Search, container: Container | None) -> Sighting | None:
     init = container and search.table.get(container.init.pid)
     if not init or not container or init.id != container.init:
         return None
@@ -195,6 +202,7 @@ BY_CERTAINTY = (
     _by_listener,
     _by_being_launched,
     _by_port_in_command_line,
+    _by_published_port,
     _by_being_the_only_one,
     _by_launcher,
 )

@@ -161,9 +161,9 @@ class Operator:
         async def answers() -> bool:
             nonlocal ask_launcher_at, has_appeared
             if await self.is_down() and self._launcher and self._clock.monotonic() > ask_launcher_at:
-                has_exited = has_appeared and not self._launcher.sees_its_end
-                if failure := await self._launcher.failure() or "it exited while starting; see its log" * has_exited:
-                    raise ServiceError(await self._with_log(failure))
+                failure = await self._launcher.failure()
+                if failure or (has_appeared and not self._launcher.sees_its_end):
+                    raise ServiceError(await self._with_log(failure or "it exited while starting; see its log"))
                 ask_launcher_at = self._clock.monotonic() + _LAUNCHER_GAP_S
             has_appeared |= bool(self._seen.measured and not self._seen.measured.sighting.is_launcher)
             return self._seen.health.observation is not None

@@ -44,7 +44,9 @@ class SGLang(OpenAiStyle):
             uses_tls="ssl-certfile" in options,
             share=share,
             lacks_share=share is None and is_whole,
-            model=options.get("model-path") or options.get("model") or positional(arguments[1:2] * is_serve_command),
+            model=options.get("model-path")
+            or options.get("model")
+            or (positional(arguments[1:]) if is_serve_command else None),
             speaks_http=speaks_http,
         )
 

@@ -183,7 +183,8 @@ def _options(process: Process) -> tuple[dict[str, str], bool]:
 def _uses_ray(options: dict[str, str]) -> bool:
     """Unless it is told otherwise, it turns to Ray for more GPUs than the box has."""
     is_parallel = any(options.get(f"{each}-parallel-size", "1") != "1" for each in ("tensor", "pipeline"))
-    return options.get("distributed-executor-backend", "ray" * (is_parallel and "nnodes" not in options)) == "ray"
+    backend = options.get("distributed-executor-backend")
+    return backend == "ray" if backend else is_parallel and "nnodes" not in options
 
 
 def _bytes(text: str, unit_bytes: int = 1) -> int | None:

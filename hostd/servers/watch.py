@@ -166,7 +166,7 @@ class ServerWatch:
         server = replace(server, measured=measured)
         health = server.health.seeing(top, age_s := procfs.age_s(top) if top else 0, now)
         if top:
-            health = health.weighing(server.held.total(), age_s, now)
+            health = health.holding(server.held.total(), age_s, now)
         if measured and not _is_asked(server):
             starts_empty = server.adapter.memory_of(measured.sighting.top.command) in _STARTING_EMPTY
             health = health.hearing(Observation(), now) if starts_empty else health.judging_by_growth(now)

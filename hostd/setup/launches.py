@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from hostd.machine import procfs
-from hostd.machine.containers.calls import engine_call
+from hostd.machine.containers.calls import Verb, engine_call
+from hostd.machine.containers.engine import usual_engine
 from hostd.machine.processes import Process, ProcessTable
+from hostd.servers.launchers.compose import ComposeLauncher
 from hostd.servers.launchers.protocol import STARTED_APART
 from hostd.servers.launchers.unit import UnitLauncher
 from hostd.servers.matching import compose_config_of, starts
@@ -33,17 +35,25 @@ def origin_of(server: Sighting, table: ProcessTable) -> Origin:
         return Origin(unit, None) if unit else Origin()
     if server.is_apart:
         return Origin({"container": container.name}, STARTED_APART)
-    if unit := next(filter(None, (_unit_of(each, table) for each in clients_of(server, table))), None):
+    if unit := next(filter(None, (_unit_of(each, table) for each in clients_of(server, table, "run"))), None):
         return Origin(unit, None)
-    if compose := compose_config_of(container):
-        return Origin({"compose": compose.model_dump(mode="json")}, None)
+    if container.container and container.container.engine != usual_engine():
+        return Origin()
+    with suppress(ServiceError):  # its file may be out of reach, as Portainer's are
+        if compose := compose_config_of(container):
+            asyncio.run(ComposeLauncher(compose).check_start())
+            return Origin({"compose": compose.model_dump(mode="json")}, None)
     return Origin({"container": container.name}, _REMOVED if container.is_removed_at_exit else None)
 
 
-def clients_of(server: Sighting, table: ProcessTable) -> list[Process]:
+def clients_of(server: Sighting, table: ProcessTable, *verbs: Verb) -> list[Process]:
     """A container is no child of the `docker run` that started it."""
     calls = ((each, engine_call(each.command)) for each in table)
-    return [each for each, call in calls if call and server.container and starts(call, server.container)]
+    return [
+        each
+        for each, call in calls
+        if call and call.verb in verbs and server.container and starts(call, server.container)
+    ]
 
 
 def _unit_of(process: Process, table: ProcessTable) -> dict[str, str] | None:

@@ -42,7 +42,9 @@ def servers_for(config: Config) -> Iterator[Found]:
         yield Found(name, entry, False, *(server.top, origin_of(server, table)) if server else ())
     started = _started_by_hostd(table)
     new = [
-        each for each in running if not each.configured_as and started.isdisjoint([each.top, *clients_of(each, table)])
+        each
+        for each in running
+        if not each.configured_as and started.isdisjoint([each.top, *clients_of(each, table, "run", "exec")])
     ]
     for name, server in _named(new, set(config.services)).items():
         if url := _url_of(server):

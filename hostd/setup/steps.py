@@ -124,10 +124,10 @@ def plan_setup(draft: Draft, settings: Settings, *, for_user: bool, starts: bool
 
     unit = unit_text(draft.path, StateDir.find(), run_as=None if for_user else owner)
     steps.append(Write(_units(for_user) / "hostd.service", unit, needs_sudo=not for_user and not is_root))
-    if starts:
-        steps += _starting(owner, for_user=for_user, sudo=() if is_root else ("sudo",))
     if not is_root and (rule := polkit.rule_text(owner, _config_with(draft, settings))):
         steps.append(Permit(polkit.rule_path(owner), rule))
+    if starts:
+        steps += _starting(owner, for_user=for_user, sudo=() if is_root else ("sudo",))
     return steps
 
 

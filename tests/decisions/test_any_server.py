@@ -73,7 +73,7 @@ def test_a_vllm_with_a_kv_cache_of_its_own_size_waits_for_its_default_share_to_b
     assert [each["code"] for each in box.client.status()["warnings"]] == ["default_share"]
 
 
-def test_sglang_is_started_by_a_request_is_not_made_to_generate_and_finishes_its_work_before_a_stop(box, paper):
+def test_sglang_is_started_by_a_request_holds_its_peak_and_is_not_made_to_generate(box, paper):
     lark = StandIn.sglang(box, size_gib=60, share=0.5)
     box.start(gateway="127.0.0.1:0", services={"lark": lark.on_demand})
     lark.set("warms up", "hold answer")

@@ -52,13 +52,18 @@ def test_gpu_work_learns_its_cuda_memory(box, nvml):
         ("docker compose -f a.yaml --dry-run up -t 5 web -d", True),
         ("docker-compose -p x up --wait", True),
         ("docker compose run --rm -T web ls -d", False),
+        ("docker compose exec -d web ls", True),
+        ("docker compose up -y --attach-dependencies -d", True),
+        ("sudo -u docker docker run -d -- image", True),
     ],
 )
 def test_a_call_to_an_engine_is_recognised(command, is_detached):
     assert engine_call(command.split()).is_detached == is_detached
 
 
-@pytest.mark.parametrize("command", ["docker ps", "docker logs run", "echo docker run x", "docker compose exec a b"])
+@pytest.mark.parametrize(
+    "command", ["docker ps", "docker logs run", "echo docker run x", "timeout 9 ssh box docker run x"]
+)
 def test_other_commands_start_no_container(command):
     assert engine_call(command.split()) is None
 

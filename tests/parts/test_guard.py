@@ -14,6 +14,8 @@ from tests.support.world import World
 
 
 class Rig:
+    trouble = None
+
     """A box of 100 GiB, with a floor of 10 and one job that claims 20."""
 
     def __init__(self, store, mode):
@@ -60,7 +62,7 @@ class Rig:
 
     def _kill(self, job_id, because, report):
         self.done.append("kill")
-        report(None)
+        report(self.trouble)
         self.world.end(job_id)
 
 
@@ -103,3 +105,11 @@ async def test_a_guard_that_is_not_on_does_nothing(store, mode, recorded):
         await rig.grow(1, until_gib=99.5)
         assert (rig.done, rig.guard.alarm()) == ([], None)
         assert ["would have" in each["message"] for each in rig.guard.actions] == [True] * recorded
+
+
+@on_fake_clock
+async def test_a_kill_that_failed_is_recorded_as_that(store):
+    async with Rig(store, "on").watched() as rig:
+        rig.trouble = "Docker did not kill it"
+        await rig.grow(1, until_gib=100)
+        assert "could not stop job" in rig.guard.actions[-1]["message"]

@@ -33,6 +33,7 @@ def entry(tmp_path, monkeypatch):
         ("command: [docker, run, -p, '10.0.0.2:81:80', speech]", "generic", "http://10.0.0.2:81", []),
         ("command: [docker, run, --network=host, i, sglang, serve, m]", "sglang", "http://127.0.0.1:30000", []),
         ("command: [docker, exec, box, trtllm-serve, m, --port, 81]", "trtllm", "http://127.0.0.1:81", []),
+        ("command: [sh, -c, 'vllm serve m --port $P'], env: {P: 81}", "vllm", "http://127.0.0.1:81", []),
         ("command: [vllm, serve, m, --headless]", "vllm", None, ["--headless"]),
     ],
 )
@@ -46,7 +47,8 @@ def test_the_command_gives_the_kind_and_the_address(entry, text, kind, url, adde
     [
         ("command: [./speak]", "", 'services.a.command: does not say which port it serves on; write "{{port}}"'),
         ("command: [speak, {{port}}]", "", "put quotes around a value that begins with a brace"),
-        ("command: [docker, run, i, vllm, serve, m]", "", "does not say which port"),
+        ("command: [docker, run, -p, '9:9', i, vllm, serve, m]", "", "does not say which port"),
+        ("command: [sh, -c, 'vllm serve m --port $P']", "", "does not say which port"),
         ("start_command: [./up], stop_command: [./down]", "", "services.a.start_command: does not say which port"),
         ("container: a", "", "services.a.kind: is required"),
         ("kind: vllm, url: 'http://a', on_demand: true", "", "has on_demand, and no way to be started"),

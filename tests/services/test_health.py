@@ -50,6 +50,6 @@ def test_the_suggested_share_leaves_the_floor_and_the_start_up_peak():
 def test_a_server_with_no_port_is_ready_once_steady_for_a_minute_and_starts_again_if_it_grows():
     server, states = Health(start_timeout_s=1200), []
     for now, gib in [(0, 1), (59, 1.1), (60, 1.2), (300, 40), (350, 70), (409, 70), (410, 70)]:
-        server = server.seeing(pid(1), now, now).weighing(round(gib * GIB), now, now).judging_by_growth(now)
+        server = server.seeing(pid(1), now, now).holding(round(gib * GIB), now, now).judging_by_growth(now)
         states.append(server.state(now))
     assert states == ["starting", "starting", "ready", "starting", "starting", "starting", "ready"]

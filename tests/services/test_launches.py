@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -75,6 +76,7 @@ def test_an_engine_with_no_adapter_is_named_by_its_script():
     [
         ("vllm serve m --gpu-memory-util 0.6", {"share": 0.6}),
         ("vllm serve --port 81 m --gpu_mem=.5", {"share": 0.5, "model": "m"}),
+        ("vllm serve --trust-remote-code m $MORE", {"model": "m", "lacks_share": False}),
         ("vllm serve m --kv-cache-memory=1024", {"kv_cache_bytes": 1024, "lacks_share": False}),
         ("vllm serve m --gpu-memory-utilization-gb=1.5", {"limit_bytes": 1.5 * GIB, "share": None}),
         ("vllm serve m --uds /run/v.sock", {"speaks_http": False}),
@@ -107,6 +109,8 @@ SERVE = "vllm serve m --port 81 --gpu-memory-utilization 0.6"
         ["uv", "run", "--with", "vllm", *SERVE.split()],
         ["bash", "-lc", f"pip install vllm && cd /vllm; exec {SERVE} >log 2>&1"],
         ["bash", "-c", "export A='b c'\n" + SERVE.replace(" --", " \\\n  --")],
+        ["bash", "-c", f"{SERVE} # chat\necho --port 9"],
+        ["su", "-", "owner", "-c", SERVE.replace("vllm", "uvx vllm@latest")],
         ["/bin/sh", "-e", "-c", *SERVE.split()],
         ["docker", "run", "--name", "vllm", "-p", "9:81", "image", "bash", "-c", SERVE],
         ["docker", "run", "--entrypoint", "vllm", "image", *SERVE.split()[1:]],
@@ -195,3 +199,28 @@ def test_an_idle_container_holds_several_servers_or_none(idling):
 def test_a_cgroup_names_a_unit_or_a_container(cgroup, unit, container):
     line = f"0::{cgroup}\n".encode()
     assert (procfs.unit_in(line), procfs.container_in(line)) == (unit, container)
+
+
+@pytest.mark.parametrize("text", ["a: 2001-13-45", "a: !!int x", "[" * 5000, "- a", "\0"])
+def test_a_config_file_that_is_wrong_spoils_nothing(tmp_path, text):
+    (tmp_path / "v.yaml").write_text(text)
+    assert adapters()["vllm"].launch_in(["vllm", "serve", "m", "--config", str(tmp_path / "v.yaml")]).model == "m"
+
+
+@pytest.mark.parametrize(
+    ("above", "session", "is_apart"),
+    [
+        ([["bash", "-c", "./start.sh & tail -f /dev/null"]], 1, False),
+        (["sleep infinity"], 1, False),  # a script started the server, and then became this
+        (["sleep infinity"], 9, True),
+        (["s6-svscan", "s6-supervise vllm"], 9, False),
+        (["python app.py"], 7, True),  # left behind by a `docker exec` that has ended
+        (["/bin/bash"], 1, True),
+        (["python3 /usr/bin/jupyter-lab --ip 0.0.0.0", "sh -c serve"], 1, True),
+        (["/usr/sbin/sshd -D", "-bash"], 2, True),
+    ],
+)
+def test_a_server_comes_back_only_if_its_containers_own_command_started_it(above, session, is_apart):
+    chain = [replace(process(pid, pid - 1, each, IN_BOX), session_id=BASE + 1) for pid, each in enumerate(above, 1)]
+    server = replace(process(9, len(above), "vllm serve m", IN_BOX), session_id=BASE + session)
+    assert [each.is_apart for each in find_servers(ProcessTable([*chain, server]), {}, {})] == [is_apart]

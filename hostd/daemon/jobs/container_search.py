@@ -24,7 +24,7 @@ class ContainerSearch:
         self.call = engine_call(job.work.command)
         self.engine = self.call.engine if self.call else engine.usual_engine()
         self.finds_several = bool(self.call and self.call.verb == "compose up")
-        self.is_exact = bool(self.call) and not self.finds_several  # it goes by an id or a mark, and not by a name
+        self.goes_by_name = self.call is None or self.finds_several  # and not by an id or a mark, which is never reused
 
     @property
     def name(self) -> str | None:
@@ -41,10 +41,17 @@ class ContainerSearch:
 
     async def running(self, known: Sequence[Container] = ()) -> list[Container]:
         """`known` are running, and are not asked about again."""
-        if self.call and self.call.verb == "exec":
-            return list(filter(None, [await execs.find(self.call, self._folder.mark)]))
+        if self.call and self.call.verb.endswith("exec"):
+            return list(filter(None, [await self._entered(self.call)]))
         names = {*filter(None, [self.name]), *await self._of_compose()} - {each.id for each in known}
         return [*known, *filter(None, [await engine.find_running(name, self.engine) for name in sorted(names)])]
+
+    async def _entered(self, call: EngineCall) -> Container | None:
+        with suppress(CommandError):
+            for name in [call.target] if call.verb == "exec" else (await self._ask_compose(call)).split():
+                if found := await execs.find(call, name, self._folder.mark):
+                    return found
+        return None
 
     async def _of_compose(self) -> set[str]:
         """compose is a large program, so it is asked only when the box has a container that may be new."""
@@ -63,6 +70,7 @@ class ContainerSearch:
     async def _ask_compose(self, call: EngineCall) -> str:
         if call.verb == "compose run":
             return await engine.ask(self.engine, "ps", "--quiet", "--no-trunc", f"--filter=label={self._folder.mark}")
-        command, environment = [*call.before_verb, "ps", "--quiet"], self._work.environment or os.environ
+        services = call.services if call.verb == "compose up" else [call.target]
+        command, environment = [*call.before_verb, "ps", "--quiet", *services], self._work.environment or os.environ
         listed = await output_of(command, engine.ANSWER_TIMEOUT_S, cwd=self._work.cwd, environment=environment)
         return listed.decode(errors="replace")

@@ -67,7 +67,9 @@ class JobContainers:
         """Return what went wrong, if any of them still runs."""
         own = list(self._own.values()) or _started_since(self._granted_at, await self._search.running())
         results = await asyncio.gather(*map(control.kill, own), return_exceptions=True)
-        return next((str(each) for each in results if each), None)
+        if self._search.call and not own:
+            return "hostd has killed its command, but found no container to kill"
+        return next((str(each) or repr(each) for each in results if each), None)
 
     async def follow(self) -> ContainerEnd | None:
         """Return once the command has exited, and all that it started has ended for good."""
@@ -81,7 +83,7 @@ class JobContainers:
                 task.cancel()
 
     async def _follow_runs(self) -> None:
-        search, gap_s, has_looked_last = self._search, _FIRST_GAP_S, False
+        search, gap_s, was_command_gone = self._search, _FIRST_GAP_S, False
         running = list(self._lease.containers)
         self._adopt(running)
         while True:
@@ -89,12 +91,12 @@ class JobContainers:
             running = [each for each in running if procfs.is_alive(each.init)]
             if (not running or search.finds_several) and not search.is_too_early:
                 running = await search.running(running)
-                if has_looked_last and not search.is_exact:  # then a new one under the same name is somebody else's
+                if was_command_gone and search.goes_by_name:  # then a new one under the same name is somebody else's
                     running = [each for each in running if each.id in self._own]
                 self._adopt(running)
                 gap_s = min(2 * gap_s, _LONGEST_GAP_S)
-            has_looked_last = client is None
-            seems_over = has_looked_last and not any(each.id in self._own for each in running)
+            was_command_gone = client is None
+            seems_over = was_command_gone and not any(each.id in self._own for each in running)
             if seems_over and not await self._will_restart():
                 return
             is_looking = seems_over or not running or (search.finds_several and client)

@@ -130,7 +130,9 @@ class Starting:
             size = Counter({home: model_bytes}) | (size or Counter())
         if not await self._operator.is_down():
             return Start(means.name, size or Counter())
-        if (size := (size or Counter()) | free_to_start(service, ledger.pools) or size) is not None:
+        if must_be_free := free_to_start(service, ledger.pools):
+            size = must_be_free | (size or Counter())
+        if size is not None:
             return Start(means.name, size)
         if not service.is_on_demand:
             raise ServiceError(_NO_SIZE)

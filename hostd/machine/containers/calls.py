@@ -2,27 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice, takewhile
 from pathlib import Path, PurePath
 from typing import Literal, NamedTuple
 
-Verb = Literal["run", "exec", "compose up", "compose run"]
+Verb = Literal["run", "exec", "compose up", "compose run", "compose exec"]
 
 OOM_SCORE_ADJUSTMENT = 500  # as for any job
 
 # The options that take no value. Knowing them is enough to tell where the options end.
 _SHORT_SWITCHES = "ditPqDTV"
+_SHORT_SWITCHES_OF_UP = "dVwy"
 _LONG_SWITCHES = {
     *("detach", "interactive", "tty", "rm", "init", "privileged", "read-only", "publish-all", "quiet", "help"),
     *("sig-proxy", "no-healthcheck", "oom-kill-disable", "disable-content-trust", "use-api-socket"),
     *("debug", "tls", "tlsverify"),
-    *("replace", "rmi", "env-host", "no-hosts", "remote"),  # podman's
+    *("replace", "rmi", "env-host", "no-hosts", "remote", "tls-verify", "http-proxy", "read-only-tmpfs"),  # podman's
     *("compatibility", "dry-run", "all-resources", "verbose", "no-ansi"),  # compose's, before its verb
     *("build", "no-build", "no-deps", "no-TTY", "no-tty", "service-ports", "use-aliases", "remove-orphans"),
     *("wait", "force-recreate", "no-recreate", "always-recreate-deps", "quiet-pull", "quiet-build", "no-color"),
     *("abort-on-container-exit", "abort-on-container-failure", "no-log-prefix", "renew-anon-volumes", "timestamps"),
+    *("attach-dependencies", "menu", "no-start", "watch", "yes"),
 }
-_PROGRAMS = ("docker", "podman", "docker-compose")
-_PREFIXES = ("sudo", "env", "nice", "ionice", "nohup", "time", "timeout")
+_PROGRAMS = ("docker", "podman", "docker-compose", "podman-compose")
+_PREFIXES = ("sudo", "env", "nice", "ionice", "nohup", "time", "timeout", "stdbuf", "exec")
 
 
 class Published(NamedTuple):
@@ -41,6 +44,7 @@ class EngineCall:
     options_start: int  # just after its verb
     options_end: int
     listed: tuple[tuple[str, str], ...]  # those options, in order
+    services: tuple[str, ...] = ()  # that `compose up` names
 
     @property
     def engine(self) -> str:
@@ -53,13 +57,13 @@ class EngineCall:
     @property
     def target(self) -> str:
         """The image that it runs, or the container that it enters."""
-        return "".join(self.command[self.options_end : self.options_end + 1])
+        return "".join(self._operands[:1])
 
     @property
     def inner(self) -> tuple[str, ...]:
         """What it runs in the container, less the image's own entrypoint."""
         entrypoint = filter(None, [self.options.get("entrypoint")])
-        return *entrypoint, *self.command[self.options_end + 1 :]
+        return *entrypoint, *self._operands[1:]
 
     @property
     def before_verb(self) -> tuple[str, ...]:
@@ -85,6 +89,15 @@ class EngineCall:
         parts = (value.removesuffix("/tcp").rsplit(":", 2) for value in self.values("p", "publish"))
         return [Published("".join(each[:-2]).strip("[]"), *each[-2:]) for each in parts if len(each) > 1]
 
+    @property
+    def _operands(self) -> tuple[str, ...]:
+        rest = self.command[self.options_end :]
+        return rest[1:] if rest[:1] == ("--",) else rest
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return dict(each.partition("=")[::2] for each in self.values("e", "env") if "=" in each)
+
     def values(self, *names: str) -> list[str]:
         return [value for name, value in self.listed if name in names]
 
@@ -97,7 +110,8 @@ class EngineCall:
 
     def with_tracking(self, id_file: Path, mark: str, card_environment: Mapping[str, str]) -> list[str]:
         """Return the command, such that what it starts can be found: by `id_file`, or else by `mark`, a NAME=value."""
-        added = {"exec": ["--env", mark], "compose run": ["--label", mark]}.get(self.verb, [])
+        marking = {"exec": "--env", "compose exec": "--env", "compose run": "--label"}
+        added = [marking[self.verb], mark] if self.verb in marking else []
         if self.verb == "run":
             for name, value in (("cidfile", id_file), ("oom-score-adj", OOM_SCORE_ADJUSTMENT)):
                 added += [] if name in self.options else [f"--{name}", str(value)]
@@ -113,23 +127,29 @@ class EngineCall:
 
 def engine_call(command: Sequence[str]) -> EngineCall | None:
     names = [PurePath(word).name for word in command]
-    program_at = next((at for at, name in enumerate(names) if name in _PROGRAMS), None)
-    if program_at is None or (program_at and names[0] not in _PREFIXES):
+    if not names or names[0] not in (*_PROGRAMS, *_PREFIXES):
         return None
+    on_this_box = takewhile(lambda at: names[at] != "ssh", range(len(names)))
+    calls = (_call_at(tuple(command), at) for at in on_this_box if names[at] in _PROGRAMS)
+    return next(filter(None, calls if names[0] in _PREFIXES else islice(calls, 1)), None)
+
+
+def _call_at(command: tuple[str, ...], program_at: int) -> EngineCall | None:
     _, at = _read_options(command, program_at + 1)
     verbs: Mapping[str, Verb] = {"run": "run", "exec": "exec"}
-    if names[at : at + 1] == ["compose"] or names[program_at] == "docker-compose":
-        verbs = {"up": "compose up", "run": "compose run"}
-    if names[at : at + 1] in (["compose"], ["container"]):
+    if command[at : at + 1] == ("compose",) or command[program_at].endswith("-compose"):
+        verbs = {"up": "compose up", "run": "compose run", "exec": "compose exec"}
+    if command[at : at + 1] in (("compose",), ("container",)):
         _, at = _read_options(command, at + 1)
     if (verb := verbs.get("".join(command[at : at + 1]))) is None:
         return None
-    # Only after `up` may options follow a name, and `-t` take a value.
-    listed, end = _read_options(command, at + 1, "dV" if verb == "compose up" else _SHORT_SWITCHES)
-    while verb == "compose up" and end < len(command):
-        more, end = _read_options(command, end + 1, "dV")
+    listed, end = _read_options(command, at + 1, _SHORT_SWITCHES_OF_UP if verb == "compose up" else _SHORT_SWITCHES)
+    services = []
+    while verb == "compose up" and end < len(command):  # only here may options follow a name
+        services.append(command[end])
+        more, end = _read_options(command, end + 1, _SHORT_SWITCHES_OF_UP)
         listed += more
-    return EngineCall(tuple(command), verb, program_at, at + 1, end, tuple(listed))
+    return EngineCall(command, verb, program_at, at + 1, end, tuple(listed), tuple(services))
 
 
 def _read_options(

@@ -25,7 +25,8 @@ async def prepare_to_kill(container: Container) -> None:
     if container.engine == "docker" and not _docker_sockets:
         with suppress(CommandError):
             address = await engine.ask("docker", "context", "inspect", "--format", "{{.Endpoints.docker.Host}}")
-            _docker_sockets.extend([address.strip().removeprefix("unix://")] * address.startswith("unix://"))
+            if address.startswith("unix://"):
+                _docker_sockets.append(address.strip().removeprefix("unix://"))
     refused = [each for each in members(container) if not _raise_oom_score(each)]
     if refused:
         with suppress(CommandError):
@@ -74,7 +75,7 @@ async def _kill_by_api(container: Container, processes: Sequence[ProcessId]) -> 
             await api.post(f"/exec/{created['Id']}/start", json={"Detach": True})
     except (aiohttp.ClientError, TimeoutError) as error:
         if any(map(procfs.is_alive, processes)):  # else it only ended first
-            raise CommandError(f"Docker did not kill it: {error or 'it gave no answer'}") from None
+            raise CommandError(f"Docker did not kill it: {str(error) or 'it gave no answer'}") from None
 
 
 def _signal(processes: Sequence[ProcessId], number: int) -> list[ProcessId]:

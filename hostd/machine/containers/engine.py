@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from hostd.core.leases import Container
@@ -27,6 +28,7 @@ class Description:
     is_active: bool = False  # as it also is between two runs, under a restart policy
     is_removed_at_exit: bool = False
     has_own_network: bool = True
+    created_at: float = 0
     command: tuple[str, ...] = ()  # of its first process
     published: Mapping[int, int] = field(default_factory=dict)  # its own ports, by the host's
     volumes: Mapping[str, str] = field(default_factory=dict)  # the host's paths, by its own
@@ -112,6 +114,7 @@ def _description(details: dict[str, Any], engine: str) -> Description:
         is_active=bool(state["Running"] or state.get("Restarting")),
         is_removed_at_exit=bool(host_config.get("AutoRemove")),
         has_own_network=host_config.get("NetworkMode") != "host",
+        created_at=datetime.fromisoformat(details["Created"]).timestamp() if "Created" in details else 0,
         command=(details.get("Path", ""), *(details.get("Args") or ())),
         published={
             int(each["HostPort"]): int(own.removesuffix("/tcp"))

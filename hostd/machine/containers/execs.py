@@ -13,9 +13,9 @@ from hostd.machine.containers.calls import EngineCall
 _LIST_MARKED = 'for file in /proc/[0-9]*/environ; do case $(cat "$file") in *"$0"*) echo "$file";; esac; done'
 
 
-async def find(call: EngineCall, mark: str) -> Container | None:
+async def find(call: EngineCall, name_or_id: str, mark: str) -> Container | None:
     """Return the oldest process that has `mark` in its environment, as a container of its own."""
-    host = await engine.find_running(call.target, call.engine)
+    host = await engine.find_running(name_or_id, call.engine)
     if host is None:
         return None
     as_user = [f"--user={user}" for user in call.values("u", "user")]

@@ -90,7 +90,7 @@ class CommandLauncher(Launcher):
         self._spawned.go()
 
     async def stop(self) -> None:
-        await self._stop_apart()
+        await self._ask_to_stop()
         if self._wrapper:
             pidfd.send(self._wrapper, CANCEL)
             await pidfd.exited(self._wrapper)
@@ -115,7 +115,7 @@ class CommandLauncher(Launcher):
     def _to_run(self, command: list[str]) -> list[str]:
         return command
 
-    async def _stop_apart(self) -> None:
+    async def _ask_to_stop(self) -> None:
         """Do what comes before the signals. If this fails, they still end the command."""
         if self._config.stop_command and self._is_running:
             try:
@@ -129,7 +129,7 @@ class CommandLauncher(Launcher):
         try:
             await output_of(command, timeout_s, cwd=self._cwd, environment=environment)
         except CommandError as error:
-            raise ServiceError(f"its stop_command failed: {error or 'it gave no reason'}") from None
+            raise ServiceError(f"its stop_command failed: {str(error) or 'it gave no reason'}") from None
 
     def _filled(self, word: str, share: float | None = None) -> str:
         return word.replace(PORT, str(self._port)).replace(SHARE, f"{share or 0:g}")
@@ -153,5 +153,5 @@ class StartCommandLauncher(CommandLauncher):
         result = self._wrapper and self._folder.read_result(self._wrapper)
         return None if result and result.exit_code == 0 else failure
 
-    async def _stop_apart(self) -> None:
+    async def _ask_to_stop(self) -> None:
         await self._run_stop_command(timeout_s=None)  # the release has a timeout of its own

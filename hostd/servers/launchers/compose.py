@@ -2,10 +2,13 @@
 
 import json
 import shlex
+from pathlib import Path
 from typing import Any
 
 from hostd.config.services import ComposeConfig
 from hostd.machine.containers import engine
+from hostd.machine.containers.engine import Description
+from hostd.machine.threads import in_daemon_thread
 from hostd.servers.launchers.protocol import ANSWER_TIMEOUT_S, STARTED_APART, Launcher, text_of
 from hostd.servers.server import ServiceError
 from hostd.servers.sighting import Sighting
@@ -14,6 +17,8 @@ from hostd.servers.sighting import Sighting
 class ComposeLauncher(Launcher):
     def __init__(self, config: ComposeConfig, stop_timeout_s: float = 0) -> None:
         self._service = config.service
+        self._files = config.file
+        self._keeps_container = True
         self._stop_timeout_s = stop_timeout_s
         files = [word for file in config.file for word in ("--file", file)]
         project = ["--project-name", config.project] if config.project else []
@@ -22,10 +27,23 @@ class ComposeLauncher(Launcher):
     async def check_start(self) -> tuple[str, ...]:
         """Return the `docker run` that would do the same, so that one reader serves for both."""
         shown = await self._ask("config", "--format", "json")
+        kept = await self._container_to_keep()
+        self._keeps_container = kept is not None
         try:
-            return tuple(_as_run(json.loads(shown)["services"][self._service]))
+            service = json.loads(shown)["services"][self._service]
+            return tuple(_as_run(service | {"entrypoint": kept.command, "command": ()} if kept else service))
         except (ValueError, LookupError, TypeError):
             raise ServiceError(f"'{shlex.join(self._compose)} config' does not show {self._service}") from None
+
+    async def _container_to_keep(self) -> Description | None:
+        """It may have been made with variables from the owner's shell, so only a change to its files replaces it."""
+        ids = (await self._ask("ps", "--all", "--quiet")).split()
+        described = await engine.describe(ids[0]) if ids else None
+        sources = [*map(Path, self._files), Path(self._files[0]).with_name(".env")]
+        changed_at = await in_daemon_thread(
+            lambda: max((each.stat().st_mtime for each in sources if each.exists()), default=0)
+        )
+        return described if described and changed_at <= described.created_at else None
 
     async def check_stop(self, sighting: Sighting | None) -> None:
         if sighting and sighting.is_apart:
@@ -33,7 +51,8 @@ class ComposeLauncher(Launcher):
         await super().check_stop(sighting)
 
     async def start(self, share: float | None) -> None:
-        await self._ask("up", "--detach", timeout_s=None)  # it may have to pull, and the start has a timeout of its own
+        keeping = ["--no-recreate"] if self._keeps_container else []
+        await self._ask("up", "--detach", *keeping, timeout_s=None)  # it may pull, and the start has its own timeout
 
     async def stop(self) -> None:
         grace_s = round(self._stop_timeout_s)

@@ -43,9 +43,9 @@ class EngineCommandLauncher(CommandLauncher):
     def _to_run(self, command: list[str]) -> list[str]:
         return _call_in(command).in_foreground().with_tracking(self._folder.container_id, self._folder.mark, {})
 
-    async def _stop_apart(self) -> None:
+    async def _ask_to_stop(self) -> None:
         """What `docker exec` started is stopped alone, and its container left for the next start."""
-        await super()._stop_apart()
+        await super()._ask_to_stop()
         if started := await self._started():
             try:
                 await control.stop(started, self._stop_timeout_s)
@@ -54,7 +54,7 @@ class EngineCommandLauncher(CommandLauncher):
 
     async def _started(self) -> Container | None:
         if (call := self._call).verb == "exec":
-            return await execs.find(call, self._folder.mark)
+            return await execs.find(call, call.target, self._folder.mark)
         with suppress(OSError):
             container_id = procfs.container_in(call.id_file(self._cwd, self._folder.container_id).read_bytes())
             return await engine.find_running(container_id, call.engine) if container_id else None

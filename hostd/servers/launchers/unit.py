@@ -6,8 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from string import Template
 
-from hostd.servers.launchers.protocol import ANSWER_TIMEOUT_S, Launcher, text_of
+from hostd.servers.launchers.protocol import ANSWER_TIMEOUT_S, STARTED_APART, Launcher, text_of
 from hostd.servers.server import ServiceError
+from hostd.servers.sighting import Sighting
+from hostd.servers.wrapped import container_call
 
 _STOP_TIMEOUT_S = 300.0  # the unit has its own, shorter, grace period
 _PROPERTIES = "LoadState,ActiveState,Transient,Job,MainPID,ExecStart,Environment,EnvironmentFiles"
@@ -27,6 +29,12 @@ class UnitLauncher(Launcher):
             raise ServiceError(f"{self._name} is transient, so stopping it would remove it; write a unit file for it")
         command_line = "".join(_ARGUMENTS.findall(shown)[-1:])
         return tuple(Template(command_line).safe_substitute(_environment(shown)).split())
+
+    async def check_stop(self, sighting: Sighting | None) -> None:
+        call = container_call(await self.check_start())
+        if sighting and sighting.is_apart and call and call.verb == "run":
+            raise ServiceError(STARTED_APART)
+        await super().check_stop(sighting)
 
     async def main_pid(self) -> int:
         return int(_property(await self._show(), "MainPID") or 0)
