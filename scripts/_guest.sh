@@ -29,11 +29,14 @@ fetch_debian() {
     cp "$inside/install.sh" "$inside/agent.service" "$root/"
 }
 
-# Debian 12 has only the old docker-compose, so the `docker compose` plugin comes from conda-forge.
+# Debian 12 has only the old docker-compose. Debian 13's `docker compose` plugin runs on it.
 fetch_compose() {
-    micromamba create --quiet --yes --prefix "$1/compose" --platform "$conda_platform" --channel conda-forge --no-deps \
-        docker-compose >>"$1/log"
-    install -D -t "$1/root/usr/libexec/docker/cli-plugins" "$1/compose/bin/docker-compose"
+    local apt=(env "APT_CONFIG=$1/apt.conf" apt-get -qq -o "Dir::Etc::SourceList=$1/compose/sources.list"
+        -o "Dir::State::Lists=$1/compose")
+    mkdir -p "$1/compose/partial"
+    sed 's/bookworm/trixie/' "$1/root/etc/apt/sources.list" >"$1/compose/sources.list"
+    (cd "$1/compose" && "${apt[@]}" update && "${apt[@]}" download docker-compose && dpkg-deb -x ./*.deb .)
+    install -D -t "$1/root/usr/libexec/docker/cli-plugins" "$1/compose/usr/libexec/docker/cli-plugins/docker-compose"
 }
 
 # An initrd that only mounts the disk. Debian's own takes minutes to make under emulation.

@@ -32,7 +32,7 @@ def ask(guest, name):
     guest.until(lambda: (guest.service(name)["used_bytes"] or 0) > 500 * MIB)
     services = {each["name"]: each["state"] for each in guest.status()["services"]}
     assert services == dict.fromkeys(services, "down") | {name: "ready"}
-    assert guest.root("pgrep -cx vllm") == "2"  # it, and its engine
+    assert guest.root("pgrep -cx -r R,S,D vllm") == "2"  # it and its engine. `sleep` reaps no zombie.
     return reply["model"]
 
 
@@ -53,7 +53,7 @@ def test_requests_swap_a_docker_run_a_launchers_scripts_a_unit_and_podman(guest)
     guest.add_unit("chat.service", unit(f"docker run --rm --name chat -p 8104:8000 {serve} united"), "user")
     start(
         guest,
-        a=SIZE | {"command": f"docker run -dit --rm --name a -p 127.0.0.1:{{{{port}}}}:8000 {serve} run".split()},
+        a=SIZE | {"command": f"docker run -dit --rm --name made -p 127.0.0.1:{{{{port}}}}:8000 {serve} run".split()},
         b=SIZE | {"start_command": ["sh", "-ec", up], "stop_command": ["docker", "stop", "-t1", "pair"]},
         c=SIZE | {"kind": "vllm", "url": "http://127.0.0.1:8104", "unit": "chat", "unit_scope": "user"},
         d=SIZE | {"command": f"podman run --rm --network host {serve} podded --port {{{{port}}}}".split()},
