@@ -32,8 +32,8 @@ fetch_debian() {
 # Debian 12 has only the old docker-compose. Debian 13's `docker compose` plugin runs on it.
 fetch_compose() {
     local apt=(env "APT_CONFIG=$1/apt.conf" apt-get -qq -o "Dir::Etc::SourceList=$1/compose/sources.list"
-        -o "Dir::State::Lists=$1/compose")
-    mkdir -p "$1/compose/partial"
+        -o "Dir::State::Lists=$1/compose/lists")
+    mkdir -p "$1/compose/lists/partial"
     sed 's/bookworm/trixie/' "$1/root/etc/apt/sources.list" >"$1/compose/sources.list"
     (cd "$1/compose" && "${apt[@]}" update && "${apt[@]}" download docker-compose && dpkg-deb -x ./*.deb .)
     install -D -t "$1/root/usr/libexec/docker/cli-plugins" "$1/compose/usr/libexec/docker/cli-plugins/docker-compose"
