@@ -18,6 +18,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from hostd.core.claims import Slot
+from hostd.core.text import is_printable
 from hostd.core.units import LARGEST_NUMBER, parse_duration, parse_size
 
 LONGEST_NAME = 200
@@ -44,7 +45,7 @@ def _passable(text: str) -> str:
 
 
 def _printable(name: str) -> str:
-    if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME:
+    if not name.strip() or not is_printable(name) or len(name) > LONGEST_NAME:
         raise ValueError(f"should be one line of 1 to {LONGEST_NAME} printable characters")
     return name
 

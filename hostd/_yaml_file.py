@@ -1,8 +1,9 @@
 """Reading a YAML or JSON file that a person wrote into a model, with errors that name the file, line, key and fix."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from hostd._validation import Key, Problem, problems
 from hostd.errors import InvalidRequestError
 
 _LARGEST_FILE_BYTES = 1024 * 1024
+_LARGEST_EXPANDED_BYTES, _NODE_BYTES = 4 * _LARGEST_FILE_BYTES, 6
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -33,19 +35,37 @@ def with_types(tree: Any) -> Any:
     return tree
 
 
-class _RepeatedKeyError(Exception):
-    pass
+class _UnsoundError(Exception):
+    """Its text begins with the line's number."""
 
 
 class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        lines: dict[str, int] = {}
-        for key, _ in node.value:
-            name, line = str(key.value), key.start_mark.line + 1
-            if name in lines:  # YAML would silently keep the last
-                raise _RepeatedKeyError(f"{line}: {name}: is also set on line {lines[name]}; keep one of them")
-            lines[name] = line
-        return super().construct_mapping(node, deep)
+    def construct_document(self, node: yaml.Node) -> Any:
+        _check(node, {})  # before merges are made, which repeat keys on purpose
+        return super().construct_document(node)
+
+
+def _check(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
+    """Return about how many bytes it comes to once its aliases are written out. A few can stand for billions."""
+    if node not in sizes:
+        if isinstance(node, yaml.ScalarNode):
+            return _NODE_BYTES + len(node.value)
+        if isinstance(node, yaml.MappingNode):
+            _check_keys(node)
+        children = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+        sizes[node] = _NODE_BYTES + sum(_check(child, sizes) for child in children)
+    if sizes[node] > _LARGEST_EXPANDED_BYTES:
+        raise _UnsoundError(f"{node.start_mark.line + 1}: is too large once its aliases are written out; use fewer")
+    return sizes[node]
+
+
+def _check_keys(node: yaml.MappingNode) -> None:
+    lines: dict[str, int] = {}
+    for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+        name, line = key.value, key.start_mark.line + 1
+        if name in lines:  # YAML would silently keep the last
+            raise _UnsoundError(f"{line}: {name}: is also set on line {lines[name]}; keep one of them")
+        lines[name] = line
 
 
 # The model says what each value is. YAML's own guesses turn 22:30 into 1350, and a file named `no` into False.
@@ -68,7 +88,7 @@ def read_model(path: Path, model: type[_Model], check: Callable[[_Model], Iterab
         message = _located(found, path, content)
     except OSError as error:
         message = f"{path}: {error.strerror}; check the path"
-    except _RepeatedKeyError as error:
+    except _UnsoundError as error:
         message = f"{path}:{error}"
     except yaml.MarkedYAMLError as error:
         message = f"{path}:{_syntax_mistake(error)}"

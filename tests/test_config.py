@@ -110,3 +110,20 @@ def test_a_service_that_could_not_work_is_refused(tmp_path, settings, cause):
     (tmp_path / "c.yaml").write_text(f"services:\n  chat: {{kind: vllm, url: 'http://127.0.0.1:8000', {settings}}}")
     with pytest.raises(InvalidRequestError, match=f"c.yaml:2: services.chat.*{cause}"):
         load_config(tmp_path / "c.yaml")
+
+
+def test_merges_may_be_chained(load):
+    entries = ["a: &a {kind: vllm, url: 'http://a'}", "b: &b {<<: *a, url: 'http://b'}", "c: {<<: *b, memory: 1G}"]
+    services = load("services:\n  " + "\n  ".join(entries)).services
+    assert (services["c"].kind, services["c"].url, services["c"].memory) == ("vllm", "http://b", GIB)
+
+
+@pytest.mark.parametrize("level", ["[{0}, {0}, {0}]", "{{<<: [{0}, {0}, {0}]}}"])
+def test_aliases_that_stand_for_billions_of_values_are_refused(load, level):
+    levels = (f"k{number + 1}: &k{number + 1} {level.format(f'*k{number}')}" for number in range(30))
+    with pytest.raises(InvalidRequestError, match=r"c\.yaml:\d+: is too large once its aliases"):
+        load("\n".join(["k0: &k0 {a: b}", *levels]))
+
+
+def test_a_name_may_hold_a_no_break_space(load):
+    assert list(load("services: {'my\N{NO-BREAK SPACE}chat': {command: [ollama, serve]}}").services) == ["my\xa0chat"]

@@ -2,17 +2,21 @@
 
 import asyncio
 import hashlib
+import logging
 import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hostd._paths import StateDir
 from hostd.errors import ConflictError, HostdError, NotFoundError
 from hostd.runner.folder import write_whole
 from hostd.store.database import Store
+
+_log = logging.getLogger(__name__)
 
 FIRST = "first"
 
@@ -31,7 +35,7 @@ class TokenTable:
         self._file = state.token
         self._store = store
         self._users: dict[asyncio.Task[Any] | None, Token] = {}
-        secret = self._file.read_text().strip() if self._file.exists() else ""
+        secret = _secret_in(self._file)
         self._first = Token(FIRST, _digest(secret)) if secret else self._new_first()
         self._named = store.note("tokens", list[Token]) or []
 
@@ -86,6 +90,16 @@ class TokenTable:
         except OSError as error:
             raise HostdError(f"cannot write {self._file}: {error.strerror}; check that the disk has room") from None
         return Token(FIRST, _digest(secret))
+
+
+def _secret_in(file: Path) -> str | None:
+    try:
+        return file.read_text(encoding="utf-8-sig").strip()
+    except FileNotFoundError:
+        return None
+    except (OSError, UnicodeError) as error:
+        _log.warning("%s cannot be read (%s), so a new token replaces it; 'hostd token' prints that", file, error)
+        return None
 
 
 def _new_secret() -> str:

@@ -1,7 +1,7 @@
 """A simulated day's scores, side by side."""
 
 from hostd.cli.drawing import print_table
-from hostd.cli.output import printable
+from hostd.core.text import printable
 from hostd.core.units import format_duration
 from hostd.simulator.fifo import first_come
 from hostd.simulator.scenario import Scenario, Schedule

@@ -3,9 +3,10 @@
 import click
 
 from hostd.cli import options
-from hostd.cli.output import clock, print_json, printable
+from hostd.cli.output import clock, print_json
 from hostd.client import Client
 from hostd.client.messages import say
+from hostd.core.text import printable
 from hostd.core.units import format_duration, format_size
 
 

@@ -8,9 +8,16 @@ import click
 
 from hostd._paths import StateDir, default_config
 from hostd.cli import options
-from hostd.cli.output import printable
 from hostd.client import Client
 from hostd.client.messages import say
+from hostd.core.text import printable
+
+
+class _Escaping(logging.Formatter):
+    """Messages quote names and other programs' output, which must not steer a terminal or forge a line."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
+        return printable(super().formatMessage(record))
 
 
 @click.command()
@@ -23,7 +30,9 @@ def serve(config_path: Path | None) -> None:
 
     path = config_path or default_config()
     has_timestamps = "JOURNAL_STREAM" in os.environ
-    logging.basicConfig(level=logging.INFO, format="%(message)s" if has_timestamps else "%(asctime)s %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Escaping("%(message)s" if has_timestamps else "%(asctime)s %(message)s"))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
     serve(lambda: read_config(path) if config_path or path.exists() else Config(), StateDir.find())
 
 

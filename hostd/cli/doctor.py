@@ -8,8 +8,9 @@ import click
 
 from hostd._paths import StateDir
 from hostd.cli import options
-from hostd.cli.output import print_json, printable
+from hostd.cli.output import print_json
 from hostd.client.messages import say
+from hostd.core.text import printable
 
 if TYPE_CHECKING:
     from hostd.doctor.finding import Findings

@@ -11,9 +11,10 @@ from rich.table import Table
 from rich.text import Text
 
 from hostd import replies
-from hostd.cli.output import printable, with_gpu
+from hostd.cli.output import with_gpu
 from hostd.cli.service_words import service_cells, service_details, swap_line
 from hostd.core.claims import HOST
+from hostd.core.text import printable
 from hostd.core.units import format_size
 
 _BAR_CELLS = 76

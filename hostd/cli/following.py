@@ -3,9 +3,10 @@
 import signal
 
 from hostd import replies
-from hostd.cli.output import load_progress, printable, progress_bar
+from hostd.cli.output import load_progress, progress_bar
 from hostd.client import Client
 from hostd.client.messages import fail, say, tick, wait_for
+from hostd.core.text import printable
 
 
 def follow(client: Client, job_id: str) -> replies.Job:

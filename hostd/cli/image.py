@@ -8,8 +8,9 @@ import click
 from hostd._paths import current_folder
 from hostd.cli import options
 from hostd.cli.following import end_as, follow
-from hostd.cli.output import print_json, print_queued, printable
+from hostd.cli.output import print_json, print_queued
 from hostd.client import Client
+from hostd.core.text import printable
 from hostd.servers.comfyui.workflow import read_workflow
 
 

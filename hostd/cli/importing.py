@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from hostd.cli.output import printable
 from hostd.client.messages import say
+from hostd.core.text import printable
 from hostd.errors import InvalidRequestError
 
 

@@ -8,9 +8,10 @@ import click
 
 from hostd import replies
 from hostd.cli import options
-from hostd.cli.output import clock, load_facts, load_progress, outlook, print_facts, print_json, printable, with_gpu
+from hostd.cli.output import clock, load_facts, load_progress, outlook, print_facts, print_json, with_gpu
 from hostd.client import Client
 from hostd.client.messages import say, wait_for
+from hostd.core.text import printable
 from hostd.core.units import format_duration, format_size
 
 _WHY = ("id", "state", "reason", "outcome", "detail", "expected_start_at", "deadline_at", "will_miss_deadline")

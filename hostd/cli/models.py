@@ -7,9 +7,10 @@ import click
 from hostd import replies
 from hostd.cli import options
 from hostd.cli.following import end_as, follow
-from hostd.cli.output import load_facts, print_facts, print_json, printable
+from hostd.cli.output import load_facts, print_facts, print_json
 from hostd.cli.tune import tune
 from hostd.client import Client
+from hostd.core.text import printable
 from hostd.core.units import format_size
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from hostd import replies
 from hostd.client.messages import say
+from hostd.core.text import printable
 from hostd.core.units import format_size
 
 _BAR_CELLS = 40
@@ -50,11 +51,6 @@ def clock(at: float) -> str:
 
 def progress_bar(progress: float) -> str:
     return f"{'█' * round(progress * _BAR_CELLS):·<{_BAR_CELLS}} {progress:4.0%}"
-
-
-def printable(text: str) -> str:
-    """Escape what a terminal would act on, and the bytes of file names that are not text."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def with_gpu(memory_bytes: int | None, gpu_memory_bytes: int | None) -> str:

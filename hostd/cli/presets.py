@@ -7,8 +7,9 @@ import click
 
 from hostd import replies
 from hostd.cli import options
-from hostd.cli.output import print_json, print_queued, printable
+from hostd.cli.output import print_json, print_queued
 from hostd.client import Client
+from hostd.core.text import printable
 
 
 @click.command()

@@ -7,9 +7,10 @@ import click
 
 from hostd import replies
 from hostd.cli import options
-from hostd.cli.output import print_json, printable
+from hostd.cli.output import print_json
 from hostd.client import Client
 from hostd.client.messages import fail, say
+from hostd.core.text import printable
 
 _LOOK_GAP_S = 0.2
 _REACHED = {"start": "ready", "wake": "ready", "sleep": "asleep", "stop": "down", "restart": "ready"}

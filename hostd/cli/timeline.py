@@ -6,7 +6,8 @@ from math import ceil, floor
 
 from hostd import replies
 from hostd.cli.drawing import print_table
-from hostd.cli.output import printable, with_gpu
+from hostd.cli.output import with_gpu
+from hostd.core.text import printable
 
 _CELLS = 32
 _TICK_CELLS = 8

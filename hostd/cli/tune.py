@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hostd.cli import options
-from hostd.cli.output import format_rate, format_window, print_json, printable
+from hostd.cli.output import format_rate, format_window, print_json
 from hostd.client import Client
 from hostd.client.messages import say
+from hostd.core.text import printable
 from hostd.core.units import format_size
 from hostd.errors import HostdError
 

@@ -161,7 +161,7 @@ class ServiceStarting(Reason):
     def __str__(self) -> str:
         return (
             f"{self.service} is starting; until it is ready, {format_size(self.promised_bytes)} more is kept for it "
-            "and no other GPU work starts"
+            "and GPU work and large jobs wait"
         )
 
 

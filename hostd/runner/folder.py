@@ -6,9 +6,10 @@ Across an upgrade the two differ in version, so fields are only ever added, with
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from types import UnionType
+from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
 
 from hostd.core.encodes import Attempt, Encode
 from hostd.core.leases import ProcessId
@@ -94,7 +95,7 @@ class JobFolder:
     def read_result(self, wrapper: ProcessId) -> Result | None:
         try:
             return from_json(Result, json.loads(self._result(wrapper).read_bytes()))
-        except (OSError, ValueError):
+        except (OSError, ValueError, RecursionError):
             return None
 
     def tidy(self) -> None:
@@ -114,13 +115,27 @@ def as_json(record: object) -> str:
     return json.dumps(record, default=vars)
 
 
-def from_json(record_type: type[_Record], given: dict[str, Any]) -> _Record:
-    known = {each.name: given[each.name] for each in fields(record_type) if each.name in given}
-    if known.get("encode"):
-        known["encode"] = from_json(Encode, known["encode"])
-    if known.get("attempts"):
-        known["attempts"] = [from_json(Attempt, each) for each in known["attempts"]]
-    return record_type(**known)
+def from_json(record_type: type[_Record], given: object) -> _Record:
+    """Raises ValueError if it has the wrong shape."""
+    if not isinstance(given, dict):
+        raise ValueError(f"a {record_type.__name__} should be an object")
+    known = {each.name: _typed(each.type, given[each.name]) for each in fields(record_type) if each.name in given}
+    try:
+        return record_type(**known)
+    except TypeError as error:  # a field is missing
+        raise ValueError(str(error)) from None
+
+
+def _typed(wanted: Any, value: object) -> object:
+    for option in get_args(wanted) if isinstance(wanted, UnionType) else [wanted]:
+        kind, parts = get_origin(option) or option, get_args(option)
+        if is_dataclass(kind) and isinstance(value, dict):
+            return from_json(option, value)
+        if kind is list and isinstance(value, list):
+            return [_typed(parts[0], each) for each in value]
+        if isinstance(value, int | float if kind is float else kind):
+            return value
+    raise ValueError(f"a {type(value).__name__} is not a {wanted}")
 
 
 def write_whole(path: Path, text: str, *, survives_power_cut: bool) -> None:

@@ -26,7 +26,7 @@ class Spool:
             try:
                 record = json.loads(file.read_bytes())
                 launch, result = from_json(Launch, record["launch"]), from_json(Result, record["result"])
-            except (OSError, ValueError, KeyError, TypeError):
+            except (OSError, ValueError, KeyError, TypeError, RecursionError):
                 file.rename(file.with_suffix(".unreadable"))
                 continue
             yield launch, result

@@ -138,6 +138,10 @@ def _has_children() -> bool:
 
 
 def _failure_to_start(launch: Launch, error: OSError) -> Result:
+    program, folders = launch.command[0], os.get_exec_path(launch.environment)
+    is_searched_for = "/" not in program and error.filename == program
+    if is_searched_for and not any(os.path.lexists(Path(launch.cwd or "", each, program)) for each in folders):
+        error = FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))  # a closed folder on PATH gives EACCES
     exit_code = _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
     what = (
         f"enter the folder {launch.cwd}" if launch.cwd and error.filename == launch.cwd else f"run {launch.command[0]}"

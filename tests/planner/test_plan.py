@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -68,12 +69,13 @@ def test_more_than_the_pool_less_the_floor_can_never_fit():
     assert world.ask("just", 90)
 
 
-def test_a_start_holds_up_gpu_work_but_not_other_work_that_fits():
-    world = World()
+@pytest.mark.parametrize(("kind", "is_quiet"), [(BoxKind.UNIFIED, True), (BoxKind.HOST, False)])
+def test_a_start_holds_up_gpu_work_and_on_unified_memory_any_large_job(kind, is_quiet):
+    world = World(kind=kind)
     world.serve("chat", used=10, share=40, peak=17, starting=True)
     assert not world.ask("image", 1, gpu=1)
     assert world.reasons["image"] == ServiceStarting("chat", 47 * GIB)
-    assert world.ask("script", 20)
+    assert (world.ask("small", 1), world.ask("script", 20)) == (True, not is_quiet)
 
 
 def test_a_cpu_encode_may_use_the_floor_and_ignores_a_start_up_peak():

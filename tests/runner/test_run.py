@@ -135,3 +135,11 @@ def test_a_job_that_leaves_work_in_the_background_says_so_and_teaches_nothing(bo
     (box.folder / "go").touch()
     until((box.folder / "gone").exists)
     assert box.client.job(box.submit(launcher, memory=None))["claim_basis"] == "the default for a first run"
+
+
+def test_a_missing_command_is_not_found_even_past_a_closed_folder_on_the_path(box):
+    (closed := box.folder / "closed").mkdir(mode=0)
+    obeying_modes = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    env = box.start().env | {"PATH": f"{closed}:{box.env['PATH']}"}
+    assert box.spawn([*obeying_modes, HOSTD, "run", "--", "no-such-program"], env=env).wait() == 127
+    closed.rmdir()

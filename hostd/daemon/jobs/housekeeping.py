@@ -1,6 +1,7 @@
 """Keeping logs and history within their limits."""
 
 import asyncio
+import math
 import shutil
 import time
 from collections.abc import Collection
@@ -19,6 +20,8 @@ from hostd.store.database import Store
 
 _TRIM_GAP_S = 1.0
 _PRUNE_GAP_S = 600.0
+_LONGEST_ADVANCE_S = 6 * _PRUNE_GAP_S
+_NOTE = "time of pruning"
 _BYTES_PER_BLOCK = 512
 
 
@@ -40,7 +43,7 @@ class Housekeeping:
                     await in_daemon_thread(partial(self._trim, written))
 
     async def _prune(self) -> None:
-        before = time.time() - self._limits.history
+        before = self._trusted_time() - self._limits.history
         while pruned := self._store.prune_jobs(before, self._limits.history_jobs, spared=self._awaited()):
             await in_daemon_thread(partial(_remove, list(map(self._state.job, pruned))))
         for launched in await in_daemon_thread(lambda: list(self._state.jobs.glob(f"*/{LAUNCH_FILE}"))):
@@ -49,6 +52,12 @@ class Housekeeping:
                     JobFolder(launched.parent).tidy()
         in_use = set(self._jobs.unfinished)
         await in_daemon_thread(lambda: self._bound_logs(in_use))
+
+    def _trusted_time(self) -> float:
+        """Follow a jump of the clock only slowly, or one that is a year ahead for a minute would erase all history."""
+        trusted = min(time.time(), (self._store.note(_NOTE, float) or math.inf) + _LONGEST_ADVANCE_S)
+        self._store.save_note(_NOTE, trusted, survives_power_cut=False)
+        return trusted
 
     def _awaited(self) -> set[str]:
         return {parent for job in self._jobs.unfinished.values() for parent in job.after}

@@ -31,6 +31,7 @@ from hostd.core.reasons import (
     WaitsForTurn,
 )
 from hostd.core.swaps import Departure
+from hostd.core.units import GIB
 from hostd.planner.admit.headroom import Headroom, starting_reason
 from hostd.planner.admit.reservation import Reservation, Return, reserve
 from hostd.planner.admit.starts import claims_to_grow, final_size
@@ -44,6 +45,7 @@ from hostd.planner.waiter import Load, Start, Waiter
 Decision = Grant | Reason
 
 _LONGEST_WAIT_FOR_PLAN_S = 2
+_SMALL_JOB_BYTES = GIB
 _MUST_UNLOAD = "must first unload the models of its earlier work"
 
 
@@ -208,10 +210,20 @@ class Rules:
             behind = self._trade_under_way(option)
         elif reservation and not self._is_planned_to_pass(waiter, reservation.waiter):
             behind = reservation.objection(waiter, option)
-        return self._snapshot.alarm or behind or self._hold(waiter) or self._owed(waiter, option)
+        return self._unrest(waiter, option) or behind or self._hold(waiter) or self._owed(waiter, option)
 
     def _objection_to_turn(self, waiter: Waiter, option: Grant) -> Reason | None:
-        return self._snapshot.alarm or self._owed(waiter, option)
+        return self._unrest(waiter, option) or self._owed(waiter, option)
+
+    def _unrest(self, waiter: Waiter, option: Grant) -> Reason | None:
+        """vLLM sizes itself by what is free as it starts, and on unified memory any job changes that.
+
+        A CPU encode may still go, since it can be a live stream's fallback.
+        """
+        is_large = waiter.is_job and not waiter.claim.may_use_floor and option.amounts[HOST] > _SMALL_JOB_BYTES
+        if is_large and self._room.starting and self._ledger.kind is BoxKind.UNIFIED:
+            return self._snapshot.alarm or starting_reason(self._room.starting[0])
+        return self._snapshot.alarm
 
     def _trade_under_way(self, option: Grant) -> Reason | None:
         for trade in self._trades:
