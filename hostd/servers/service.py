@@ -20,6 +20,7 @@ from hostd.servers.record import Record, StartRecord
 from hostd.servers.sighting import Sighting
 
 _RESTING = IN_QUEUE | {Phase.LENT, Phase.ASLEEP, Phase.BACKING_OFF}
+_STOPPING = (Phase.LEAVING, Phase.LENDING, Phase.FALLING_ASLEEP, Phase.STOPPING)
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class Service(Observed):
         return self.activity.of_model(self.adapter.full_name(model))
 
     def state(self, now: float) -> ServiceState:
-        seen, rest = self.health.state(now), self.record.rest
+        seen, rest = self._seen_state(now), self.record.rest
         if self.phase is Phase.STARTING:
             return "starting"
         if rest and self.phase in _RESTING and seen == ("down" if rest.by == "stop" else "ready"):
@@ -196,7 +197,7 @@ class Service(Observed):
     def holding(self, pools: Mapping[str, Pool], now: float) -> ServiceHolding | None:
         if self.measured is None and self.admitted is None:
             return None
-        is_booting = self.health.state(now) == "starting"
+        is_booting = self._seen_state(now) == "starting"
         shares: Amounts = Counter(self.admitted)
         peaks: Amounts = Counter()
         for pool in self.homes(pools):
@@ -212,6 +213,11 @@ class Service(Observed):
             mapped_weights=Counter({HOST: self.measured.mapped_weights_bytes if self.measured else 0}),
             lease_id=self.measured.lease_id if self.measured else None,
         )
+
+    def _seen_state(self, now: float) -> ServiceState:
+        """As a server is stopped, its `docker run` outlasts it for a moment. That is no new start."""
+        is_leftover = self.phase in _STOPPING and self.measured and self.measured.sighting.is_launcher
+        return "down" if is_leftover and self.health.state(now) == "starting" else self.health.state(now)
 
     def _size_while_booting(self, pool: Pool) -> int:
         if self.admitted is not None:  # hostd has sized this start
