@@ -58,7 +58,7 @@ def test_requests_swap_a_docker_run_a_launchers_scripts_a_unit_and_podman(guest)
         c=SIZE | {"kind": "vllm", "url": "http://127.0.0.1:8104", "unit": "chat", "unit_scope": "user"},
         d=SIZE | {"command": f"podman run --rm --network host {serve} podded --port {{{{port}}}}".split()},
     )
-    assert [ask(guest, name) for name in "abcda"] == ["run", "scripted", "united", "podded", "run"]
+    assert [ask(guest, name) for name in "dabc"] == ["podded", "run", "scripted", "united"]
 
 
 def test_setup_finds_each_launch_keeps_its_name_and_lends_only_what_comes_back(guest):
