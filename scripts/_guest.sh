@@ -14,7 +14,7 @@ inside=tests/guest/inside
 
 digest() { sha256sum | cut -c1-10; }
 
-# Packages are fetched here and installed by $inside/install.sh, since only an emulator can run another CPU's programs.
+# Packages are fetched here, and installed in a chroot by $inside/install.sh.
 fetch_debian() {
     local root=$1/root
     eatmydata debootstrap --foreign --arch "$GUEST_ARCH" --variant=minbase --include=eatmydata bookworm "$root" >"$1/log"
@@ -54,32 +54,43 @@ make_initrd() {
             while read -r module; do cp "$module" "$initrd/" && echo "/bin/busybox insmod /${module##*/}"; done
         printf '/bin/busybox %s\n' 'mkdir -p /dev /root' 'mount -t devtmpfs dev /dev' 'mount -t ext4 /dev/vda /root' \
             'mount --move /dev /root/dev'
-        # shellcheck disable=SC2016
-        echo 'exec /bin/busybox switch_root /root "${guest_init:-/sbin/init}"'
+        echo 'exec /bin/busybox switch_root /root /sbin/init'
     } >"$initrd/init"
     chmod +x "$initrd/init"
     (cd "$initrd" && find . | cpio --quiet -o -H newc) >"$1/initrd"
 }
 
+# as_other_cpu FOLDER COMMAND... lets COMMAND run the guest's programs, by QEMU's emulation of single processes. That is
+# registered in a user namespace, which needs Linux 6.7, so that the machine's own binfmt_misc stays as it is.
+as_other_cpu() {
+    local qemu=$1/qemu-user
+    mkdir -p "$qemu/binfmt"
+    (cd "$qemu" && apt-get download -qq qemu-user-static && dpkg-deb -x ./*.deb .)
+    sed "s,:/usr/libexec,:$qemu/usr/libexec," "$qemu/usr/lib/binfmt.d/qemu-$machine.conf" >"$qemu/rule"
+    # shellcheck disable=SC2016
+    local script='mount -t binfmt_misc none "$0/binfmt" && cat "$0/rule" >"$0/binfmt/register" && exec "$@"'
+    unshare --user sh -c 'until [ "$(id -u)" = 0 ]; do sleep 0.1; done; exec "$@"' - \
+        unshare --mount --pid --fork sh -c "$script" "$qemu" "${@:2}" &
+    until [[ $(readlink "/proc/$!/ns/user") != "$(readlink /proc/self/ns/user)" ]]; do sleep 0.1; done
+    for map in gid_map uid_map; do echo '0 0 65536' >"/proc/$!/$map"; done
+    wait $!
+}
+
 build_debian() {
+    local runner=(unshare --mount)  # so that its mounts go when it does
+    [[ $GUEST_ARCH == "$(dpkg --print-architecture)" ]] || runner=(as_other_cpu "$1")
     mkdir "$1"
     fetch_debian "$1"
     fetch_compose "$1"
     make_initrd "$1"
-    if [[ $GUEST_ARCH == "$(dpkg --print-architecture)" ]]; then
-        # The mounts live in a private namespace, so they go when the command does.
-        unshare --mount chroot "$1/root" /usr/bin/env -i /install.sh >>"$1/log" 2>&1
-        mke2fs -q -t ext4 -d "$1/root" "$1/disk.img" 8G >/dev/null
-    else
-        mke2fs -q -t ext4 -d "$1/root" "$1/disk.img" 8G >/dev/null
-        "$python" -m tests.guest.build install "$1"
-    fi
-    rm -rf "$1"/{root,compose,kernel,initrd.d,apt.conf}
+    "${runner[@]}" chroot "$1/root" /usr/bin/env -i /install.sh >>"$1/log" 2>&1
+    mke2fs -q -t ext4 -d "$1/root" "$1/disk.img" 8G >/dev/null
+    rm -rf "$1"/{root,compose,kernel,initrd.d,apt.conf,qemu-user}
 }
 
 build_system() {
     cp --sparse=always "$HOSTD_GUEST_DEBIAN/disk.img" "$1"
-    "$python" -m tests.guest.build provision "$1"
+    "$python" -m tests.guest.provision "$1"
 }
 
 build_venv() {
@@ -105,7 +116,9 @@ layer() {
     if [[ ! -e $2 ]]; then
         echo "Building $2."
         rm -rf "$2.part"
+        trap 'echo "That failed. Any log is in its folder, which ends in .part." >&2' EXIT
         "$1" "$2.part"
+        trap - EXIT
         mv "$2.part" "$2"
         echo "That took $((SECONDS - began)) s."
     fi

@@ -74,14 +74,15 @@ def test_swap_in_use_shows_a_shortage(evidence, tmp_path, free_gib, expected):
     ("scope", "changes", "linger", "expected"),
     [
         ("user", "", "yes", "ok: the user unit is enabled and active"),
-        ("system", "", "no", "ok: the system unit"),
+        ("system", "", "yes", "ok: the system unit"),
+        ("system", "", "no", "jobs lose their files in /dev/shm"),
         ("user", "", "no", "loginctl enable-linger"),
         ("user", "LoadState=not-found", "no", "warning: there is none"),
         ("user", "LoadState=masked", "no", "problem: the user unit is masked"),
         ("user", "ActiveState=failed", "yes", "problem: the user unit is failed"),
         ("user", "UnitFileState=disabled", "yes", "systemctl --user enable hostd"),
-        ("system", "KillMode=control-group", "no", "set KillMode=process under [Service] in 'sudo systemctl edit"),
-        ("system", "PrivateDevices=yes", "no", "problem: the system unit has PrivateDevices=yes, so jobs cannot"),
+        ("system", "KillMode=control-group", "yes", "set KillMode=process under [Service] in 'sudo systemctl edit"),
+        ("system", "PrivateDevices=yes", "yes", "problem: the system unit has PrivateDevices=yes, so jobs cannot"),
     ],
 )
 def test_the_unit_is_judged_as_systemd_has_it(evidence, install, scope, changes, linger, expected):

@@ -37,13 +37,13 @@ def layer(name: str) -> Path:
     return Path(path)
 
 
-def qemu_command(debian: Path, disk: str, console: Path, kernel_options: str = "") -> list[str]:
+def qemu_command(debian: Path, disk: str, console: Path) -> list[str]:
     return [
         *("setpriv", "--pdeathsig", "KILL"),  # so that no guest outlives a test run that was killed
         *_QEMU.split(),
         *("-accel", "tcg,thread=multi", "-smp", "2", "-m", "2048", "-nic", "none", "-display", "none"),
         *("-kernel", f"{debian}/vmlinuz", "-initrd", f"{debian}/initrd", "-serial", f"file:{console}"),
-        *("-append", f"console={_CONSOLE} mitigations=off fsck.mode=skip {kernel_options}"),
+        *("-append", f"console={_CONSOLE} mitigations=off fsck.mode=skip quiet"),
         *("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe", "-device", "virtio-rng-pci"),
     ]
 
@@ -68,7 +68,7 @@ class Machine:
     def __init__(self, folder: Path, disk: Path | None = None) -> None:
         self.folder = folder
         system = str(disk) if disk else f"{layer('SYSTEM')},snapshot=on"
-        command = qemu_command(layer("DEBIAN"), system, folder / "console.log", "quiet")
+        command = qemu_command(layer("DEBIAN"), system, folder / "console.log")
         command += ["-drive", f"file={pack_working_tree(folder)},format=raw,if=virtio,cache=unsafe"]
         command += ["-monitor", f"unix:{folder}/monitor,server=on,wait=off", "-device", "virtio-serial"]
         self._ports: queue.LifoQueue[int] = queue.LifoQueue()

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from hostd.config import Config
-from hostd.core.leases import ProcessId
+from hostd.core.leases import Container, ProcessId
 from hostd.core.units import GIB, KIB, MIB
 from hostd.daemon.monitor.ledger import balance
 from hostd.daemon.monitor.reading import Reading
@@ -54,7 +54,8 @@ def test_a_container_is_known_under_either_cgroup_driver(cgroups):
 def test_a_container_includes_what_was_execed_into_it():
     rows = [(10, 5, CONTAINER_ID), (11, 10, CONTAINER_ID), (20, 5, CONTAINER_ID), (30, 5, None)]
     table = ProcessTable(Process(ProcessId("", pid, 0), parent, (), container) for pid, parent, container in rows)
-    assert table.in_container(CONTAINER_ID, init_pid=10) == {10, 11, 20}
+    assert table.in_container(Container(CONTAINER_ID, ProcessId("", 10, 0))) == {10, 11, 20}
+    assert table.in_container(Container(CONTAINER_ID, ProcessId("", 20, 0), exec_session=20)) == {20}
 
 
 def test_the_nvml_helper_ends_quietly_when_its_daemon_has_died():

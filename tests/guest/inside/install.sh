@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs the packages that scripts/_guest.sh fetched: in a chroot, or as the first process of another CPU's guest.
+# Installs the packages that scripts/_guest.sh fetched, in a chroot.
 set -eux
 export HOME=/root PATH=/usr/sbin:/usr/bin:/sbin:/bin DEBIAN_FRONTEND=noninteractive
 
@@ -25,10 +25,3 @@ systemctl enable agent
 systemctl mask apt-daily{,-upgrade}.timer e2scrub_{all.timer,reap.service} fstrim.timer dpkg-db-backup.timer \
     {serial-getty@,getty@,getty-static}.service
 rm /usr/sbin/policy-rc.d /packages /install.sh
-
-if (($$ == 1)); then
-    echo "The packages are installed."
-    sync
-    mount -o remount,ro / || true
-    busybox poweroff -f
-fi
