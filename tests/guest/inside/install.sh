@@ -4,7 +4,7 @@ set -eux
 export HOME=/root PATH=/usr/sbin:/usr/bin:/sbin:/bin DEBIAN_FRONTEND=noninteractive
 
 cp /etc/apt/sources.list /sources.list
-/debootstrap/debootstrap --second-stage
+container=lxc /debootstrap/debootstrap --second-stage  # or it makes devices, which a user namespace may not
 mv /sources.list /etc/apt/sources.list
 mountpoint -q /proc || mount -t proc proc /proc
 
