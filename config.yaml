@@ -98,7 +98,7 @@ services:
   #     project: stack             # Default: compose's own choice
   #
   # pair:
-  #   start_command: [./up.sh]     # in place of a command, one that may return before the server is up. It needs the next
+  #   start_command: [./up.sh]     # in place of a command, one that may return before the server is up. It needs stop_command
   #   stop_command: [./down.sh]
   #   url: http://127.0.0.1:8888
   #
