@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from hostd.errors import HostdError
 
@@ -60,6 +61,9 @@ class StateDir:
     @property
     def jobs(self) -> Path:
         return self.path / "jobs"
+
+    def service(self, name: str) -> Path:
+        return self.services / quote(name, safe=" ").replace(".", "%2E")
 
     def job(self, job_id: str) -> Path:
         return self.jobs / job_id

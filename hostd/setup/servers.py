@@ -1,11 +1,10 @@
 """The model servers on this box, as a config would name them."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, count
-from pathlib import Path
 
 import psutil
 
@@ -40,7 +39,7 @@ def servers_for(config: Config) -> Iterator[Found]:
     for name, entry in config.services.items():
         server = by_name.get(name)
         yield Found(name, entry, False, *(server.top, origin_of(server, table)) if server else ())
-    started = _started_by_hostd(table)
+    started = _started_by_hostd(table, config.services)
     new = [
         each
         for each in running
@@ -78,10 +77,10 @@ def _named(servers: list[Sighting], taken: set[str]) -> dict[str, Sighting]:
     return named
 
 
-def _started_by_hostd(table: ProcessTable) -> set[Process]:
-    """Return the processes of services' commands. One on a port that hostd picked has no URL to be known by."""
-    folder = StateDir.find().services
-    wrappers = (each for each in table if each.command and Path(each.command[-1]).parent == folder)
+def _started_by_hostd(table: ProcessTable, names: Iterable[str]) -> set[Process]:
+    """Return the processes of these services' commands. One on a port that hostd picked has no URL to be known by."""
+    folders = {str(StateDir.find().service(name)) for name in names}
+    wrappers = (each for each in table if each.command and each.command[-1] in folders)
     pids = {pid for wrapper in wrappers for pid in table.tree(wrapper.pid)}
     return {each for each in table if each.pid in pids}
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from urllib.parse import quote
 
 import psutil
 
@@ -54,7 +53,7 @@ class ServiceRegistry:
                 table.remember(name, port=spawn.port)
             is_old = record.spawned_with not in (None, launch_digest(settings))  # then its port may be old too
             watch.note_spawn(name, spawn.wrapper, spawn.port if is_old or not settings.url else None)
-            folder = state.services / quote(name, safe=" ").replace(".", "%2E")
+            folder = state.service(name)
             launcher = launcher_for(settings, config.stop_timeout, folder, spawn, partial(self._store_spawn, name))
             operator, model = Operator(name, launcher, watch, clock), ServiceModel(name, table, storage)
             self.controllers[name] = ServiceController(Means(name, table, operator, model, queue, ledger, clock))
