@@ -23,8 +23,13 @@ def guest(booted_guest):
     assert "Traceback" not in booted_guest.daemon_log()
 
 
+def eaters(guest):
+    """Zombies are left out, since an idle container's `sleep` reaps none."""
+    return guest.run("pgrep -x -r R,S,D eat").out.split()
+
+
 def oom_scores(guest):
-    return set(guest.root("for pid in $(pgrep -x eat); do cat /proc/$pid/oom_score_adj; done").split())
+    return {guest.root(f"cat /proc/{pid}/oom_score_adj") for pid in eaters(guest)}
 
 
 @pytest.mark.parametrize(
@@ -43,7 +48,7 @@ def test_what_a_command_starts_is_counted_and_ends_with_its_job(guest, command, 
     guest.until(lambda: oom_scores(guest) == {"500"})
     guest.api("DELETE", f"/v1/jobs/{job}")
     assert (guest.outcome_of(job), guest.status()["leases"]) == ("cancelled", [])
-    assert not guest.succeeds("pgrep -x eat")
+    assert eaters(guest) == []
     assert guest.owner(f"{command.split()[0]} ps --format '{{{{.Names}}}}'") == "idle"
 
 
@@ -61,17 +66,17 @@ def test_the_guard_stops_a_runaway_container_with_no_docker_command_and_no_kerne
     runaway = guest.submit(
         [*launch.split(), "sh", "-c", "eat 8 900 & read go <$(mkfifo /tmp/go; echo /tmp/go); eat 4000 900 60"]
     )
-    guest.until(lambda: oom_scores(guest) == {"500"} and guest.root("pgrep -cx eat") == "2")
+    guest.until(lambda: oom_scores(guest) == {"500"} and len(eaters(guest)) == 2)
     guest.until(lambda: any(each["container"] for each in guest.status()["leases"]))
     guest.until("! pgrep -f '^docker (context|exec --user)'")
     guest.root("chmod -x /usr/bin/docker")
     try:
-        guest.root("echo >/proc/$(pgrep -u root -x eat)/root/tmp/go")
+        guest.root("echo >/proc/$(pgrep -u root -x -r R,S,D eat)/root/tmp/go")
         assert guest.outcome_of(runaway) == "stopped"
     finally:
         guest.root("chmod +x /usr/bin/docker")
     assert guest.root("grep oom_kill /proc/vmstat") == kernel_kills
-    assert (guest.job(innocent)["state"], guest.root("pgrep -cx eat")) == ("running", "1")
+    assert (guest.job(innocent)["state"], len(eaters(guest))) == ("running", 1)
     actions = guest.api("GET", "/v1/guard")["actions"]
     [said] = [each["message"] for each in actions if each["job_id"] == runaway]
     assert said.startswith(f"the guard stopped job {runaway} (docker):")
