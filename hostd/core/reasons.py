@@ -86,6 +86,18 @@ class MemoryHeld(NeedsMemory):
 
 
 @dataclass(frozen=True)
+class FloorInUse(NeedsMemory):
+    code = "floor_in_use"
+    limit_bytes: int
+
+    def __str__(self) -> str:
+        return (
+            f"needs {format_size(self.short_bytes)} more memory: the box is full, so small jobs share at most "
+            f"{format_size(self.limit_bytes)} of the floor, and running work leaves {format_size(self.grantable_bytes)}"
+        )
+
+
+@dataclass(frozen=True)
 class WaitsForTurn(NeedsMemory):
     code = "waits_for_turn"
     is_promised = True

@@ -141,7 +141,7 @@ class Line:
         claim, booking = waiter.claim, self.day.waiting.get(waiter.key) if self.day else None
         return (
             (claim.memory_bytes.bit_length(), claim.gpu_memory_bytes.bit_length(), waiter.forecast is None),
-            (*claim.slots.items(), claim.cards, claim.may_use_floor, claim.is_lasting),
+            (*claim.slots.items(), claim.cards, claim.may_use_floor, claim.is_lasting, claim.is_guess),
             (waiter.obeys_pause, bool(waiter.after), waiter.is_provisional),
             waiter.service and (waiter.service.name, *waiter.service.model_bytes.items()),
             self.day

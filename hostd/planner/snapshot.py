@@ -18,6 +18,7 @@ from hostd.core.reasons import (
     WaitsForService,
 )
 from hostd.planner.day_plan import DayPlan
+from hostd.planner.floor import Floor
 from hostd.planner.forecast.durations import Forecast
 from hostd.planner.lenders import Lender
 from hostd.planner.line import Line
@@ -78,6 +79,10 @@ class Snapshot:
         return Line.of(self.waiters, self.day and self.day.unless_expired(self.now), self.now)
 
     @cached_property
+    def floor(self) -> Floor | None:
+        return Floor.of(self.ledger)
+
+    @cached_property
     def awaited_services(self) -> frozenset[str]:
         """Those for which a queued job is ready."""
         ready = (each for each in self.line.heads if isinstance(self.blocker(each), WaitsForService | None))
@@ -97,6 +102,10 @@ class Snapshot:
         """One that a job needs counts as in use."""
         found = filter(None, (each.resident for each in self.services.values()))
         return [replace(each, idle_since=None) if each.name in self.needed_services else each for each in found]
+
+    def floor_for(self, waiter: Waiter) -> Floor | None:
+        """Return the floor, if this is a small job that only the floor has room for."""
+        return self.floor if self.floor and self.floor.is_open_to(waiter) else None
 
     def run_of(self, account: Account) -> Run:
         return self.runs.get(account.leases[0].id, Run())
@@ -119,10 +128,10 @@ class Snapshot:
         return None
 
     def discounted(self, waiter: Waiter) -> Waiter:
-        """Return it with its claim less the models that its service has loaded already."""
+        """Return it less the models that its service has loaded already, or with its guess cut to fit a full box."""
         standing = self.services.get(waiter.service.name) if waiter.service else None
         if not (waiter.service and standing and standing.kept_models):
-            return waiter
+            return self.floor.fitted(waiter) if self.floor else waiter
         claim, models = waiter.claim, waiter.service.model_bytes
         shared_bytes = sum(size for name, size in models.items() if name in standing.kept_models)
         kept_bytes = min(shared_bytes, self.loaded_bytes(waiter))

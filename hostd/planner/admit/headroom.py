@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import cache
 
-from hostd.core.claims import HOST, Amounts, Claim, Grant, card_pool
-from hostd.core.ledger import Ledger, ServiceHolding, total
+from hostd.core.claims import HOST, Amounts, Grant, card_pool
+from hostd.core.ledger import ServiceHolding, total
 from hostd.core.reasons import (
+    FloorInUse,
     KeptForService,
     MemoryHeld,
     NeedsMemory,
@@ -15,29 +16,41 @@ from hostd.core.reasons import (
     Reason,
     ServiceStarting,
 )
+from hostd.planner.floor import SMALL_JOBS_BYTES
+from hostd.planner.snapshot import Snapshot
+from hostd.planner.waiter import Waiter
 
 
 class Headroom:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._ledger = ledger = snapshot.ledger
+        self._floor_for = snapshot.floor_for
         self._now = cache(lambda may_use_floor: ledger.headroom_for_encodes() if may_use_floor else ledger.headroom())
         self._later = cache(lambda may_use_floor: ledger.headroom_later(may_use_floor=may_use_floor))
         self.starting = [service for service in ledger.services if service.is_starting]
         self._taken: Amounts = Counter()
+        self._taken_by_small_jobs_bytes = 0
 
-    def take(self, grant: Grant) -> None:
-        self._taken += grant.amounts - grant.drawn
+    def take(self, waiter: Waiter, grant: Grant) -> None:
+        taken = grant.amounts - grant.drawn
+        self._taken += taken
+        if waiter.is_job and not waiter.claim.may_use_floor:  # only a full box reads this, and there all are small
+            self._taken_by_small_jobs_bytes += taken[HOST]
 
-    def left(self, claim: Claim) -> dict[str, int]:
-        return {name: amount - self._taken[name] for name, amount in self._now(claim.may_use_floor).items()}
+    def left(self, waiter: Waiter) -> dict[str, int]:
+        left = {name: amount - self._taken[name] for name, amount in self._now(waiter.claim.may_use_floor).items()}
+        if floor := self._floor_for(waiter):
+            unclaimed_bytes = floor.unclaimed_bytes - self._taken_by_small_jobs_bytes
+            left[HOST] = min(unclaimed_bytes, floor.to_critical_bytes - self._taken[HOST])
+        return left
 
-    def owed(self, claim: Claim, grant: Grant, lent: Mapping[str, Amounts]) -> Reason | None:
+    def owed(self, waiter: Waiter, grant: Grant, lent: Mapping[str, Amounts]) -> Reason | None:
         """Return why `grant` would keep a lent service from waking once the jobs on its memory have ended."""
         owed = total(lent.values())
         for pool, needed in (grant.amounts - grant.drawn).items():
             if not owed[pool]:
                 continue
-            spare = self.left(claim).get(pool, 0) - owed[pool]
+            spare = self.left(waiter).get(pool, 0) - owed[pool]
             jobs = (each for each in self._ledger.accounts if not each.is_lasting and each.leases[0].job_id)
             for borrowed in sorted((job.held[pool] for job in jobs), reverse=True):
                 spare += borrowed if spare < 0 else 0
@@ -45,9 +58,10 @@ class Headroom:
                 return KeptForService(max(lent, key=lambda name: lent[name][pool]), pool, needed - spare)
         return None
 
-    def later(self, claim: Claim) -> dict[str, int]:
-        """What `claim` could have once the leases that end by themselves have ended."""
-        return self._later(claim.may_use_floor)
+    def later(self, waiter: Waiter) -> dict[str, int]:
+        """What it could have once the leases that end by themselves have ended."""
+        later, floor = self._later(waiter.claim.may_use_floor), self._floor_for(waiter)
+        return later | {HOST: floor.later_bytes} if floor else later
 
     def left_on_card(self, grant: Grant) -> int:
         if grant.card is None:
@@ -55,33 +69,33 @@ class Headroom:
         pool = card_pool(grant.card)
         return self._now(False).get(pool, 0) - self._taken[pool]
 
-    def obstacle(self, claim: Claim, grant: Grant) -> Reason | None:
+    def obstacle(self, waiter: Waiter, grant: Grant) -> Reason | None:
         """Return why `grant` cannot be made now, if it cannot."""
         needed = grant.amounts - grant.drawn
-        if needed and claim.uses_gpu and self.starting:
+        if needed and waiter.claim.uses_gpu and self.starting:
             return starting_reason(self.starting[0])
-        headroom = self._now(claim.may_use_floor)
+        headroom = self.left(waiter)
         for name, amount in needed.items():
             if name not in headroom:
                 return ReadingMissing("/proc" if name == HOST else self._ledger.gpu_source)
-            left = headroom[name] - self._taken[name]
+            left = headroom[name]
             if amount <= left:
                 continue
             if name in self._ledger.slots:
                 lasting = (each.name for each in self._ledger.accounts if each.is_lasting and each.granted[name])
-                holders = tuple(lasting) if amount > self.later(claim)[name] else ()
+                holders = tuple(lasting) if amount > self.later(waiter)[name] else ()
                 return NeedsSlot(name, amount, max(0, left), self._ledger.slots[name], holders)
-            return self._explain_shortage(claim, NeedsMemory(name, amount, max(0, left), amount - left))
+            return self._explain_shortage(waiter, NeedsMemory(name, amount, max(0, left), amount - left))
         return None
 
-    def _explain_shortage(self, claim: Claim, shortage: NeedsMemory) -> Reason:
+    def _explain_shortage(self, waiter: Waiter, shortage: NeedsMemory) -> Reason:
         pool = self._ledger.pools[shortage.pool]
         for service in self.starting:
-            if service.promised(with_peak=not claim.may_use_floor)[pool.name] >= shortage.short_bytes:
+            if service.promised(with_peak=not waiter.claim.may_use_floor)[pool.name] >= shortage.short_bytes:
                 return starting_reason(service)
-        lasting_short_bytes = shortage.needed_bytes - self.later(claim)[pool.name]
+        lasting_short_bytes = shortage.needed_bytes - self.later(waiter)[pool.name]
         if lasting_short_bytes <= 0:
-            return shortage
+            return FloorInUse(**vars(shortage), limit_bytes=SMALL_JOBS_BYTES) if self._floor_for(waiter) else shortage
         known_bytes = total(account.used for account in self._ledger.accounts)[pool.name]
         return MemoryHeld(
             **vars(shortage),

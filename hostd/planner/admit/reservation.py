@@ -56,7 +56,7 @@ def reserve(
     just_granted: Iterable[Return],
     from_services: Amounts,
 ) -> Reservation | None:
-    later = {name: amount + from_services[name] for name, amount in room.later(waiter.claim).items()}
+    later = {name: amount + from_services[name] for name, amount in room.later(waiter).items()}
     reachable = [option for option in options if _fits(option, later)]
     if not reachable:
         return None
@@ -67,7 +67,7 @@ def reserve(
         forecast, elapsed_s = snapshot.run_of(account).forecast, snapshot.now - account.leases[0].granted_at
         releases.append((forecast.typical_s - elapsed_s if forecast else 0, account.held))
     # Forecasts can be wrong time after time, so a job that has waited too long stops relying on them.
-    gap_s = 0 if waiter.is_starved(snapshot.now) else _gap_s(reachable, room.left(waiter.claim), releases)
+    gap_s = 0 if waiter.is_starved(snapshot.now) else _gap_s(reachable, room.left(waiter), releases)
     return Reservation(waiter, reachable, later, passed, gap_s, snapshot.ledger.slots)
 
 

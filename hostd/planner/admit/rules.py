@@ -62,7 +62,7 @@ class Rules:
         self._snapshot = snapshot
         self._ledger = snapshot.ledger
         self._day = snapshot.line.day
-        self._room = Headroom(snapshot.ledger)
+        self._room = Headroom(snapshot)
         self._reservation: Reservation | None = None
         self._granted: list[Return] = []
         self._drawn_by_family: dict[str, Amounts] = {}
@@ -121,7 +121,7 @@ class Rules:
             self.expected_at[waiter.key] = self._snapshot.now + reservation.gap_s
         if isinstance(decision, Reason):
             return self._in_terms_of_loans(waiter, decision)
-        self._room.take(decision)
+        self._room.take(waiter, decision)
         if not waiter.claim.is_lasting:
             self._granted.append((waiter.forecast.typical_s if waiter.forecast else 0, decision.amounts))
         if self._reservation:
@@ -134,7 +134,7 @@ class Rules:
 
     def _find_trade(self, waiter: Waiter, options: list[Grant]) -> Trade | None:
         """Prefer services that no earlier waiter counts on, since a request need not wait its turn for those."""
-        left, spoken_for = self._room.left(waiter.claim), {name for each in self._trades for name in each.names}
+        left, spoken_for = self._room.left(waiter), {name for each in self._trades for name in each.names}
         apart = find_trade(waiter, options, left, self._snapshot, spoken_for) if spoken_for and waiter.growth else None
         return apart or find_trade(waiter, options, left, self._snapshot)
 
@@ -170,7 +170,7 @@ class Rules:
         if not (isinstance(shortage, MemoryHeld) and waiter.growth):
             return shortage
         pool, own = shortage.pool, self._snapshot.services[waiter.growth.service]
-        short_bytes = shortage.needed_bytes - self._room.later(waiter.claim)[pool] - coming[pool]
+        short_bytes = shortage.needed_bytes - self._room.later(waiter)[pool] - coming[pool]
         if short_bytes <= 0:  # once running work has ended, the services can make up the rest
             return NeedsMemory(**figures(shortage))
         others = (each for each in self._snapshot.lenders if each.name != waiter.growth.service)
@@ -196,7 +196,7 @@ class Rules:
         planned_card = self._booking(waiter).card if self._day and self._day.is_firm else None
         reasons = []
         for option in sorted(options, key=lambda each: (each.card != planned_card, -self._room.left_on_card(each))):
-            reason = self._room.obstacle(waiter.claim, option) or objection(waiter, option)
+            reason = self._room.obstacle(waiter, option) or objection(waiter, option)
             if not reason:
                 return option
             reasons.append(reason)
@@ -243,8 +243,11 @@ class Rules:
         may_be_passed = self._booking(first).start_at is not None and not first.is_starved(self._snapshot.now)
         return is_trusted and may_be_passed and self._starts_now(waiter)
 
+    def _uses_floor(self, waiter: Waiter) -> bool:
+        return waiter.claim.may_use_floor or self._snapshot.floor_for(waiter) is not None
+
     def _hold(self, waiter: Waiter) -> Reason | None:
-        if self._day is None or self._starts_now(waiter) or waiter.claim.may_use_floor or waiter.growth:
+        if self._day is None or self._starts_now(waiter) or self._uses_floor(waiter) or waiter.growth:
             return None
         if booking := self._day.waiting.get(waiter.key):
             return booking.wait
@@ -260,7 +263,7 @@ class Rules:
             for lender in self._snapshot.lenders
             if lender.state is LenderState.WANTED or (lender.is_away and not self._starts_now(waiter))
         }
-        return self._room.owed(waiter.claim, option, lent) if lent else None
+        return self._room.owed(waiter, option, lent) if lent else None
 
     def _in_terms_of_loans(self, waiter: Waiter, reason: Reason) -> Reason:
         """A job that lacks a lender's memory is told when the loan should come, or why it has not."""
@@ -286,7 +289,7 @@ class Rules:
             drawing[0] if claim.may_use_floor else self._choose(replace(waiter, claim=claim), drawing, self._owed)
         )
         if isinstance(decision, Grant):
-            self._room.take(decision)
+            self._room.take(waiter, decision)
             drawn.update(decision.drawn)
         return decision
 

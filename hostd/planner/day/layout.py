@@ -23,6 +23,7 @@ class Task:
     due_at: float
     ready_at: float  # when the running jobs that it follows should have ended
     is_starved: bool
+    uses_floor: bool  # so that no loan is made for its sake
     needs_loan: bool  # it can never fit beside the services
     parents: list["Task"] = field(default_factory=list)
     is_awaited: bool = False

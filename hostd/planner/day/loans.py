@@ -56,7 +56,7 @@ def uses(lent: Sequence[Window], layout: Layout) -> list[Use]:
             task: timeline.shortages(loan, max(place.start_at, window.opens_at), min(place.end_at, window.closes_at))
             for task, place in layout.places.items()
             if place.start_at < window.closes_at and place.end_at > window.opens_at
-            if place.need.top_bits & loan.top_bits and not task.waiter.claim.may_use_floor
+            if place.need.top_bits & loan.top_bits and not task.uses_floor
         }
         timeline.add(-loan.taken, window.opens_at, window.closes_at)
         if edges := [at for spans in short.values() for span in spans for at in span]:

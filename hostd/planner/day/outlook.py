@@ -118,11 +118,11 @@ class Outlook:
 
     def _task(self, waiter: Waiter) -> Task:
         ledger, claim, forecast = self._snapshot.ledger, waiter.claim, waiter.forecast or UNKNOWN
-        host = ledger.pools[HOST]
-        allowance = {HOST: host.floor_bytes - host.critical_bytes} if claim.may_use_floor else None
+        allowance = {HOST: self._floor_bytes(waiter)}
         found = placements(claim, ledger)
         grants = [] if isinstance(found, Reason) else found
         options = [(self._packing.need(grant.amounts, allowance), grant.card) for grant in grants]
+        fits = _fits(options, self._packing.room(self._room))
         return Task(
             waiter,
             options,
@@ -133,8 +133,16 @@ class Outlook:
             due_at=inf if waiter.deadline_at is None or claim.is_lasting else waiter.deadline_at,
             ready_at=self._snapshot.now,
             is_starved=waiter.is_starved(self._snapshot.now),
-            needs_loan=_may_borrow(claim) and not _fits(options, self._packing.room(self._room)),
+            uses_floor=claim.may_use_floor or (allowance[HOST] > 0 and fits),
+            needs_loan=_may_borrow(claim) and not fits,
         )
+
+    def _floor_bytes(self, waiter: Waiter) -> int:
+        """Return how far into the floor it may go."""
+        if floor := self._snapshot.floor_for(waiter):
+            return floor.later_bytes - floor.above_bytes
+        host = self._snapshot.ledger.pools[HOST]
+        return host.floor_bytes - host.critical_bytes if waiter.claim.may_use_floor else 0
 
 
 def _may_borrow(claim: Claim) -> bool:
