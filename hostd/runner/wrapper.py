@@ -16,6 +16,7 @@ from hostd.core.leases import ProcessId
 from hostd.core.units import KIB
 from hostd.machine import prctl, procfs
 from hostd.runner.folder import JobFolder, Launch, Result
+from hostd.runner.orphans import tag_this_process
 from hostd.runner.signals import AWAITED, CANCEL, RELAYED, GroupWitness
 
 _OOM_SCORE_ADJUSTMENT = 500  # if the kernel must kill, let it pick a job and not a bystander
@@ -89,6 +90,7 @@ def exit_like(result: Result) -> NoReturn:
 class _Child:
     def __init__(self, launch: Launch, streams: Streams) -> None:
         environment = original_environment() if launch.environment is None else launch.environment
+        wrapper = this_process()
         self.result: Result | None = None
         self.latest_exit_code = 0  # its own, or an adopted orphan's
         self._process = subprocess.Popen(
@@ -99,7 +101,7 @@ class _Child:
             stdout=streams[1],
             stderr=streams[2],
             close_fds=False,  # the caller's own descriptors, as in `<(...)`, belong to the command
-            preexec_fn=lambda: _prepare_child(launch.niceness),
+            preexec_fn=lambda: _prepare_child(wrapper, launch.niceness),
         )
         self.pid = self._process.pid
 
@@ -149,7 +151,8 @@ def _failure_to_start(launch: Launch, error: OSError) -> Result:
     return Result(exit_code, error=f"cannot {what}: {error.strerror}", ended_at=time.time())
 
 
-def _prepare_child(niceness: int) -> None:
+def _prepare_child(wrapper: ProcessId, niceness: int) -> None:
+    tag_this_process(wrapper)
     os.nice(niceness)
     prctl.die_with_parent()  # without its wrapper, a command would run on with no lease
     signal.pthread_sigmask(signal.SIG_UNBLOCK, AWAITED)

@@ -1,18 +1,46 @@
 """What became of a job, from its wrapper's result and its container's."""
 
 import signal
+from collections.abc import Sequence
+from dataclasses import replace
 
 from hostd.core.jobs import Ending, Job, Outcome, State
 from hostd.daemon.jobs.containers import ContainerEnd
 from hostd.machine import procfs
 from hostd.runner.folder import Result
+from hostd.runner.orphans import Orphan, kill_orphans
 
 _RESTARTED = Ending(Outcome.LOST, detail="the box restarted before it finished")
 _MANAGER_ENDED = Ending(Outcome.LOST, detail="systemd shut down before it finished, as at a logout with no lingering")
+_MOST_ORPHANS_NAMED = 10
 
 
 def ending_of(job: Job, result: Result | None, container: ContainerEnd | None) -> Ending | None:
-    """Return how the job ended, or None if it should be started anew: it never ran, or it is a stream."""
+    """Return how the job ended, or None if it should be started anew: it never ran, or it is a stream.
+
+    If its wrapper was killed, this first kills what that had started, which would otherwise run on with no lease.
+    """
+    ending = _ending(job, result, container)
+    if result or job.wrapper is None or job.state is State.QUEUED:
+        return ending
+    fates = _fates(kill_orphans(job.wrapper))
+    return ending and replace(ending, detail="; ".join(filter(None, [ending.detail, *fates])) or None)
+
+
+def _fates(orphans: Sequence[Orphan]) -> list[str]:
+    groups = {
+        "hostd killed what it left running": [each for each in orphans if each.was_killed],
+        "hostd cannot kill these, which run on with no lease": [each for each in orphans if not each.was_killed],
+    }
+    return [f"{fate}: {_named(group)}" for fate, group in groups.items() if group]
+
+
+def _named(orphans: Sequence[Orphan]) -> str:
+    named, rest = orphans[:_MOST_ORPHANS_NAMED], orphans[_MOST_ORPHANS_NAMED:]
+    return ", ".join(f"{each.name} (PID {each.pid})" for each in named) + (f" and {len(rest)} more" if rest else "")
+
+
+def _ending(job: Job, result: Result | None, container: ContainerEnd | None) -> Ending | None:
     if job.stopped_because and not (result and result.exit_code == 0 and not (result.was_cancelled or container)):
         again = f"; 'hostd retry {job.id}' queues it again, with room for that" if job.request else ""
         return Ending(Outcome.STOPPED, result.exit_code if result else None, job.stopped_because + again)
