@@ -5,7 +5,9 @@ leaves every other byte at its offset, so those who follow the log are not distu
 """
 
 import ctypes
+import fcntl
 import os
+import signal
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from hostd.core.units import MIB, format_size
 _HEAD_BYTES = MIB
 _TAIL_BYTES = MIB  # the least that `trim` leaves at the end
 _KEEP_SIZE_AND_PUNCH_HOLE = 0x01 | 0x02
+_BYTES_PER_BLOCK = 512
 
 _libc = ctypes.CDLL(None)
 
@@ -23,8 +26,29 @@ def trim(log: Path, limit_bytes: int) -> None:
         excess_bytes = (log.stat().st_size - limit_bytes) // MIB * MIB
         if excess_bytes > 0:
             with log.open("r+b") as file:
-                span = map(ctypes.c_int64, (_HEAD_BYTES, excess_bytes))
-                _libc.fallocate(file.fileno(), _KEEP_SIZE_AND_PUNCH_HOLE, *span)
+                # Punching the same hole again would make an idle log write to the disk.
+                if os.lseek(file.fileno(), _HEAD_BYTES, os.SEEK_DATA) < _HEAD_BYTES + excess_bytes:
+                    span = map(ctypes.c_int64, (_HEAD_BYTES, excess_bytes))
+                    _libc.fallocate(file.fileno(), _KEEP_SIZE_AND_PUNCH_HOLE, *span)
+
+
+def has_writer(log: Path) -> bool:
+    """Say whether any process has it open for writing. The kernel refuses a read lease on such a file."""
+    with suppress(OSError), open(os.open(log, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:  # noqa: PTH123
+        # A writer that comes during the lease sends its holder a signal, and the usual SIGIO would end the daemon.
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+        try:
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except BlockingIOError:
+            return True
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False
+
+
+def disk_bytes(log: Path) -> int:
+    with suppress(OSError):
+        return log.stat().st_blocks * _BYTES_PER_BLOCK
+    return 0
 
 
 def read_from(log: Path, offset: int, most_bytes: int) -> tuple[bytes, int]:

@@ -19,6 +19,8 @@ _log = logging.getLogger(__name__)
 
 SAVE_NOTE = "INSERT OR REPLACE INTO notes VALUES (?, ?)"
 
+_BUSY_TIMEOUT_MS = 5000
+
 
 class Connection:
     def __init__(self, path: Path) -> None:
@@ -28,7 +30,7 @@ class Connection:
         self.trouble: str | None = None  # why the latest write failed
         try:
             path.touch(mode=0o600)
-            self._database = sqlite3.connect(path, isolation_level=None)
+            self._database = sqlite3.connect(path, _BUSY_TIMEOUT_MS / 1000, isolation_level=None)
             self._database.execute("PRAGMA journal_mode = WAL")
             self._database.execute("PRAGMA secure_delete = ON")  # a queued job's environment may hold secrets
             migrate(self._database)
@@ -89,6 +91,19 @@ class Connection:
         if self._unwritten:
             with suppress(HostdError), self.transaction(survives_power_cut=survives_power_cut):
                 pass
+
+    def empty_wal(self) -> bool:
+        """Drop the write-ahead log's old copies of rows. Return False if a reader or the disk prevents that for now."""
+        if self._unwritten:
+            return False
+        with suppress(HostdError):
+            self.execute("PRAGMA busy_timeout = 0")  # or a backup that is reading would hold up the event loop
+            try:
+                [[is_busy, _, _]] = self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self.execute(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MS}")
+            return not is_busy
+        return False
 
     def unwritten(self, key: Hashable) -> tuple[object, ...] | None:
         return self._unwritten[key][1] if key in self._unwritten else None

@@ -20,6 +20,8 @@ _Record = TypeVar("_Record")
 
 
 class Store(Connection):
+    _wal_has_ended_jobs = True  # the last daemon may have been killed before it could erase them
+
     def add_job(self, build: Callable[[str], Job]) -> Job:
         """Store the job that `build` makes for the next id."""
         with self.transaction(survives_power_cut=True):
@@ -44,6 +46,12 @@ class Store(Connection):
             *(_encode(job), job.state, job.work.fingerprint if teaches else None, int(job.id)),
             survives_power_cut=survives_power_cut,
         )
+        self._wal_has_ended_jobs |= job.state is State.FINISHED
+
+    def erase_old_environments(self) -> None:
+        """Erase the earlier records of jobs that have ended. Call it again soon, since it may have to wait."""
+        if self._wal_has_ended_jobs and self.empty_wal():
+            self._wal_has_ended_jobs = False
 
     def prune_jobs(self, finished_before: float, most: int, spared: Collection[str]) -> list[str]:
         """Delete some of the finished jobs that are too old or too many, and return their ids."""
