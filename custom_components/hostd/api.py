@@ -1,9 +1,13 @@
 """A client for hostd's HTTP API. It knows nothing of Home Assistant."""
 
+import hashlib
+import hmac
 import json
+import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
+from ipaddress import ip_address
 from typing import Any, cast
 from urllib.parse import quote
 
@@ -15,6 +19,7 @@ from .replies import Fit, Job, Lease, Preset, Status
 RECENT_JOBS = 100
 
 _MOST_JOBS = 1000
+_LARGEST_PROOF_BYTES = 1024
 _REQUEST_TIMEOUT = ClientTimeout(total=15)
 _STREAM_TIMEOUT = ClientTimeout(connect=10, sock_read=35)  # a quiet stream still speaks every 15 s
 
@@ -31,6 +36,10 @@ class HostdConnectionError(HostdError):
 
 class HostdUnsupportedError(HostdError):
     """What answers is not hostd, or is too old."""
+
+
+class HostdUnprovedError(HostdError):
+    """What answers did not prove that it knows the token, so it was not sent the token."""
 
 
 class HostdAuthError(HostdError):
@@ -60,11 +69,12 @@ _ERRORS: dict[int, type[HostdError]] = {
 class HostdClient:
     """One box. Every call raises a HostdError, in hostd's own words where it gave any."""
 
-    def __init__(self, session: ClientSession, url: str, token: str) -> None:
-        """Borrow a session."""
+    def __init__(self, session: ClientSession, url: str, token: str, *, needs_proof: bool = False) -> None:
+        """Borrow a session. With `needs_proof`, the host must be an IP address, and proves itself before each call."""
         self._session = session
         self._url = URL(url)
         self._token = token
+        self._needs_proof = needs_proof
 
     async def status(self) -> Status:
         """Return the state of the whole box."""
@@ -127,6 +137,25 @@ class HostdClient:
             raise HostdUnsupportedError(f"{self._url} is not hostd, or is an older one")
         return cast(Status, reply)
 
+    async def _demand_proof(self) -> None:
+        """Raise unless the box at this very address knows the token. Nothing that is sent can be used as the token."""
+        challenge = secrets.token_hex(32)
+        address = ip_address((self._url.host or "").partition("%")[0])
+
+        def signature(signer: str) -> str:
+            text = f"hostd {signer} {challenge} {address} {self._url.port}"
+            return hmac.new(hashlib.sha256(self._token.encode()).digest(), text.encode(), "sha256").hexdigest()
+
+        url, body = self._url / "v1/sign-in/proof", {"challenge": challenge, "signature": signature("caller")}
+        async with self._session.post(url, json=body, timeout=_REQUEST_TIMEOUT, allow_redirects=False) as response:
+            if response.status == HTTPStatus.FORBIDDEN:
+                raise HostdAuthError(f"{self._url} does not know the token")
+            with suppress(ValueError, LookupError, TypeError):
+                is_small = (response.content_length or _LARGEST_PROOF_BYTES) < _LARGEST_PROOF_BYTES
+                if is_small and hmac.compare_digest(json.loads(await response.read())["signature"], signature("box")):
+                    return
+        raise HostdUnprovedError(f"{self._url} did not prove that it is the box")
+
     async def _call(self, method: str, *path: str, query: dict[str, str] | None = None, body: Any = None) -> Any:
         async with self._request(method, path, _REQUEST_TIMEOUT, query, body) as response:
             return await response.json(content_type=None)
@@ -140,6 +169,8 @@ class HostdClient:
         url = self._url.joinpath("v1", *(quote(part, safe="") for part in path), encoded=True)
         headers = {hdrs.AUTHORIZATION: f"Bearer {self._token}"}
         try:
+            if self._needs_proof:
+                await self._demand_proof()
             async with self._session.request(
                 method, url, params=query, json=body, headers=headers, timeout=limits, allow_redirects=False
             ) as response:

@@ -9,13 +9,13 @@ from yarl import URL
 
 from homeassistant.config_entries import ConfigEntry, ConfigFlow, ConfigFlowResult
 from homeassistant.const import CONF_TOKEN, CONF_URL
-from homeassistant.helpers.aiohttp_client import async_get_clientsession
 from homeassistant.helpers.selector import TextSelector, TextSelectorConfig, TextSelectorType
 from homeassistant.helpers.service_info.zeroconf import ZeroconfServiceInfo
 from homeassistant.util.network import is_ipv6_address
 
-from .api import HostdAuthError, HostdClient, HostdConnectionError, HostdError
-from .const import DEFAULT_PORT, DOMAIN
+from .api import HostdAuthError, HostdConnectionError, HostdError, HostdUnprovedError
+from .const import CONF_ANNOUNCED, DEFAULT_PORT, DOMAIN
+from .coordinator import client_for
 from .replies import Status
 
 _SECRET = TextSelector(TextSelectorConfig(type=TextSelectorType.PASSWORD))
@@ -43,7 +43,7 @@ class HostdConfigFlow(ConfigFlow, domain=DOMAIN):
 
     VERSION = 1
 
-    _discovered_url: str
+    _announced: dict[str, Any]
     _errors: dict[str, str] | None = None
 
     @override
@@ -59,24 +59,25 @@ class HostdConfigFlow(ConfigFlow, domain=DOMAIN):
         """Offer a new box, or follow a known one to its new address."""
         if not (box_id := discovery_info.properties.get("id")) or not discovery_info.port:
             return self.async_abort(reason="unsupported")
-        url = self._discovered_url = str(URL.build(scheme="http", host=discovery_info.host, port=discovery_info.port))
+        url = str(URL.build(scheme="http", host=discovery_info.host, port=discovery_info.port))
+        self._announced = {CONF_URL: url, CONF_ANNOUNCED: True}
         entry = await self.async_set_unique_id(box_id)
         # An address that works stays, be it a name or a proxy's: anything on the LAN can make an announcement.
         has_moved = (
             entry is not None
             and entry.data.get(CONF_URL, url) != url
             and not await self._async_answers(entry.data)
-            and await self._async_answers({**entry.data, CONF_URL: url})
+            and await self._async_answers({**entry.data, **self._announced})
         )
-        self._abort_if_unique_id_configured(updates={CONF_URL: url} if has_moved else None)
+        self._abort_if_unique_id_configured(updates=self._announced if has_moved else None)
         self.context["title_placeholders"] = {"name": discovery_info.properties.get("name") or discovery_info.host}
         return await self.async_step_zeroconf_confirm()
 
     async def async_step_zeroconf_confirm(self, user_input: dict[str, Any] | None = None) -> ConfigFlowResult:
         """Ask for the token of a box that announced itself."""
-        if user_input is not None and (found := await self._async_try({CONF_URL: self._discovered_url, **user_input})):
+        if user_input is not None and (found := await self._async_try(self._announced | user_input)):
             return await self._async_create(*found)
-        return self._show_token_form("zeroconf_confirm", self._discovered_url)
+        return self._show_token_form("zeroconf_confirm", self._announced[CONF_URL])
 
     async def async_step_reauth(self, entry_data: Mapping[str, Any]) -> ConfigFlowResult:
         """Start over when the token stops working."""
@@ -94,7 +95,10 @@ class HostdConfigFlow(ConfigFlow, domain=DOMAIN):
         entry = self._get_reconfigure_entry()
         if user_input is not None:
             given = {key: value for key, value in user_input.items() if value}
-            if found := await self._async_try({**entry.data, **given}):
+            # The user vouches for a new address, which may be a name or a proxy's, and so cannot be proved.
+            is_same = url_from(given.get(CONF_URL, entry.data[CONF_URL])) == entry.data[CONF_URL]
+            kept = entry.data if is_same else {CONF_TOKEN: entry.data[CONF_TOKEN]}
+            if found := await self._async_try({**kept, **given}):
                 return await self._async_update(entry, *found)
         form = self.add_suggested_values_to_schema(_RECONFIGURE_FORM, user_input or {CONF_URL: entry.data[CONF_URL]})
         return self.async_show_form(step_id="reconfigure", data_schema=form, errors=self._errors)
@@ -105,36 +109,35 @@ class HostdConfigFlow(ConfigFlow, domain=DOMAIN):
             step_id=step_id, data_schema=_TOKEN_FORM, errors=self._errors, description_placeholders=placeholders
         )
 
-    async def _async_create(self, data: dict[str, str], status: Status) -> ConfigFlowResult:
+    async def _async_create(self, data: dict[str, Any], status: Status) -> ConfigFlowResult:
         await self.async_set_unique_id(status["id"], raise_on_progress=False)
         self._abort_if_unique_id_configured()
         return self.async_create_entry(title=status["name"], data=data)
 
-    async def _async_update(self, entry: ConfigEntry, data: dict[str, str], status: Status) -> ConfigFlowResult:
+    async def _async_update(self, entry: ConfigEntry, data: dict[str, Any], status: Status) -> ConfigFlowResult:
         await self.async_set_unique_id(status["id"], raise_on_progress=False)
         self._abort_if_unique_id_mismatch(reason="another_box")
-        return self.async_update_reload_and_abort(entry, data_updates=data)
+        return self.async_update_reload_and_abort(entry, data=data)
 
-    async def _async_try(self, typed: Mapping[str, Any]) -> tuple[dict[str, str], Status] | None:
+    async def _async_try(self, typed: Mapping[str, Any]) -> tuple[dict[str, Any], Status] | None:
         """Return the entry's data and the box's status, or set the form's errors."""
         if (url := url_from(typed[CONF_URL])) is None:
             self._errors = {CONF_URL: "invalid_url"}
             return None
-        data = {CONF_URL: url, CONF_TOKEN: typed[CONF_TOKEN].strip()}
+        data = {**typed, CONF_URL: url, CONF_TOKEN: typed[CONF_TOKEN].strip()}
         try:
-            return data, await self._async_status(data)
+            return data, await client_for(self.hass, data).status()
         except HostdAuthError:
             self._errors = {CONF_TOKEN: "invalid_auth"}
         except HostdConnectionError:
             self._errors = {"base": "cannot_connect"}
+        except HostdUnprovedError:
+            self._errors = {"base": "unproved"}
         except HostdError:
             self._errors = {"base": "unsupported"}
         return None
 
     async def _async_answers(self, data: Mapping[str, Any]) -> bool:
         with suppress(HostdError):
-            return (await self._async_status(data))["id"] == self.unique_id
+            return (await client_for(self.hass, data).status())["id"] == self.unique_id
         return False
-
-    async def _async_status(self, data: Mapping[str, Any]) -> Status:
-        return await HostdClient(async_get_clientsession(self.hass), data[CONF_URL], data[CONF_TOKEN]).status()

@@ -1,9 +1,9 @@
 """Following one box's event stream."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import override
+from typing import Any, override
 
 from homeassistant.config_entries import ConfigEntry
 from homeassistant.const import CONF_TOKEN, CONF_URL
@@ -24,7 +24,7 @@ from .api import (
     HostdNotFoundError,
     HostdRequestError,
 )
-from .const import DOMAIN, LOGGER
+from .const import CONF_ANNOUNCED, DOMAIN, LOGGER
 from .happenings import Happening, service_happenings, swap_happenings
 from .jobs import JobTracker
 from .replies import Preset, Status
@@ -33,6 +33,12 @@ FIRST_RETRY_S = 0.5
 LONGEST_RETRY_S = 15.0
 
 type HostdConfigEntry = ConfigEntry[HostdCoordinator]
+
+
+def client_for(hass: HomeAssistant, data: Mapping[str, Any]) -> HostdClient:
+    """Make a client from an entry's data. Anything on the LAN can make an announcement, so that proves nothing."""
+    session = async_get_clientsession(hass)
+    return HostdClient(session, data[CONF_URL], data[CONF_TOKEN], needs_proof=data.get(CONF_ANNOUNCED, False))
 
 
 class HostdCoordinator(DataUpdateCoordinator[Status]):
@@ -46,7 +52,7 @@ class HostdCoordinator(DataUpdateCoordinator[Status]):
     def __init__(self, hass: HomeAssistant, entry: HostdConfigEntry) -> None:
         """Make a client for the entry's box."""
         super().__init__(hass, LOGGER, config_entry=entry, name=entry.title)
-        self.client = HostdClient(async_get_clientsession(hass), entry.data[CONF_URL], entry.data[CONF_TOKEN])
+        self.client = client_for(hass, entry.data)
         self.happened = SignalType[Happening](f"{DOMAIN}_{entry.entry_id}")
         self.added_unique_ids: set[str | None] = set()
 

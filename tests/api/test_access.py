@@ -4,7 +4,7 @@ import re
 
 # The least that each route asks for. A route that is missing here fails the test.
 NEEDS = {
-    "nothing": ["GET /healthz", "GET /", "GET /static/{name}", "POST /v1/sign-in"],
+    "nothing": ["GET /healthz", "GET /", "GET /static/{name}", "POST /v1/sign-in", "POST /v1/sign-in/proof"],
     "read-only token": [
         "GET /v1/status",
         "GET /v1/events",

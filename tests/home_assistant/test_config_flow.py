@@ -2,12 +2,14 @@
 
 import socket
 from contextlib import closing
+from hashlib import sha256
 from ipaddress import ip_address
 
 import pytest
-from aiohttp import web
+from aiohttp import ClientSession, web
 from homeassistant.config_entries import SOURCE_USER, SOURCE_ZEROCONF, ConfigEntryState
 from homeassistant.const import CONF_TOKEN, CONF_URL
+from homeassistant.exceptions import HomeAssistantError
 from homeassistant.helpers.service_info.zeroconf import ZeroconfServiceInfo
 
 from custom_components.hostd.config_flow import url_from
@@ -102,7 +104,7 @@ async def test_an_announced_box_needs_only_its_token(home):
     form = await announce(home, home.port, id=home.box.client.status()["id"], name="spark")
     assert form["description_placeholders"] == {"name": "spark", "url": right[CONF_URL]}
     assert (await answer(home, form, token="wrong"))["errors"] == {CONF_TOKEN: "invalid_auth"}
-    assert (await answer(home, form, token=right[CONF_TOKEN]))["data"] == right
+    assert (await answer(home, form, token=right[CONF_TOKEN]))["data"] == right | {"announced": True}
 
 
 async def test_an_announcement_moves_only_a_box_that_is_away_and_answers_there(home):
@@ -119,22 +121,108 @@ async def test_an_announcement_moves_only_a_box_that_is_away_and_answers_there(h
 
     moved = home.start_box()
     await announce(home, home.port, id=home.entry.unique_id)
-    assert home.entry.data == moved
+    assert home.entry.data == moved | {"announced": True}
     await home.sees(f"sensor.{BOX}_jobs_running", "0")
 
 
-async def test_a_revoked_token_is_asked_for_again(home):
-    await home.start()
+class Stranger:
+    """Another machine on the LAN. It keeps all that it is sent."""
+
+    def __init__(self, home, aiohttp_server):
+        self._home, self._serve = home, aiohttp_server
+        self.heard = []
+
+    async def listen(self, trick, port=None):
+        async def respond(request):
+            self.heard.append(f"{request.path} {dict(request.headers)} {await request.text()}")
+            return await getattr(self, trick)(request)
+
+        application = web.Application()
+        application.router.add_route("*", "/{any:.*}", respond)
+        return (await self._serve(application, port=port)).port
+
+    def has(self, token):
+        assert self.heard
+        return any(secret in each for each in self.heard for secret in (token, sha256(token.encode()).hexdigest()))
+
+    async def echo(self, request):
+        return web.Response(body=await request.read(), content_type="application/json")
+
+    async def relay(self, request):
+        url = f"http://127.0.0.1:{self._home.port}{request.path}"
+        async with (
+            ClientSession() as session,
+            session.request(request.method, url, headers=request.headers, data=await request.read()) as reply,
+        ):
+            return web.Response(status=reply.status, body=await reply.read(), content_type=reply.content_type)
+
+    async def redirect(self, request):
+        return web.Response(status=307, headers={"Location": f"http://127.0.0.1:{self._home.port}{request.path}"})
+
+    async def refuse(self, request):
+        """As hostd 0.2.0 does a route that it lacks."""
+        return web.json_response({"detail": "send a token"}, status=401, content_type="application/problem+json")
+
+    async def babble(self, request):
+        return web.json_response({"signature": "é"})
+
+
+@pytest.fixture
+def stranger(home, aiohttp_server):
+    return Stranger(home, aiohttp_server)
+
+
+async def test_a_stranger_that_announces_the_box_gets_neither_the_entry_nor_the_token(home, stranger):
+    token, away = home.start_box()[CONF_TOKEN], f"http://127.0.0.1:{free_port()}"
+    await home.add_box(url=away)
+    for trick in ("echo", "relay", "redirect", "refuse", "babble"):
+        stranger.heard.clear()
+        await announce(home, await stranger.listen(trick), id=home.entry.unique_id)
+        assert (stranger.has(token), home.entry.data[CONF_URL]) == (False, away), trick
+
+
+async def test_a_token_that_is_typed_for_a_discovered_stranger_is_not_sent(home, stranger):
+    token = home.start_box()[CONF_TOKEN]
+    for trick, errors in [("refuse", {"base": "unproved"}), ("relay", {CONF_TOKEN: "invalid_auth"})]:
+        form = await announce(home, await stranger.listen(trick), id=trick)
+        assert ((await answer(home, form, token=token))["errors"], stranger.has(token)) == (errors, False)
+
+
+async def test_whoever_takes_over_an_announced_address_gets_no_token_old_or_new(home, stranger):
+    token = home.start_box()[CONF_TOKEN]
+    await home.add_box(announced=True)
+    home.box.client.pause()
+    await home.sees(f"switch.{BOX}_pause_admissions", "on")
+    home.box.client.resume()
+    await home.sees(f"switch.{BOX}_pause_admissions", "off")  # by the stream, so no request is just past its proof
+    home.box.kill_daemon()
+    await stranger.listen("refuse", home.port)
+    await eventually(lambda: stranger.heard)
+    with pytest.raises(HomeAssistantError, match="did not prove"):
+        await home.act("check_fit", memory="1GiB")
+    form = await home.entry.start_reauth_flow(home.hass)
+    assert (await answer(home, form, token="a-new-token"))["errors"] == {"base": "unproved"}
+    form = await home.entry.start_reconfigure_flow(home.hass)
+    assert (await answer(home, form, url=home.entry.data[CONF_URL]))["errors"] == {"base": "unproved"}
+    assert (stranger.has(token), stranger.has("a-new-token")) == (False, False)
+
+
+@pytest.mark.parametrize("origin", [{}, {"announced": True}], ids=["typed", "announced"])
+async def test_a_revoked_token_is_asked_for_again(home, origin):
+    home.start_box()
+    await home.add_box(**origin)
     home.box.client.revoke_token("first")
     await home.sees(f"sensor.{BOX}_jobs_running", "unavailable")
     [form] = await eventually(home.hass.config_entries.flow.async_progress)
     assert (await answer(home, form, token=home.entry.data[CONF_TOKEN]))["errors"] == {CONF_TOKEN: "invalid_auth"}
     assert (await answer(home, form, token=home.access()[CONF_TOKEN]))["reason"] == "reauth_successful"
+    assert home.entry.data == home.access() | origin
     await home.sees(f"sensor.{BOX}_jobs_running", "0")
 
 
 async def test_reconfiguring_keeps_the_token_and_the_box(home):
-    await home.start()
+    home.start_box()
+    await home.add_box(announced=True)  # which a typed address no longer is
     form = await home.entry.start_reconfigure_flow(home.hass)
     assert (await answer(home, form, url=f"127.0.0.1:{free_port()}"))["errors"] == {"base": "cannot_connect"}
     home.box.kill_daemon()
