@@ -54,6 +54,16 @@ class StateDir:
         return self.path / "tunings.json"
 
     @property
+    def schedules(self) -> Path:
+        """Holds what each schedule last did."""
+        return self.path / "schedules.json"
+
+    @property
+    def black_box(self) -> Path:
+        """Holds the last minutes of readings, to be read after a freeze."""
+        return self.path / "black-box"
+
+    @property
     def services(self) -> Path:
         """Holds a folder, with a log, for each service that hostd runs by its command."""
         return self.path / "services"

@@ -152,6 +152,30 @@ class Notice(TypedDict):
     message: str
 
 
+class Holder(TypedDict):
+    kind: Literal["job", "lease", "service", "other"]
+    name: str
+    job_id: str | None
+    used_bytes: int
+
+
+class Grower(Holder):
+    grown_bytes: int
+    grown_in_s: float
+
+
+class Freeze(TypedDict):
+    """The box stopped with no shutdown, as in a freeze or a power cut. The figures are the last that were recorded."""
+
+    at: float
+    noticed_at: float
+    was_tight: bool  # if not, it may have stopped up to five minutes after `at`
+    available_bytes: int
+    free_bytes: int
+    growers: list[Grower]  # the one that grew most comes first
+    holders: list[Holder]  # the largest comes first
+
+
 class Health(TypedDict):
     status: str
 
@@ -177,6 +201,7 @@ class Status(Admissions):
     swaps: list[Swap]  # the latest 20 of the last 24 hours, oldest first
     jobs_running: int
     jobs_queued: int
+    last_freeze: Freeze | None  # a warning also tells of it, for a day
     warnings: list[Notice]
 
 

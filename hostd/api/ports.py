@@ -30,16 +30,30 @@ class OwnSocket:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._socket: socket.socket | None = None
+        self._inode: int | None = None
+        self._site: web.SockSite | None = None
+
+    @property
+    def is_in_place(self) -> bool:
+        return self._path.exists() and self._path.stat().st_ino == self._inode
 
     async def serve(self, runner: web.AppRunner) -> None:
-        if self._socket is None:
+        """Bind it anew if its file is gone. Callers that are connected stay so."""
+        if self._socket is None or not self.is_in_place:
+            self.close()
             self._path.unlink(missing_ok=True)
             self._socket = socket.socket(socket.AF_UNIX)
             self._socket.bind(os.fspath(self._path))
             self._path.chmod(0o600)
-        await web.SockSite(runner, self._socket.dup(), backlog=1024).start()
+        earlier, self._site = self._site, web.SockSite(runner, self._socket.dup(), backlog=1024)
+        await self._site.start()
+        self._inode = self._path.stat().st_ino
+        if earlier and earlier in runner.sites:
+            await earlier.stop()
 
     def close(self) -> None:
-        if self._socket:
+        if self.is_in_place:
             self._path.unlink(missing_ok=True)
+        if self._socket:
             self._socket.close()
+        self._socket = self._inode = None

@@ -12,12 +12,16 @@ from hostd.core.claims import HOST
 from hostd.core.ledger import BoxKind, Ledger
 from hostd.core.units import GIB, format_size
 from hostd.daemon.admission.pause import Pause
+from hostd.daemon.black_box.freezes import warning_about
+from hostd.daemon.black_box.recorder import Recorder
+from hostd.daemon.faults import Faults
 from hostd.daemon.guard import Guard
 from hostd.daemon.jobs.table import JobTable
 from hostd.daemon.monitor.monitor import Monitor
 from hostd.daemon.monitor.reading import Reading
 from hostd.daemon.reloading import Reloader
 from hostd.daemon.services.table import ServiceTable
+from hostd.daemon.state_keeper import StateKeeper
 from hostd.machine.meminfo import read_pressure_percent
 from hostd.planner.clock import DAY_S
 from hostd.servers.advice import advice_for
@@ -28,6 +32,7 @@ _NOTABLE_UNEXPLAINED_BYTES = 8 * GIB
 _NOTABLE_GPU_SILENCE_S = 2.0
 _GUARD_SHOWN_S = 3600.0
 _SWAPS_SHOWN = 20
+_FAULTS_SHOWN = 10
 
 
 @dataclass
@@ -39,6 +44,9 @@ class StatusReport:
     _guard: Guard
     _reloader: Reloader
     _store: Store
+    _faults: Faults
+    _keeper: StateKeeper
+    _recorder: Recorder
     listen: str | None = None
     gateway: str | None = None
 
@@ -48,6 +56,10 @@ class StatusReport:
     def read(self) -> replies.Status:
         ledger, reading, services = self._monitor.ledger(), self._monitor.reading, self._services.all()
         running_count = len(self._jobs.running)
+        described = {each.name: view for each in services if (view := self._describe(each, ledger))}
+        advice = []
+        with self._faults.contain("advising on the services"):
+            advice = warnings_about([each for each in services if each.name in described], ledger, reading)
         own_warnings = [replies.Notice(code=code, message=text) for code, text in self._own_warnings()]
         return replies.Status(
             id=self.box_id,
@@ -68,17 +80,29 @@ class StatusReport:
             ],
             devices=list(map(views.device, reading.gpus.gpus or ())),
             leases=[views.lease(lease, ledger.used.get(lease.id)) for lease in ledger.leases.values()],
-            services=[views.service(service, ledger) for service in services],
+            services=list(described.values()),
             other_gpu_holders=[cast(replies.GpuHolder, each._asdict()) for each in reading.other_gpu_holders],
             swaps=[views.swap(each) for each in self._services.swaps[-_SWAPS_SHOWN:] if each.at > time.time() - DAY_S],
             jobs_running=running_count,
             jobs_queued=len(self._jobs.unfinished) - running_count,
-            warnings=own_warnings + warnings_about(services, ledger, reading),
+            last_freeze=self._recorder.last_freeze,
+            warnings=own_warnings + advice,
         )
+
+    def _describe(self, service: Service, ledger: Ledger) -> replies.Service | None:
+        with self._faults.contain(f"describing {service.name}"):
+            return views.service(service, ledger)
+        return None
 
     def _own_warnings(self) -> Iterator[tuple[str, str]]:
         if trouble := self._store.trouble:
             yield "cannot_record", f"no job starts, and running ones carry on, until this can be written: {trouble}"
+        if warning := warning_about(self._recorder.last_freeze, time.time()):
+            yield "freeze", warning
+        for warning in self._faults.warnings()[:_FAULTS_SHOWN]:
+            yield "fault", warning
+        for warning in self._keeper.warnings():
+            yield "state_folder", warning
         if problem := self._reloader.problem:
             yield "config_not_reloaded", problem
         for name in self._services.left_released:

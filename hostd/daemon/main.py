@@ -3,10 +3,13 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, closing, suppress
+from functools import partial
+from typing import Any
 
 from aiohttp import web
 
@@ -47,7 +50,11 @@ from hostd.daemon.admission.queue import Queue
 from hostd.daemon.admission.scheduler import Scheduler
 from hostd.daemon.admission.snapshots import Snapshots
 from hostd.daemon.admission.wait_reasons import WaitReasons
+from hostd.daemon.black_box.recorder import Recorder
+from hostd.daemon.black_box.tape import Tape
+from hostd.daemon.database import DamagedDatabaseError, OwnStore
 from hostd.daemon.events import Events
+from hostd.daemon.faults import Faults, Tasks
 from hostd.daemon.guard import Guard, Remedies
 from hostd.daemon.jobs.dependencies import Dependencies
 from hostd.daemon.jobs.dispatcher import Dispatcher
@@ -73,7 +80,8 @@ from hostd.daemon.services.standings import Standings
 from hostd.daemon.services.table import ServiceTable
 from hostd.daemon.services.use_history import UseHistory
 from hostd.daemon.shutdown import Shutdown
-from hostd.daemon.state_dir import owning
+from hostd.daemon.state_dir import Ownership
+from hostd.daemon.state_keeper import StateKeeper
 from hostd.daemon.systemd import Notifier
 from hostd.errors import HostdError
 from hostd.jobs.kind import Context
@@ -85,7 +93,6 @@ from hostd.runner.spawn import allow_many_files
 from hostd.runner.spool import Spool
 from hostd.servers.sighting import Sighting
 from hostd.servers.watch import ServerWatch
-from hostd.store.database import Store
 from hostd.store.requests import RequestTimes
 
 _log = logging.getLogger(__name__)
@@ -95,6 +102,9 @@ _ENGINE_PATIENCE_S = 10.0
 _GPU_HIDDEN_AFTER_S = 5.0
 _DRAIN_PATIENCE_S = 45.0
 _DRAIN_LOOK_S = 0.05
+_STATE_LOOK_S = 1.0
+
+_Duty = Callable[[], Coroutine[Any, Any, object]]
 
 
 class _StoppedError(Exception):
@@ -107,27 +117,41 @@ def serve(read_config: Callable[[], Config], state: StateDir) -> None:
     prctl.set_name("hostd")
     allow_many_files()
     logging.getLogger("aiohttp.server").addFilter(is_worth_logging)
-    with owning(state), closing(Store(state.database)) as store, closing(OwnSocket(state.socket)) as own_socket:
-        asyncio.run(_serve_each_config(reloader, state, store, own_socket))
+    try:
+        with (
+            closing(Ownership(state)) as ownership,
+            closing(OwnStore(state.database)) as store,
+            closing(OwnSocket(state.socket)) as own_socket,
+        ):
+            keeper = StateKeeper(state, ownership, store, time)
+            asyncio.run(_serve_each_config(reloader, state, store, keeper, own_socket))
+    except DamagedDatabaseError as error:
+        _log.error("%s", error)
+        raise SystemExit(os.EX_DATAERR) from None  # after which the unit does not start it again
     _log.info("stopped")
 
 
-async def _serve_each_config(reloader: Reloader, state: StateDir, store: Store, own_socket: OwnSocket) -> None:
+async def _serve_each_config(
+    reloader: Reloader, state: StateDir, store: OwnStore, keeper: StateKeeper, own_socket: OwnSocket
+) -> None:
     async def reload() -> None:
         with suppress(HostdError):  # the log and the status have it
             await reloader.ask(store)
 
     notifier, loop = Notifier(), asyncio.get_running_loop()
-    shutdown = Shutdown(notifier)
+    shutdown, faults = Shutdown(notifier), Faults()
+    loop.set_exception_handler(faults.note_stray)
     loop.add_signal_handler(signal.SIGHUP, lambda: loop.create_task(reload(), name="reload"))
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, shutdown.stop_daemon)
     while await shutdown.may_serve(lambda: stop_jobs(store, reloader.config.stop_timeout)):
         gc.collect()  # the last config's parts refer to each other, and hold a copy of the whole queue
         try:
-            async with AsyncExitStack() as closers, asyncio.TaskGroup() as tasks:
-                tasks.create_task(shutdown.listen(), name="shutdown")
-                await _Daemon(reloader, state, store, tasks, closers).serve(own_socket, notifier, shutdown.stopping)
+            async with AsyncExitStack() as closers, Tasks(faults) as tasks:
+                tasks.create_task(faults.keep_running("listening for a shutdown", shutdown.listen))
+                await _Daemon(reloader, state, store, keeper, faults, tasks, closers).serve(
+                    own_socket, notifier, shutdown.stopping
+                )
                 raise _StoppedError
         except ExceptionGroup as ended:
             error = next((each for each in ended.exceptions if not isinstance(each, _StoppedError)), None)
@@ -140,12 +164,20 @@ class _Daemon:
     """The parts for one config. Nothing else holds them all."""
 
     def __init__(
-        self, reloader: Reloader, state: StateDir, store: Store, tasks: asyncio.TaskGroup, closers: AsyncExitStack
+        self,
+        reloader: Reloader,
+        state: StateDir,
+        store: OwnStore,
+        keeper: StateKeeper,
+        faults: Faults,
+        tasks: Tasks,
+        closers: AsyncExitStack,
     ) -> None:
         self.reloader, self.state, self.store, self.tasks = reloader, state, store, tasks
+        self.keeper, self.faults = keeper, faults
         self.config = config = reloader.config
-        self.events = events = Events()
-        self.queue = queue = Queue(events)
+        self.events = events = Events(faults)
+        self.queue = queue = Queue(events, faults)
         self.pause = Pause(store, queue.wake)
         self.listeners = Listeners(config.limits.listeners)
         self.use = UseHistory(config.services, RequestTimes(store), time)
@@ -158,21 +190,25 @@ class _Daemon:
         self.leases = leases = LeaseTable(store, events, time)
         self.jobs = jobs = JobTable(state, store, leases, events, time)
         self.services = services = ServiceTable(config.services, watch.servers, store, queue, events, time)
-        monitor = Monitor(config, leases, services, watch, self._subjects, lambda: storage.readahead_bytes, time)
+        monitor = Monitor(
+            config, leases, services, watch, self._subjects, lambda: storage.readahead_bytes, faults, time
+        )
         self.monitor = closers.enter_context(closing(monitor))
+        recorder = Recorder(Tape(state.black_box), store, monitor, queue.until_decided, read_meminfo, events, time)
+        self.recorder = closers.enter_context(closing(recorder))
 
         # Those that put waiters in the queue, and act on the answers.
-        self.lease_controller = LeaseController(leases, queue, monitor, config.limits.leases, tasks, time)
+        self.lease_controller = LeaseController(leases, queue, monitor, config.limits.leases, tasks, faults, time)
         self.registry = ServiceRegistry(config, state, services, watch, storage, queue, monitor.ledger, time)
         self.backends = ServiceBackends(services, self.registry, watch, monitor.ledger, time)
         wrappers = closers.enter_context(closing(Wrappers()))
         loads = JobLoads(storage, jobs, leases, watch, wrappers)
-        self.supervisor = supervisor = Supervisor(state, jobs, leases, loads, wrappers, tasks, self._context)
+        self.supervisor = supervisor = Supervisor(state, jobs, leases, loads, wrappers, tasks, self._context, faults)
         self.intake = Intake(jobs, leases, supervisor, self.forecasts, self._context, time)
         self.presets = Presets(config, state, jobs, self.intake)
         dependencies = Dependencies(jobs, self.intake, tasks)
         self.dispatcher = Dispatcher(
-            jobs, leases, queue, supervisor, dependencies, self.backends, monitor, self._context
+            jobs, leases, queue, supervisor, dependencies, self.backends, monitor, self._context, faults
         )
 
         # Those that decide.
@@ -188,9 +224,18 @@ class _Daemon:
         self.day_planner = DayPlanner(events, queue.wake, time)
         evictions = Evictions(storage, jobs, tasks, queue.wake)
         self.snapshots: Snapshots = Snapshots(
-            monitor, queue, jobs, self.standings, self.day_planner, self.pause, evictions, self.guard.alarm, time
+            monitor,
+            queue,
+            jobs,
+            self.standings,
+            self.day_planner,
+            self.pause,
+            evictions,
+            self.guard.alarm,
+            time,
+            faults,
         )
-        self.reasons = WaitReasons(queue, self.snapshots.take, events)
+        self.reasons = WaitReasons(queue, self.snapshots.take, events, faults)
         self.scheduler = Scheduler(
             monitor,
             self._review,
@@ -200,6 +245,7 @@ class _Daemon:
             evictions,
             self.day_planner,
             self.listeners.are_there,
+            faults,
             time,
         )
         events.job.subscribe(self.dispatcher.note)
@@ -213,7 +259,18 @@ class _Daemon:
         with suppress(OSError):  # a full disk is no reason to leave running jobs unguarded
             write_whole(self.state.ffmpeg_name, self.config.ffmpeg, survives_power_cut=False)
         tokens = TokenTable(self.state, self.store)
-        status = StatusReport(self.monitor, self.services, self.jobs, self.pause, self.guard, self.reloader, self.store)
+        status = StatusReport(
+            self.monitor,
+            self.services,
+            self.jobs,
+            self.pause,
+            self.guard,
+            self.reloader,
+            self.store,
+            self.faults,
+            self.keeper,
+            self.recorder,
+        )
         feed, history = StatusFeed(self.listeners, status.read), MemoryHistory(self.store, self.monitor.ledger)
         routes = self._routes(status, feed, history, tokens)  # first, to count the jobs that ended with no daemon
         await self._catch_up()
@@ -229,27 +286,35 @@ class _Daemon:
             async with gateways(self.config, self.registry.controllers.values(), tokens, facilities) as status.gateway:
                 if self.config.listen:
                     status.listen = await open_port(runner, self.config.listen, "listen")
+                with self.faults.contain("reading the black box"):
+                    self.recorder.begin()
                 await own_socket.serve(runner)
                 self.reloader.note_start()
+                standing: dict[str, _Duty] = {
+                    "the scheduler": self.scheduler.run,
+                    "running the services": self.registry.run,
+                    "planning the day": self.day_planner.run,
+                    "publishing why jobs wait": self.reasons.keep_publishing,
+                    "keeping the schedules": self.presets.keep_schedules,
+                    "housekeeping": Housekeeping(self.config.limits, self.state, self.store, self.jobs).run,
+                    "the status feed": feed.run,
+                    "sampling memory": history.run,
+                    "the black box": self.recorder.run,
+                    "keeping the state folder": partial(self._keep_state, own_socket, runner),
+                    "feeding the watchdog": partial(notifier.feed_watchdog, self.scheduler.is_alive),
+                }
                 duties = {  # only now that every port is open, so that a config that cannot start changes nothing
-                    "scheduler": self.scheduler.run(),
+                    **{name: self.faults.keep_running(name, duty) for name, duty in standing.items()},
                     "guard": self.guard.keep_watch(),
-                    "services": self.registry.run(),
-                    "day planner": self.day_planner.run(),
-                    "reasons": self.reasons.keep_publishing(),
-                    "schedules": self.presets.keep_schedules(),
-                    "housekeeping": Housekeeping(self.config.limits, self.state, self.store, self.jobs).run(),
-                    "status feed": feed.run(),
-                    "history": history.run(),
-                    "watchdog": notifier.feed_watchdog(self.scheduler.is_alive),
                 }
                 for name, duty in duties.items():
                     self.tasks.create_task(duty, name=name)
                 self._log_start(status.listen)
                 notifier.send("READY=1")
                 async with announced(status.listen, status.box_id):
-                    ends = map(self.tasks.create_task, (stopping.wait(), self._until_reload()))
-                    await asyncio.wait(list(ends), return_when=asyncio.FIRST_COMPLETED)
+                    ends: dict[str, _Duty] = {"awaiting a stop": stopping.wait, "awaiting a reload": self._until_reload}
+                    waits = [self.tasks.create_task(self.faults.keep_running(*each)) for each in ends.items()]
+                    await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         finally:
             await runner.cleanup()
 
@@ -284,7 +349,8 @@ class _Daemon:
         """Re-attach to all that outlived the last daemon, and find the servers, before admitting anything."""
         for job in list(self.jobs.unfinished.values()):
             self.dispatcher.note(job)
-            self.backends.note(job)
+            with self.faults.contain(f"finding the service of job {job.id}"):
+                self.backends.note(job)
         self.lease_controller.recover()
         self.supervisor.recover()
         await self.monitor.read()
@@ -297,13 +363,26 @@ class _Daemon:
 
     def _review(self) -> None:
         """Bring each part up to date with a new reading, before the snapshot is taken."""
-        self.jobs.catch_up()
-        take_in_spooled(Spool(self.state.spool), self.jobs, time)
-        self.registry.review()
-        self.dispatcher.review()
+        with self.faults.contain("writing what the disk had refused"):
+            self.jobs.catch_up()
+        with self.faults.contain("reading the spool"):
+            take_in_spooled(Spool(self.state.spool), self.jobs, time, self.faults)
+        with self.faults.contain("reviewing the services"):
+            self.registry.review()
+        with self.faults.contain("reviewing the queued jobs"):
+            self.dispatcher.review()
         ledger = self.monitor.ledger()
-        self.jobs.note_use(ledger, is_gpu_hidden=self.monitor.reading.gpus.is_hidden_for(_GPU_HIDDEN_AFTER_S))
+        with self.faults.contain("measuring the jobs' peaks"):
+            self.jobs.note_use(ledger, is_gpu_hidden=self.monitor.reading.gpus.is_hidden_for(_GPU_HIDDEN_AFTER_S))
         self.guard.review(ledger, ledger.pools[HOST].available_bytes)
+
+    async def _keep_state(self, own_socket: OwnSocket, runner: web.AppRunner) -> None:
+        while True:
+            await asyncio.sleep(_STATE_LOOK_S)
+            self.keeper.mend(self.jobs.folder(job.id) for job in self.jobs.running)
+            if not own_socket.is_in_place:
+                await own_socket.serve(runner)
+                _log.warning("%s was deleted or replaced, and has been bound again", self.state.socket)
 
     async def _until_reload(self) -> None:
         """A reload closes the gateways, so it waits a while for the requests in them."""

@@ -1,7 +1,6 @@
 """The current plan for the day. A new one is searched for in a thread, so no grant ever waits for it."""
 
 import asyncio
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -15,13 +14,10 @@ from hostd.planner.day_plan import GRACE_S, Booking, DayPlan
 from hostd.planner.replanning import has_news, needs_new_plan
 from hostd.planner.snapshot import Snapshot
 
-_log = logging.getLogger(__name__)
-
 # A search shares the interpreter with every reply, so each is followed by a rest this many times as long.
 _REST_RATIO = 4
 _REST_RATIO_WITHOUT_NEWS = 50
 _PATIENCE_S = 1.0
-_RETRY_S = 60.0
 
 
 class DayPlanner:
@@ -57,12 +53,7 @@ class DayPlanner:
             self._is_wanted.clear()
             snapshot, began = self._latest, self._clock.monotonic()
             assert snapshot
-            try:
-                self.day = await in_daemon_thread(partial(plan_day, snapshot))
-            except Exception:  # the queue works without a plan, so a bug in the search must not end the daemon
-                _log.exception("cannot plan the day")
-                await asyncio.sleep(_RETRY_S)
-                continue
+            self.day = await in_daemon_thread(partial(plan_day, snapshot))
             took_s = self._clock.monotonic() - began
             self._rested_at = began + min(took_s * _REST_RATIO_WITHOUT_NEWS, GRACE_S / 2)
             self._is_wanted.clear()  # the round that follows judges the new plan

@@ -9,15 +9,17 @@ from itertools import islice
 from typing import NamedTuple, Protocol
 
 from hostd.core.claims import Grant
-from hostd.core.reasons import Reason
+from hostd.core.reasons import CannotStart, Reason
 from hostd.daemon.admission.refusals import refusal
 from hostd.daemon.events import Events
+from hostd.daemon.faults import Faults, cause_of
 from hostd.planner.admit.plan import Plan
 from hostd.planner.day_plan import DayPlan
 from hostd.planner.line import Line
 from hostd.planner.waiter import Waiter
 
 _REPLY_PATIENCE_S = 0.12
+_FIRST_ASIDE_S, _LONGEST_ASIDE_S = 1.0, 60.0
 
 
 class Claimant(Protocol):
@@ -33,13 +35,20 @@ class _Entry(NamedTuple):
     claimant: Claimant
 
 
+class _Aside(NamedTuple):
+    until: float  # by the loop's clock
+    for_s: float
+
+
 class Queue:
     """A waiter joins the line only when a round begins, so it is decided on a reading that began after it arrived."""
 
-    def __init__(self, events: Events) -> None:
+    def __init__(self, events: Events, faults: Faults | None = None) -> None:
         self._events = events
+        self._faults = faults or Faults()
         self._entries: OrderedDict[str, _Entry] = OrderedDict()  # those explained longest ago come first
         self._arrivals: dict[str, Waiter] = {}
+        self._aside: dict[str, _Aside] = {}  # those that have met an error. They stay arrivals for a while.
         self._line = Line()
         self._leavers: dict[str, Waiter] = {}  # the line drops them and takes in `_changed` when it is next read,
         self._changed: dict[str, Waiter] = {}  # so that thousands of changes cost one pass
@@ -55,6 +64,7 @@ class Queue:
         earlier = self._entries.get(waiter.key)
         if earlier and earlier.waiter == waiter:
             return
+        self._aside.pop(waiter.key, None)
         if earlier and waiter.key not in self._arrivals:
             self._leavers.setdefault(waiter.key, earlier.waiter)
             self._changed[waiter.key] = waiter
@@ -73,11 +83,32 @@ class Queue:
     def remove(self, key: str) -> None:
         if entry := self._entries.pop(key, None):
             self._reasons.pop(key, None)
+            self._aside.pop(key, None)
             if not self._arrivals.pop(key, None):
                 self._leavers.setdefault(key, entry.waiter)
                 self._changed.pop(key, None)
             if entry.waiter.may_wait:  # room may have been kept for it
                 self.wake()
+
+    def set_aside(self, key: str, error: Exception) -> None:
+        """Take a waiter that met an error out of the line, for longer each time. One that cannot wait is refused."""
+        if key not in self._entries:
+            return
+        (waiter, claimant), earlier, reason = self._entries[key], self._aside.get(key), CannotStart(cause_of(error))
+        if key not in self._arrivals:
+            self._leavers.setdefault(key, waiter)
+            self._changed.pop(key, None)
+            self._arrivals[key] = waiter
+        for_s = min(2 * earlier.for_s, _LONGEST_ASIDE_S) if earlier else _FIRST_ASIDE_S
+        self._aside[key] = _Aside(asyncio.get_running_loop().time() + for_s, for_s)
+        self.note_reason(key, reason)
+        self.wake()
+        if not waiter.may_wait or waiter.parent_id:
+            with self._faults.contain(f"refusing {waiter.label}"):
+                claimant.refuse(waiter, reason)
+
+    def is_aside(self, key: str) -> bool:
+        return key in self._aside and asyncio.get_running_loop().time() < self._aside[key].until
 
     async def turn(self, waiter: Waiter, on_grant: Callable[[Grant], None], wait_s: float | None = None) -> None:
         """Wait until `on_grant` has taken the grant. Raises NotAdmittedError after `wait_s`, or NeverFitsError."""
@@ -122,12 +153,16 @@ class Queue:
     def carry_out(self, plan: Plan) -> None:
         for key, decision in plan.decisions.items():
             waiter, claimant = self._entries[key]
-            if isinstance(decision, Grant):
-                claimant.admit(waiter, decision)
-            elif key in plan.refused:
-                claimant.refuse(waiter, decision)
-            else:
-                self.note_reason(key, decision)
+            try:
+                if isinstance(decision, Grant):
+                    claimant.admit(waiter, decision)
+                elif key in plan.refused:
+                    claimant.refuse(waiter, decision)
+                else:
+                    self.note_reason(key, decision)
+            except Exception as error:
+                self._faults.note(f"answering {waiter.label}", error)
+                self.set_aside(key, error)
 
     def wake(self) -> None:
         """Ask for a round, because something that bears on the queue has changed."""
@@ -151,8 +186,8 @@ class Queue:
     def round(self) -> Iterator[None]:
         """Cover one reading and the decisions on it."""
         self._is_woken.clear()
-        if self._arrivals:
-            self._line, self._arrivals = self._current_line().adding(self._arrivals.values()), {}
+        if joining := [self._arrivals.pop(key) for key in list(self._arrivals) if not self.is_aside(key)]:
+            self._line = self._current_line().adding(joining)
         done, self._next_round_done = self._next_round_done, asyncio.Event()
         yield
         done.set()
@@ -181,8 +216,13 @@ class _Caller:
 
     def admit(self, waiter: Waiter, grant: Grant) -> None:
         self.queue.remove(waiter.key)
-        if not self.answer.done():  # else the caller has just hung up
+        if self.answer.done():  # the caller has just hung up
+            return
+        try:
             self.on_grant(grant)
+        except Exception as error:
+            self.answer.set_exception(error)
+        else:
             self.answer.set_result(None)
 
     def refuse(self, waiter: Waiter, reason: Reason) -> None:

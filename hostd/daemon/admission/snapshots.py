@@ -1,21 +1,24 @@
 """Gathering all that the planner is told."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hostd.core.clock import Clock
+from hostd.core.ledger import Ledger
 from hostd.core.reasons import MemoryFalling
 from hostd.daemon.admission.day_planner import DayPlanner
 from hostd.daemon.admission.evictions import Evictions
 from hostd.daemon.admission.pause import Pause
 from hostd.daemon.admission.queue import Queue
+from hostd.daemon.faults import Faults
 from hostd.daemon.jobs.forecasts import forecast_of
 from hostd.daemon.jobs.table import JobTable
 from hostd.daemon.monitor.monitor import Monitor
 from hostd.daemon.services.standings import Standings
 from hostd.planner.forecast.durations import Forecast
-from hostd.planner.snapshot import Run, Snapshot
+from hostd.planner.lenders import Lender
+from hostd.planner.snapshot import Run, ServiceStanding, Snapshot
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Snapshots:
     evictions: Evictions
     alarm: Callable[[], MemoryFalling | None]
     clock: Clock
+    faults: Faults
 
     def take(self) -> Snapshot:
         ledger, now, day = self.monitor.ledger(), self.clock.time(), self.day_planner.day
@@ -36,7 +40,7 @@ class Snapshots:
         for lease in ledger.leases.values():
             if lease.expires_at and not (lease.process or lease.container):  # as a hold is
                 runs[lease.id] = Run(Forecast(lease.expires_at - lease.granted_at, spread=0))
-        lenders = self.standings.lenders(ledger, is_any_waiting=bool(self.queue))
+        lenders, services = self._standings(ledger)
         return Snapshot(
             ledger=ledger,
             waiters=self.queue.line(day, now),
@@ -45,7 +49,7 @@ class Snapshots:
             lenders=lenders,
             utc_offset_s=time.localtime(now).tm_gmtoff,
             day=day,
-            services=self.standings.services(ledger, lenders),
+            services=services,
             is_paused=self.pause.is_on,
             alarm=self.alarm(),
             store_trouble=self.jobs.trouble,
@@ -53,3 +57,10 @@ class Snapshots:
             can_evict=self.evictions.is_possible,
             evictions=self.evictions.are_over,
         )
+
+    def _standings(self, ledger: Ledger) -> tuple[Sequence[Lender], Mapping[str, ServiceStanding]]:
+        """Without them no service gives way, and work that fits as things are still starts."""
+        with self.faults.contain("working out which services could give way"):
+            lenders = self.standings.lenders(ledger, is_any_waiting=bool(self.queue))
+            return lenders, self.standings.services(ledger, lenders)
+        return (), {}

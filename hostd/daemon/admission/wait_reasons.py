@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from hostd.core.reasons import Reason
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.events import Events
+from hostd.daemon.faults import Faults
 from hostd.planner.admit.plan import plan
 from hostd.planner.snapshot import Snapshot
 
@@ -15,7 +16,10 @@ _SHORTEST_GAP_S = 0.25
 
 
 class WaitReasons:
-    def __init__(self, queue: Queue, snapshot: Callable[[], Snapshot], events: Events) -> None:
+    def __init__(
+        self, queue: Queue, snapshot: Callable[[], Snapshot], events: Events, faults: Faults | None = None
+    ) -> None:
+        self._faults = faults or Faults()
         self._queue = queue
         self._snapshot = snapshot
         self._is_due = asyncio.Event()
@@ -24,7 +28,10 @@ class WaitReasons:
     def of(self, keys: Iterable[str]) -> dict[str, Reason]:
         """Ask the planner now. A key that does not wait, or is about to be granted, is left out."""
         waiters = list(filter(None, map(self._queue.waiter, keys)))
-        decisions = plan(self._snapshot(), explain=waiters).decisions if waiters else {}
+        decisions: dict[str, object] = {each.key: self._queue.reason(each.key) for each in waiters}
+        if in_line := [each for each in waiters if not self._queue.is_aside(each.key)]:
+            with self._faults.contain("explaining why jobs wait"):
+                decisions |= plan(self._snapshot(), explain=in_line).decisions
         return {each.key: reason for each in waiters if isinstance(reason := decisions[each.key], Reason)}
 
     async def keep_publishing(self) -> None:

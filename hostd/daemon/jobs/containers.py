@@ -75,6 +75,7 @@ class JobContainers:
         """Return once the command has exited, and all that it started has ended for good."""
         if self._lease.boot_id != procfs.boot_id():
             return ContainerEnd(None)
+        self._own, self._exit_codes, self._helpers = {}, {}, []  # after an error, it begins as a new daemon would
         try:
             await self._follow_runs()
             return await self._end()

@@ -1,7 +1,7 @@
 """Jobs in the queue: keeping each queued job there as a waiter, and acting on the answer that it gets."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from hostd.core.claims import Grant
 from hostd.core.encodes import ATTEMPTS_KEPT, Attempt
@@ -9,6 +9,7 @@ from hostd.core.jobs import Ending, Job, Outcome, Peak, State
 from hostd.core.leases import Baseline, Usage
 from hostd.core.reasons import CannotStart, Reason
 from hostd.daemon.admission.queue import Queue
+from hostd.daemon.faults import Faults
 from hostd.daemon.jobs.dependencies import Dependencies
 from hostd.daemon.jobs.forecasts import forecast_of
 from hostd.daemon.jobs.supervisor import Supervisor
@@ -32,16 +33,23 @@ class Dispatcher:
     _backends: ServiceBackends
     _monitor: Monitor
     _context: Callable[[], Context]
+    _faults: Faults
+    _unnoted: dict[str, Job] = field(default_factory=dict)  # those that `note` failed on, to be tried each round
 
     def note(self, job: Job) -> None:
         """Take in a job that is new or has changed."""
-        self._dependencies.note(job)
-        if job.state is State.QUEUED and not job.is_cancelling:
-            self._queue.put(self._waiter(job), self)
-        else:
-            self._queue.remove(job.id)
+        self._unnoted[job.id] = job
+        with self._faults.contain(f"queueing job {job.id}"):
+            self._dependencies.note(job)
+            if job.state is State.QUEUED and not job.is_cancelling:
+                self._queue.put(self._waiter(job), self)
+            else:
+                self._queue.remove(job.id)
+            del self._unnoted[job.id]
 
     def review(self) -> None:
+        for job in list(self._unnoted.values()):
+            self.note(job)
         for job in self._dependencies.review():
             self.note(job)
 

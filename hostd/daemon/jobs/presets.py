@@ -29,15 +29,16 @@ class Presets:
         self._presets = {
             name: Preset(name, entry, job_kinds()[entry.kind].request_model) for name, entry in config.presets.items()
         }
-        self._scheduler: Scheduler | None = None
-        if config.schedules:
-            from hostd.jobs.presets import scheduler  # most boxes have no need of APScheduler
-
-            self._scheduler = scheduler.Scheduler(config.schedules, state.path / "schedules.json", self)
+        self._schedules, self._last_runs = config.schedules, state.schedules
+        self._scheduler = self._new_scheduler()
 
     async def keep_schedules(self) -> None:
         if self._scheduler:
-            await self._scheduler.run()
+            try:
+                await self._scheduler.run()
+            except Exception:
+                self._scheduler = self._new_scheduler()  # each can run only once
+                raise
 
     async def run(self, name: str, params: Mapping[str, Any]) -> Job:
         preset = self._presets.get(name)
@@ -65,6 +66,13 @@ class Presets:
             for name, preset in self._presets.items()
         ]
         return replies.Presets(presets=presets, schedules=self._scheduler.views() if self._scheduler else [])
+
+    def _new_scheduler(self) -> "Scheduler | None":
+        if not self._schedules:
+            return None
+        from hostd.jobs.presets.scheduler import Scheduler  # most boxes have no need of APScheduler
+
+        return Scheduler(self._schedules, self._last_runs, self)
 
 
 def _parameter_view(name: str, parameter: ParameterConfig) -> replies.Parameter:

@@ -1,14 +1,18 @@
 """Running admitted jobs: starting each once, following it to its end, and cancelling it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
+from typing import TypeVar
 
 from hostd._paths import StateDir
 from hostd.core.encodes import Attempt
 from hostd.core.jobs import Ending, Job, Outcome, Peak, State, Work
 from hostd.core.leases import Lease, ProcessId
-from hostd.daemon.jobs.containers import ContainerEnd, JobContainers
+from hostd.daemon.faults import Faults, cause_of, is_shortage
+from hostd.daemon.jobs.containers import ContainerEnd, JobContainers, own_containers
 from hostd.daemon.jobs.endings import ending_of
 from hostd.daemon.jobs.loads import JobLoads
 from hostd.daemon.jobs.table import JobTable
@@ -19,6 +23,9 @@ from hostd.jobs.kinds import job_kinds
 from hostd.runner.folder import Result
 
 _RESPAWN_GAP_S = 0.5
+_MOST_TRIES = 3  # to learn how a job ended, once nothing of it runs
+
+_End = TypeVar("_End")
 
 
 @dataclass
@@ -30,19 +37,21 @@ class Supervisor:
     _wrappers: Wrappers
     _tasks: asyncio.TaskGroup
     _context: Callable[[], Context]
+    _faults: Faults = field(default_factory=Faults)
     _containers: dict[str, tuple[JobContainers, asyncio.Task[ContainerEnd | None]]] = field(default_factory=dict)
 
     def recover(self) -> None:
         """Re-attach to the jobs of an earlier daemon. Their leases stand until each is known to have ended."""
         for job in [each for each in self._jobs.unfinished.values() if each.wrapper]:
-            if job.lease_id:
-                is_whole = not (job.work.claim.uses_gpu or JobContainers.are_needed_by(job))
-                self._jobs.note_peak(job.id, Peak(is_whole=is_whole))
-                self._follow_container(job)
-                self._loads.resume(job)
             self.follow(job)
-            if job.is_cancelling:
-                self._stop(job)
+            with self._faults.contain(f"re-attaching to job {job.id}"):
+                if job.lease_id:
+                    is_whole = not (job.work.claim.uses_gpu or JobContainers.are_needed_by(job))
+                    self._jobs.note_peak(job.id, Peak(is_whole=is_whole))
+                    self._follow_container(job)
+                    self._loads.resume(job)
+                if job.is_cancelling:
+                    self._stop(job)
 
     def start(self, job: Job, lease: Lease) -> None:
         """Raises OSError or HostdError, with nothing started, if it cannot be spawned or recorded."""
@@ -60,16 +69,18 @@ class Supervisor:
                 spawned.call_off()
             raise
         job = self._jobs.unfinished[job.id]
-        self._loads.begin(job)
-        self._follow_container(job)
+        with self._faults.contain(f"reading ahead for job {job.id}"):
+            self._loads.begin(job)
+        with self._faults.contain(f"following the containers of job {job.id}"):
+            self._follow_container(job)
         if spawned:
-            spawned.go()
             self.follow(job).add_done_callback(lambda _: spawned.reap())
+            spawned.go()
             self._wrappers.prepare_next()
 
     def follow(self, job: Job) -> asyncio.Task[None]:
         assert job.wrapper
-        return self._tasks.create_task(self._follow_to_end(job.id, job.wrapper), name=f"job {job.id}")
+        return self._tasks.create_task(self._supervise(job.id, job.wrapper), name=f"job {job.id}")
 
     def cancel(self, job_id: str) -> None:
         job = self._jobs.get(job_id)
@@ -98,8 +109,10 @@ class Supervisor:
             report(trouble)
 
     async def _kill_containers(self, containers: JobContainers, report: Callable[[str | None], None]) -> None:
-        report(await containers.kill())
-        containers.cancel()  # only now, since that runs the engine's command
+        try:
+            report(await containers.kill())
+        finally:
+            containers.cancel()  # only now, since that runs the engine's command
 
     def _stop(self, job: Job) -> None:
         assert job.wrapper
@@ -110,14 +123,46 @@ class Supervisor:
     def _follow_container(self, job: Job) -> None:
         if JobContainers.are_needed_by(job):
             container = JobContainers(job, self._jobs, self._leases, self._context().config.stop_timeout)
-            following = self._tasks.create_task(container.follow(), name=f"container {job.id}")
-            self._containers[job.id] = container, following
+            part = f"following the containers of job {job.id}"
+            following = self._see_through(job.id, part, container.follow, lambda _: ContainerEnd(None))
+            self._containers[job.id] = container, self._tasks.create_task(following, name=f"container {job.id}")
+
+    async def _supervise(self, job_id: str, wrapper: ProcessId) -> None:
+        following = partial(self._follow_to_end, job_id, wrapper)
+        await self._see_through(job_id, f"following job {job_id}", following, partial(self._lose, job_id))
+        self._containers.pop(job_id, None)
+
+    async def _see_through(
+        self, job_id: str, part: str, follow: Callable[[], Awaitable[_End]], give_up: Callable[[Exception], _End]
+    ) -> _End:
+        """Keep trying while any of the job runs, since it needs its lease. After that, an error must not keep that."""
+        failures_since_its_end = count(1)
+
+        async def attempt() -> _End:
+            try:
+                return await follow()
+            except Exception as error:
+                if is_shortage(error) or self._is_alive(job_id) or next(failures_since_its_end) < _MOST_TRIES:
+                    raise
+                return give_up(error)
+
+        return await self._faults.keep_trying(part, attempt)
+
+    def _is_alive(self, job_id: str) -> bool:
+        job = self._jobs.unfinished.get(job_id)
+        lease = self._leases.open.get(job.lease_id or "") if job else None
+        processes = [job.wrapper if job else None, *(each.init for each in (own_containers(lease) if lease else ()))]
+        return any(map(self._wrappers.is_alive, filter(None, processes)))
+
+    def _lose(self, job_id: str, error: Exception) -> None:
+        if job_id in self._jobs.unfinished:
+            self._jobs.finish(job_id, Ending(Outcome.LOST, detail=f"how it ended is not known: {cause_of(error)}"))
 
     async def _follow_to_end(self, job_id: str, wrapper: ProcessId) -> None:
         await self._wrappers.exited(wrapper)
         container_end = await self._containers[job_id][1] if job_id in self._containers else None
-        self._containers.pop(job_id, None)
-        await self._loads.conclude(job_id)
+        with self._faults.contain(f"ending the readahead for job {job_id}"):
+            await self._loads.conclude(job_id)
         job, folder = self._jobs.unfinished.get(job_id), self._jobs.folder(job_id)
         if job is None or job.wrapper != wrapper:
             return  # it was skipped while its caller waited

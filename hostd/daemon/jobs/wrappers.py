@@ -25,6 +25,9 @@ class Wrappers:
     async def exited(self, wrapper: ProcessId) -> None:
         await pidfd.exited(wrapper)
 
+    def is_alive(self, process: ProcessId) -> bool:
+        return procfs.is_alive(process)
+
     def cancel(self, wrapper: ProcessId) -> None:
         pidfd.send(wrapper, CANCEL)
         pidfd.send(wrapper, signal.SIGCONT)  # it may be suspended with Ctrl-Z

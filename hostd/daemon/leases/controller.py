@@ -11,6 +11,7 @@ from hostd.core.clock import Clock
 from hostd.core.leases import Container, Lease, ProcessId
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.admission.refusals import refuse_the_impossible
+from hostd.daemon.faults import Faults
 from hostd.daemon.leases.table import LeaseTable
 from hostd.daemon.monitor.monitor import Monitor
 from hostd.daemon.monitor.reading import Holder
@@ -44,6 +45,7 @@ class LeaseController:
     _monitor: Monitor
     _limit: int
     _tasks: asyncio.TaskGroup
+    _faults: Faults
     _clock: Clock
     applicants: dict[str, Holder] = field(default_factory=dict)  # they are measured, so that a grant has its baseline
     _followers: dict[str, asyncio.Task[None]] = field(default_factory=dict)
@@ -150,10 +152,14 @@ class LeaseController:
     def _follow(self, lease_id: str) -> None:
         if earlier := self._followers.get(lease_id):
             earlier.cancel()
-        following = self._end_in_time(self._leases.open[lease_id])
+        following = self._faults.keep_trying(f"following lease {lease_id}", lambda: self._end_in_time(lease_id))
         self._followers[lease_id] = self._tasks.create_task(following, name=f"lease {lease_id}")
 
-    async def _end_in_time(self, lease: Lease) -> None:
+    async def _end_in_time(self, lease_id: str) -> None:
+        lease = self._leases.open.get(lease_id)
+        if lease is None or (lease.expires_at is not None and lease.expires_at <= self._clock.time()):
+            self._end(lease_id)  # first, so that an error below cannot keep it past its ttl
+            return
         with suppress(TimeoutError):
             async with asyncio.timeout(None if lease.expires_at is None else lease.expires_at - self._clock.time()):
                 # A container that had not started at the grant is waited for as long as the lease's process lives.

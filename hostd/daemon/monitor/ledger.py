@@ -1,11 +1,11 @@
 """From a reading, the leases and the services to a ledger."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from hostd.config import Config, MemoryConfig
 from hostd.core.claims import HOST
 from hostd.core.leases import Lease, credit
-from hostd.core.ledger import BoxKind, Ledger, Pool
+from hostd.core.ledger import BoxKind, Ledger, Pool, ServiceHolding
 from hostd.daemon.monitor.reading import Reading
 from hostd.machine.gpus.protocol import Gpu, GpuReading
 from hostd.servers.adapters import adapters
@@ -13,7 +13,12 @@ from hostd.servers.service import Service
 
 
 def balance(
-    config: Config, reading: Reading, leases: Mapping[str, Lease], services: Iterable[Service], now: float
+    config: Config,
+    reading: Reading,
+    leases: Mapping[str, Lease],
+    services: Iterable[Service],
+    now: float,
+    holding_of: Callable[[Service, Mapping[str, Pool], float], ServiceHolding | None] = Service.holding,
 ) -> Ledger:
     cards = [_card_pool(gpu) for gpu in reading.gpus.gpus or () if not gpu.is_unified]
     pools = {pool.name: pool for pool in (_host_pool(config.memory, reading), *cards)}
@@ -25,7 +30,7 @@ def balance(
         leases=dict(leases),
         used=credit(leases.values(), reading.usage, reading.meminfo.shared_bytes),
         last_seen=credit(leases.values(), reading.last_whole_usage, reading.meminfo.shared_bytes),
-        services=tuple(filter(None, (service.holding(pools, now) for service in services))),
+        services=tuple(filter(None, (holding_of(service, pools, now) for service in services))),
         gpu_source=reading.gpus.source,
     )
 

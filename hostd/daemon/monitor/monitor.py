@@ -1,13 +1,13 @@
 """The latest reading of the box, the ledger that it gives, and taking the next."""
 
 import asyncio
-import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from hostd.config import Config
 from hostd.core.clock import Clock
-from hostd.core.ledger import Ledger
+from hostd.core.ledger import Ledger, Pool, ServiceHolding
+from hostd.daemon.faults import Faults
 from hostd.daemon.leases.table import LeaseTable
 from hostd.daemon.monitor.ledger import balance
 from hostd.daemon.monitor.reading import Reading, Subjects, Surveyor
@@ -15,9 +15,8 @@ from hostd.daemon.services.table import ServiceTable
 from hostd.machine.gpus.protocol import GpuReading
 from hostd.machine.meminfo import read_meminfo
 from hostd.machine.threads import in_daemon_thread
+from hostd.servers.service import Service
 from hostd.servers.watch import ServerWatch
-
-_log = logging.getLogger(__name__)
 
 _TIMEOUT_S = 3.0
 
@@ -30,11 +29,13 @@ class Monitor:
     _watch: ServerWatch
     _subjects: Callable[[], Subjects]
     _readahead_bytes: Callable[[], int]
+    _faults: Faults
     _clock: Clock
 
     def __post_init__(self) -> None:
-        self._surveyor = Surveyor(self._config.services)
+        self._surveyor = Surveyor(self._config.services, self._faults)
         self._survey: asyncio.Future[Reading] | None = None
+        self._holdings: dict[str, ServiceHolding | None] = {}
         self.reading = Reading(replace(read_meminfo(), available_bytes=None), GpuReading())
 
     def close(self) -> None:
@@ -42,20 +43,31 @@ class Monitor:
 
     def ledger(self) -> Ledger:
         """The latest reading, with the leases and services as they are now."""
-        ledger = balance(self._config, self.reading, self._leases.open, self._services.all(), self._clock.monotonic())
+        services, now = self._services.all(), self._clock.monotonic()
+        ledger = balance(self._config, self.reading, self._leases.open, services, now, self._holding_of)
         return replace(ledger, readahead_bytes=self._readahead_bytes())
 
     async def read(self) -> None:
-        """While a reading is stuck, as /proc can be behind a dead NAS, memory counts as unknown."""
+        """While readings fail or are stuck, as /proc can be behind a dead NAS, memory counts as unknown."""
         if self._survey is None or self._survey.done():
-            subjects = self._subjects()
-            self._survey = in_daemon_thread(lambda: self._surveyor.read(subjects))
-            await asyncio.wait([self._survey], timeout=_TIMEOUT_S)
-            if self._survey.done() and isinstance(error := self._survey.exception(), OSError):
-                _log.warning("cannot read the box: %s", error)
-            elif self._survey.done():
-                self.reading = self._survey.result()
-                self._leases.set_missing_baselines(self.reading, subjects.leases)
-                self._watch.update(self.reading.servers, self.reading.containers)
-                return
+            with self._faults.contain("reading the box"):
+                subjects = self._subjects()
+                self._survey = in_daemon_thread(lambda: self._surveyor.read(subjects))
+                await asyncio.wait([self._survey], timeout=_TIMEOUT_S)
+                if self._survey.done():
+                    self._take_in(self._survey.result(), subjects)
+                    return
         self.reading = replace(self.reading, meminfo=replace(self.reading.meminfo, available_bytes=None), usage={})
+
+    def _holding_of(self, service: Service, pools: Mapping[str, Pool], now: float) -> ServiceHolding | None:
+        """A service whose figures cannot be worked out keeps its last ones."""
+        with self._faults.contain(f"working out what {service.name} holds"):
+            self._holdings[service.name] = service.holding(pools, now)
+        return self._holdings.get(service.name)
+
+    def _take_in(self, reading: Reading, subjects: Subjects) -> None:
+        self.reading = reading
+        with self._faults.contain("setting the leases' baselines"):
+            self._leases.set_missing_baselines(reading, subjects.leases)
+        with self._faults.contain("updating the list of servers"):
+            self._watch.update(reading.servers, reading.containers)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from hostd.config.services import ServiceConfig
 from hostd.core.leases import Baseline, Container, Lease, ProcessId, Usage, families
+from hostd.daemon.faults import Faults
 from hostd.daemon.monitor.gpu_holders import GpuHolder, other_gpu_holders
+from hostd.daemon.monitor.other_programs import OtherPrograms
 from hostd.machine import procfs
 from hostd.machine.gpus.nvidia.probe import NvidiaProbe
 from hostd.machine.gpus.protocol import GpuProbe, GpuReading
@@ -16,6 +18,7 @@ from hostd.machine.usage import UsageMeter, mapped_weights_bytes
 from hostd.servers.discovery import find_orphaned_engines, find_servers
 from hostd.servers.matching import Containers, Whereabouts
 from hostd.servers.service import Measured
+from hostd.servers.sighting import Sighting
 
 _FIRST_GPU_PATIENCE_S = 1.0  # enough for a healthy driver, so that the first status is complete
 
@@ -46,6 +49,7 @@ class Reading:
     orphans: Mapping[Process, Usage] = field(default_factory=dict)
     suspended_pids: Collection[int] = ()
     other_gpu_holders: Sequence[GpuHolder] = ()
+    other_programs: Mapping[str, int] = field(default_factory=dict)  # the host memory of the largest, by name
     containers: Mapping[str, ProcessId] = field(default_factory=dict)  # each one's oldest process
 
     def baseline_of(self, key: str) -> Baseline | None:
@@ -54,8 +58,11 @@ class Reading:
 
 
 class Surveyor:
-    def __init__(self, services: Mapping[str, ServiceConfig]) -> None:
+    def __init__(self, services: Mapping[str, ServiceConfig], faults: Faults | None = None) -> None:
         self._services = services
+        self._faults = faults or Faults()
+        self._servers: Sequence[Sighting] = ()
+        self._other_programs = OtherPrograms()
         self._table = ProcessTable()
         self._meter = UsageMeter()
         self._last_whole: dict[str, Usage] = {}
@@ -70,8 +77,7 @@ class Surveyor:
         self._gpu_patience_s = 0
         self._table.refresh()
         holders = self._lease_members(subjects.leases)
-        servers = find_servers(self._table, self._services, subjects.services, subjects.containers)
-        orphans = find_orphaned_engines(self._table, servers)
+        servers, orphans = self._find_servers(subjects)
         members: list[Collection[int]] = [
             *holders.values(),
             *(
@@ -104,6 +110,10 @@ class Surveyor:
         self._last_whole = {
             key: used if used.is_whole else self._last_whole.get(key, used) for key, used in by_holder.items()
         }
+        known_pids, on_gpus, programs = set[int]().union(*groups), list[GpuHolder](), dict[str, int]()
+        with self._faults.contain("naming other programs"):
+            on_gpus = other_gpu_holders(gpus, self._table, known_pids)
+            programs = self._other_programs.largest(self._table, known_pids, on_gpus, meminfo)
         return Reading(
             meminfo,
             gpus,
@@ -114,9 +124,17 @@ class Surveyor:
             suspended_pids=[
                 each.id.pid for each in map(procfs.stat, subjects.caller_pids) if each and each.is_suspended
             ],
-            other_gpu_holders=other_gpu_holders(gpus, self._table, set().union(*groups)),
+            other_gpu_holders=on_gpus,
+            other_programs=programs,
             containers=self._table.oldest_by_container(),
         )
+
+    def _find_servers(self, subjects: Subjects) -> tuple[Sequence[Sighting], Sequence[Process]]:
+        """Return servers and orphaned engines. If the search fails, the servers that were last found still count."""
+        with self._faults.contain("looking for servers"):
+            self._servers = find_servers(self._table, self._services, subjects.services, subjects.containers)
+            return self._servers, find_orphaned_engines(self._table, self._servers)
+        return [each for each in self._servers if procfs.is_alive(each.top.id)], ()
 
     def _lease_members(self, leases: Mapping[str, Lease]) -> dict[str, set[int]]:
         """Return each lease's processes. A process belongs to one family, whose first lease stands for all of it."""

@@ -1,11 +1,12 @@
 """The checks. Each is a function from the evidence to findings, and each fault that it finds comes with a remedy."""
 
-from hostd.doctor.checks import earlyoom, encoders, gpu, installation, ledger, mounts, swap, unit
+from hostd.doctor.checks import earlyoom, encoders, freeze, gpu, installation, ledger, mounts, swap, unit
 
 CHECKS = {
     "config": installation.config,
     "daemon": installation.daemon,
     "unit": unit.unit,
+    "freeze": freeze.freeze,
     "driver": gpu.driver,
     "nvml": gpu.nvml,
     "nvenc": encoders.nvenc,

@@ -9,7 +9,7 @@ from hostd.doctor.finding import Finding, NotTestedError
 _SHARE = ("no_share", "share_too_large")
 _ORPHANS = ("orphaned_engine",)
 _UNEXPLAINED = ("unexplained_memory",)
-_CHECKED = (*_SHARE, *_ORPHANS, *_UNEXPLAINED, "nvml")
+_CHECKED = (*_SHARE, *_ORPHANS, *_UNEXPLAINED, "nvml", "freeze")
 _IN_OUR_OWN_WORDS = ("floor_too_high", "gateway_bypassed", "stuck")  # others may quote a server or a command
 
 
