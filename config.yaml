@@ -119,6 +119,8 @@ services:
   #   cwd: ~/vllm                  # for the command. Default: your home
   #   env: {HF_HOME: /models}      # added to hostd's own, for the command
   #   autostart: false             # start it with hostd, in this file's order
+  #   guard: false                 # true lets the guard also kill it while it serves, or when something else started it
+  #   drain_timeout: 10m           # how long a stop waits for its running requests
   #
   #   lend:                        # without this or on_demand, it is never released
   #     by: stop                   # or sleep, which is its own sleep or unload

@@ -97,6 +97,8 @@ class ServiceConfig(Model):
     cwd: _FullPath | None = None
     env: dict[Text, _Word] = Field(default_factory=dict)
     autostart: bool = False
+    guard: bool = False
+    drain_timeout: Duration = 10 * 60
 
     on_demand: bool = False
     unload_after: Annotated[Duration, Field(gt=0)] | None = None

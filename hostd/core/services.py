@@ -25,10 +25,15 @@ class Phase(StrEnum):
     ASLEEP = auto()  # by its owner's command, until a caller comes
 
     DRAINING_TO_STOP = auto()
+    KILLING = auto()  # in place of that, when the stop is forced
     STOPPING = auto()
     STOPPED = auto()  # by its owner's command, until they start it
 
     DRAINING_TO_RESTART = auto()
+
+    CLEARING = auto()  # it has died, and what it left running is ended before it is started again
+    HALTING = auto()  # the same, after it ran away
+    HALTED = auto()  # until its owner starts it. A reboot does not, since it would run away again.
 
     # These five wait in the queue. The first three wait only for as long as a caller does.
     CALLED = auto()  # from WATCHED
@@ -47,6 +52,7 @@ class Event(Enum):
     SLEEP = auto()
     SLEEP_ON = auto()  # in place of SLEEP, for a service that has been released and is not back yet
     STOP = auto()
+    FORCE_STOP = auto()
     RESTART = auto()
     LEND = auto()  # the planner's, and the guard's
     UNLOAD = auto()  # the planner's
@@ -62,6 +68,8 @@ class Event(Enum):
     CALLED_OFF = auto()  # a release is, before it has touched the service
     FAILED = auto()  # a step did, and hostd still owes the service its return
     GAVE_UP = auto()  # a step failed, and hostd owes it nothing
+    DIED = auto()  # it crashed, or the guard killed it for memory that a neighbour took
+    RAN_AWAY = auto()  # the guard killed it for passing its own claim
     RESTARTED = auto()  # the daemon was
     REBOOTED = auto()  # the box was, which ends every loan and undoes the owner's stops, as under systemd
 
@@ -76,7 +84,12 @@ class Goal(StrEnum):
 
 
 # The rows that phases share. A later entry replaces an earlier one.
-_USUAL = {Event.STOP: Phase.DRAINING_TO_STOP, Event.RESTART: Phase.DRAINING_TO_RESTART, Event.REBOOTED: Phase.RETURNING}
+_SUDDEN = {Event.FORCE_STOP: Phase.KILLING, Event.RAN_AWAY: Phase.HALTING}
+_USUAL = (
+    _SUDDEN
+    | {Event.STOP: Phase.DRAINING_TO_STOP, Event.RESTART: Phase.DRAINING_TO_RESTART}
+    | {Event.DIED: Phase.CLEARING, Event.REBOOTED: Phase.RETURNING}
+)
 _NOT_RELEASED = _USUAL | {Event.SLEEP: Phase.DRAINING_TO_SLEEP, Event.GAVE_UP: Phase.WATCHED}
 _WITHOUT_GOAL = _NOT_RELEASED | {Event.START: Phase.QUEUED, Event.REBOOTED: Phase.WATCHED}
 _CAN_BE_CALLED_OFF = (
@@ -86,7 +99,7 @@ _CAN_BE_CALLED_OFF = (
 )
 _WHILE_WANTED = _NOT_RELEASED | dict.fromkeys((Event.KEEP, Event.RESTARTED, Event.REBOOTED), Phase.WATCHED)
 _RELEASING = _USUAL | {Event.SLEEP_ON: Phase.FALLING_ASLEEP, Event.START: Phase.UNDOING, Event.FAILED: Phase.RETURNING}
-_OWNERS_STOP = {Event.START: Phase.UNDOING, Event.GAVE_UP: Phase.WATCHED, Event.REBOOTED: Phase.WATCHED}
+_OWNERS_STOP = _SUDDEN | {Event.START: Phase.UNDOING, Event.GAVE_UP: Phase.WATCHED, Event.REBOOTED: Phase.WATCHED}
 _COMING_UP = _NOT_RELEASED | {Event.SLEEP_ON: Phase.FALLING_ASLEEP, Event.FAILED: Phase.BACKING_OFF}
 _IN_QUEUE = _COMING_UP | {Event.ADMITTED: Phase.STARTING, Event.STALLED: Phase.QUEUED}
 
@@ -107,9 +120,15 @@ TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
     Phase.DRAINING_TO_STOP: _OWNERS_STOP
     | {Event.DONE: Phase.STOPPING, Event.FAILED: Phase.UNDOING}
     | {Event.SLEEP: Phase.DRAINING_TO_SLEEP, Event.SLEEP_ON: Phase.FALLING_ASLEEP},
+    Phase.KILLING: _OWNERS_STOP | {Event.DONE: Phase.STOPPING, Event.FAILED: Phase.UNDOING},
     Phase.STOPPING: _OWNERS_STOP | {Event.DONE: Phase.STOPPED},
     Phase.STOPPED: _OWNERS_STOP | {Event.START: Phase.QUEUED},
     Phase.DRAINING_TO_RESTART: _NOT_RELEASED | {Event.DONE: Phase.UNDOING},
+    Phase.CLEARING: _NOT_RELEASED | {Event.DONE: Phase.BACKING_OFF, Event.START: Phase.UNDOING},
+    Phase.HALTING: _SUDDEN
+    | {Event.DONE: Phase.HALTED, Event.START: Phase.UNDOING, Event.RESTART: Phase.UNDOING}
+    | {Event.GAVE_UP: Phase.HALTED},
+    Phase.HALTED: _SUDDEN | {Event.START: Phase.QUEUED, Event.GAVE_UP: Phase.WATCHED},
     Phase.CALLED: _IN_QUEUE | {Event.HANG_UP: Phase.WATCHED, Event.START: Phase.QUEUED, Event.STALLED: Phase.CALLED},
     Phase.ROUSED: _IN_QUEUE | {Event.HANG_UP: Phase.ASLEEP, Event.START: Phase.QUEUED, Event.STALLED: Phase.ROUSED},
     Phase.RECALLED: _IN_QUEUE | {Event.HANG_UP: Phase.LENT, Event.START: Phase.RETURNING},
@@ -120,12 +139,16 @@ TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
     Phase.BACKING_OFF: _COMING_UP | dict.fromkeys((Event.DONE, Event.START, Event.CALL), Phase.QUEUED),
 }
 
-SETTLED = frozenset({Phase.WATCHED, Phase.UNLOADING, Phase.DROPPING_MODEL, Phase.LENT, Phase.ASLEEP, Phase.STOPPED})
+SETTLED = frozenset(
+    {Phase.WATCHED, Phase.UNLOADING, Phase.DROPPING_MODEL, Phase.LENT, Phase.ASLEEP, Phase.STOPPED, Phase.HALTED}
+)
+HALTS = frozenset({Phase.HALTING, Phase.HALTED})
 IN_QUEUE = frozenset({Phase.CALLED, Phase.ROUSED, Phase.RECALLED, Phase.RETURNING, Phase.QUEUED})
 GOALS: dict[Phase, Goal] = {
     **dict.fromkeys((Phase.CHECKING_LOAN, Phase.LENDING, Phase.LENT), Goal.LENT),
     **dict.fromkeys((Phase.DRAINING_TO_SLEEP, Phase.FALLING_ASLEEP, Phase.ASLEEP), Goal.ASLEEP),
     **dict.fromkeys((Phase.YIELDING, Phase.LEAVING), Goal.ASLEEP),
-    **dict.fromkeys((Phase.DRAINING_TO_STOP, Phase.STOPPING, Phase.STOPPED), Goal.STOPPED),
-    **dict.fromkeys((*IN_QUEUE, Phase.DRAINING_TO_RESTART, Phase.UNDOING, Phase.STARTING, Phase.BACKING_OFF), Goal.UP),
+    **dict.fromkeys((Phase.DRAINING_TO_STOP, Phase.KILLING, Phase.STOPPING, Phase.STOPPED), Goal.STOPPED),
+    **dict.fromkeys((*IN_QUEUE, Phase.DRAINING_TO_RESTART, Phase.UNDOING, Phase.STARTING), Goal.UP),
+    **dict.fromkeys((Phase.CLEARING, Phase.HALTING, Phase.BACKING_OFF), Goal.UP),
 }

@@ -11,16 +11,19 @@ from hostd.core.clock import Clock
 from hostd.core.units import format_duration
 from hostd.servers.adapters import adapters
 from hostd.servers.entries import has_no_address
+from hostd.servers.killing import Target
 from hostd.servers.launchers.protocol import Launcher
 from hostd.servers.proof import CERTAIN_PROMPT, SHORT_PROMPT
 from hostd.servers.protocol import Adapter
 from hostd.servers.record import Method, Rest, StartRecord
-from hostd.servers.server import Server, ServiceError, expecting_json, poll_until
+from hostd.servers.server import DisturbedError, Server, ServiceError, expecting_json, poll_until
 from hostd.servers.service import Observed
 from hostd.servers.watch import ServerWatch
 
 _LAUNCHER_GAP_S = 1.0
 _QUOTED_LINES, _QUOTED_CHARACTERS = 8, 300  # of a log, and of each line
+_SEARCHED_LINES = 400  # an engine's error is followed by its server's, and both have long tracebacks
+_GONE_WITHIN_S = 10.0
 
 
 class Operator:
@@ -77,6 +80,22 @@ class Operator:
     async def log(self, line_count: int) -> list[str]:
         return await self._means.log(line_count)
 
+    def target(self) -> Target:
+        seen = self._watch.target(self._name)
+        return self._launcher.aim(seen) if self._launcher else seen
+
+    async def how_it_ended(self) -> str:
+        return await self._with_log(await self._means.failure() or "it has exited; see its log")
+
+    async def clear_away(self) -> None:
+        """End whatever its launcher still runs. Unlike a release, this asks nothing of the server."""
+        if self._launcher:
+            async with self._step("ending it"):
+                await self._launcher.stop()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GONE_WITHIN_S):
+                await poll_until(self.is_down)
+
     async def prepare_rest(self, by: Method) -> Rest:
         """Raise unless it could be released and restored. Return what the restore will need."""
         async with self._step("checking it"):
@@ -106,9 +125,7 @@ class Operator:
         began = self._clock.time()
         async with self._step("starting it"):
             was_down = await self.is_down()
-            if was_down:
-                await self._means.start(share)
-            await self._until_it_answers()
+            await (self._start(share) if was_down else self._until_it_answers())
         try:
             return await self._wake(rest, began, may_differ=was_down)
         except ServiceError as error:
@@ -118,8 +135,7 @@ class Operator:
                 await self.check_stop()
                 await self._means.stop()
                 await poll_until(self.is_down)
-                await self._means.start(share)
-                await self._until_it_answers()
+                await self._start(share)
             start, remark = await self._wake(rest, began, may_differ=True)
             return start, remark or f"its wake failed, so hostd restarted it: {error}"
 
@@ -150,10 +166,27 @@ class Operator:
 
     async def _stop(self) -> None:
         if self._seen.observation.models:
-            with suppress(ServiceError):  # this waits for the requests that such a server does not report
-                await self._adapter.release(self.server)
+            assert self._seen.config
+            with suppress(ServiceError, TimeoutError):  # this waits for the requests that such a server does not report
+                await asyncio.wait_for(self._adapter.release(self.server), self._seen.config.drain_timeout)
         await self._means.stop()
         await poll_until(self.is_down)
+
+    async def _start(self, share: float | None) -> None:
+        disturbance = self._seen.adapter.disturbance
+        earlier = await self._log_to_search() if disturbance else []
+        await self._means.start(share)
+        try:
+            await self._until_it_answers()
+        except ServiceError as error:
+            if disturbance and any(disturbance in line for line in _added(earlier, await self._log_to_search())):
+                raise DisturbedError(f"a neighbour freed memory while it was measuring its own: {error}") from None
+            raise
+
+    async def _log_to_search(self) -> list[str]:
+        with suppress(ServiceError):
+            return await self.log(_SEARCHED_LINES)
+        return []
 
     async def _until_it_answers(self) -> None:
         ask_launcher_at, has_appeared = self._clock.monotonic() + _LAUNCHER_GAP_S, False
@@ -186,3 +219,9 @@ class Operator:
         except TimeoutError:
             failure = f"{doing} took over {format_duration(timeout_s)}; raise start_timeout, or check its log"
             raise ServiceError(await self._with_log(failure)) from None
+
+
+def _added(earlier: list[str], later: list[str]) -> list[str]:
+    """Given the end of a log at two times, return the lines that came between."""
+    kept = next(count for count in range(len(earlier), -1, -1) if earlier[len(earlier) - count :] == later[:count])
+    return later[kept:]

@@ -83,6 +83,8 @@ class Adapter(ABC):
     share_option = ""  # for a server that takes a share
     default_share = 0.0
     start_peak_fraction = 1 / 6  # of the pool. On a GB10 that is 20 GiB, and vLLM's start overshoots by 17 or more.
+    worst_peak_fraction = 1 / 4  # for advice, until a server's own peak is known. One vLLM overshot by 29 GiB of 122.
+    disturbance = ""  # what it logs when its start fails only because a neighbour freed memory meanwhile
     listens_while_loading = False
     sleep_advice = ""  # for a server that can sleep only if it was started in a certain way
     serves_models = True  # by name, so that the gateway can route to it

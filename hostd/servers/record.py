@@ -47,6 +47,8 @@ class Record:
     port: int | None = None  # that it is given, if hostd picks one
     spawned_with: str | None = None  # a digest of what the wrapper was told to run
     was_on_demand: bool = False  # when that was spawned
+    should_be_up: bool = False  # so its end is a crash, and a start that fails is tried again
+    halted_because: str | None = None  # what its owner is told, once it has run away
     swaps: list[float] = field(default_factory=list)  # when each recent loan began
     has_leftovers: bool = False  # it may still hold models that it loaded for a job
     model_bytes: dict[str, int] = field(default_factory=dict)  # what each load that it was asked for came to
@@ -58,6 +60,7 @@ class Record:
     listed: tuple[str, ...] = ()  # the names of its models, when it was last asked
     sized_for: str | None = None  # a digest of the launch that the sizes below are of
     most_while_starting: Amounts = field(default_factory=Counter)
+    overshoot_bytes: int = 0  # how far past its size it ran away, in the host's memory. It outlasts a change of share.
     sized: ProcessId | None = None  # the process that the three below are of
     most_held: Amounts = field(default_factory=Counter)
     empty_held: Amounts = field(default_factory=Counter)  # with no model loaded

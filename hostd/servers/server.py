@@ -29,6 +29,10 @@ class ServiceError(Exception):
         self.status = status  # of its HTTP reply; None if there was none
 
 
+class DisturbedError(ServiceError):
+    """A start failed only because a neighbour freed memory while the server was measuring it."""
+
+
 @dataclass(frozen=True)
 class Server:
     session: aiohttp.ClientSession

@@ -20,7 +20,7 @@ from hostd.servers.record import Record, StartRecord
 from hostd.servers.sighting import Sighting
 
 _RESTING = IN_QUEUE | {Phase.LENT, Phase.ASLEEP, Phase.BACKING_OFF}
-_STOPPING = (Phase.LEAVING, Phase.LENDING, Phase.FALLING_ASLEEP, Phase.STOPPING)
+_STOPPING = (Phase.LEAVING, Phase.LENDING, Phase.FALLING_ASLEEP, Phase.STOPPING, Phase.CLEARING, Phase.HALTING)
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,13 @@ class Measured:
     usage: Usage
     mapped_weights_bytes: int = 0
     lease_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Crash:
+    at: float  # monotonic
+    count: int  # in a row, with little time up between them
+    how: str
 
 
 @dataclass(frozen=True)
@@ -101,6 +108,7 @@ class Service(Observed):
     reason: Reason | None = None  # why such a one waits in the queue
     detail: str | None = None  # what else hostd is waiting for, or what last went wrong
     failed_at: float | None = None  # when its latest step failed, if it did; monotonic
+    crash: Crash | None = None  # the latest
     loan_failure: str | None = None  # why the latest loan did not come about
     kept_models: frozenset[str] = frozenset()  # those of its latest job
     kept_since: float = 0  # monotonic
@@ -126,6 +134,12 @@ class Service(Observed):
         """Whether hostd has ended its process or is about to, or would have to start it."""
         was_ended = self.goal is Goal.STOPPED or bool(self.record.rest and self.record.rest.by == "stop")
         return was_ended or ("start" in self.actions and not (self.health.process or self.health.observation))
+
+    @property
+    def is_owed_a_start(self) -> bool:
+        """Whether hostd keeps trying to bring it up, with nobody asking."""
+        rest = self.record.rest
+        return bool((rest and rest.is_owed) or self.record.should_be_up) and not self.is_on_demand
 
     @property
     def owed(self) -> Amounts:
@@ -181,14 +195,25 @@ class Service(Observed):
                 return touched
         return cards or [pools[HOST]]
 
+    def knows_its_peak(self, pool: Pool) -> bool:
+        """A start that failed early, or was cut short, says too little."""
+        record = self.record
+        return bool(record.most_while_starting[pool.name] and record.most_held and not record.overshoot_bytes)
+
+    def measured_peak_bytes(self, pool: Pool) -> int:
+        """The most that a start has been seen to take on top of its size."""
+        record = self.record
+        size_bytes = max(self.share_bytes(pool) or 0, record.most_held[pool.name])
+        return max(
+            record.most_while_starting[pool.name] - size_bytes, record.overshoot_bytes if pool.card is None else 0
+        )
+
     def start_peak_bytes(self, pool: Pool) -> int:
         """What a start takes on top of its size."""
-        most_bytes = self.record.most_while_starting[pool.name]
-        measured_bytes = max(0, most_bytes - max(self.share_bytes(pool) or 0, self.record.most_held[pool.name]))
+        measured_bytes = self.measured_peak_bytes(pool)
         if self.config and self.config.start_peak is not None:
             return max(self.config.start_peak, measured_bytes)
-        has_come_up = most_bytes and self.record.most_held  # a start that failed early says nothing of the peak
-        if self.adapter.memory is not Memory.SHARE or (has_come_up and self.is_on_demand):
+        if self.adapter.memory is not Memory.SHARE or (self.knows_its_peak(pool) and self.is_on_demand):
             return measured_bytes
         if self.share_bytes(pool) is None:
             return pool.total_bytes  # with no share set, it may take everything

@@ -17,7 +17,7 @@ class SGLang(OpenAiStyle):
     kind = "sglang"
     default_port = 30000
     share_option = "--mem-fraction-static"
-    start_peak_fraction = 1 / 3  # one owner saw it take 25 to 40 GB outside its share
+    start_peak_fraction = worst_peak_fraction = 1 / 3  # one owner saw it take 25 to 40 GB outside its share
     idles_quietly = False  # its scheduler spins
     monitoring_routes = ("health", "ready", "ping", "metrics", "get_load", "/v1/loads")
     serving_routes = (

@@ -43,9 +43,24 @@ def learned_while_starting(service: Service) -> Record:
     return replace(service.record, most_while_starting=service.record.most_while_starting | service.held)
 
 
+def with_runaway(service: Service, peak_bytes: int, pools: Mapping[str, Pool]) -> Record:
+    """It was killed as it grew, so `peak_bytes` is only the least that it takes of the host's memory."""
+    record, is_on_host = service.record, service.homes(pools)[0].card is None
+    if service.launch.model:  # or the first sight of its model would wipe this out
+        record = with_model(record, service.launch.model)
+    size_bytes = (service.share_bytes(pools[HOST]) if is_on_host else 0) or record.most_held[HOST]
+    if size_bytes:
+        record = replace(record, overshoot_bytes=max(record.overshoot_bytes, peak_bytes - size_bytes))
+    if "start" not in service.actions:
+        return record  # hostd cannot tell when its launch changes, so it would keep the peak for ever
+    return replace(record, most_while_starting=record.most_while_starting | Counter({HOST: peak_bytes}))
+
+
 def with_model(record: Record, model: str | None) -> Record:
     """What was learned of one model says nothing of another."""
-    return record if model == record.model else replace(_unsized(record), model=model, was_model_found=False)
+    if model == record.model:
+        return record
+    return replace(_unsized(record), model=model, was_model_found=False, overshoot_bytes=0)
 
 
 def with_launch(record: Record, digest: str) -> Record:

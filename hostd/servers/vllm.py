@@ -43,6 +43,7 @@ class Vllm(OpenAiStyle):
     default_port = 8000
     images, entrypoint = ("vllm-openai",), ("vllm", "serve")
     share_option, default_share = "--gpu-memory-utilization", 0.92
+    disturbance = "Error in memory profiling"
     sleep_advice = (
         "Start it with VLLM_SERVER_DEV_MODE=1 and --enable-sleep-mode. Waking has frozen GB10s, so stopping is "
         "safer: give it a unit, container or command, and 'lend: {by: stop}'."

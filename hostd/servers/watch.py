@@ -19,6 +19,7 @@ from hostd.machine.threads import in_daemon_thread
 from hostd.servers.activity import Activity, Sample
 from hostd.servers.addresses import can_be_asked, local_url, own_url
 from hostd.servers.health import Health
+from hostd.servers.killing import Target, target_of
 from hostd.servers.matching import Whereabouts
 from hostd.servers.observing import cpu_s, observe
 from hostd.servers.protocol import Memory, Observation
@@ -71,6 +72,16 @@ class ServerWatch:
             for name, each in self.servers.items()
             if each.config
         }
+
+    def target(self, name: str) -> Target:
+        """Return all that a server runs in, as of the latest reading."""
+        sightings = {each.name: each.measured.sighting for each in self.servers.values() if each.measured}
+        return target_of(sightings.pop(name, None), self.container_of(name), sightings.values())
+
+    def container_of(self, name: str) -> Container | None:
+        if (measured := self.servers[name].measured) is None:
+            return None
+        return measured.sighting.container.container if measured.sighting.container else self._containers.get(name)
 
     def update(self, found: Iterable[Measured], containers: Mapping[str, ProcessId]) -> None:
         """Take in the servers that a reading found, and each container's oldest process. Start what polls are due."""

@@ -35,7 +35,7 @@ def test_with_no_daemon_it_still_gives_the_advice_of_status(box, doctor, gb10):
     assert found.exit_code == 0  # warnings alone
     assert "warning: no daemon answers" in found.told("daemon")
     assert "less than the floor" in found.told("vllm_share")
-    assert "--gpu-memory-utilization 0.75 or less" in found.told("vllm_share")
+    assert "--gpu-memory-utilization 0.65 or less" in found.told("vllm_share")
     assert f"sudo kill {orphan.pid}" in found.told("orphans")
     assert "ok: NVIDIA GB10 shares the host's memory" in found.told("nvml")
     assert "libx264, libx265, libsvtav1" in found.told("cpu_encoders")

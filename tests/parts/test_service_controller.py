@@ -208,7 +208,7 @@ async def test_a_sleep_waits_for_a_running_request_whichever_commands_came_befor
         with controller.service.activity.working(is_use=True):
             for action in ("stop", "start", "sleep"):
                 controller.command(action)
-            await asyncio.sleep(HOUR)
+            await asyncio.sleep(9 * MINUTE)
             assert chat.is_up
         await asyncio.sleep(MINUTE)
         assert (chat.is_up, controller.service.phase) == (False, Phase.ASLEEP)

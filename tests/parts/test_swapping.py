@@ -228,7 +228,7 @@ async def test_another_service_does_not_borrow_and_is_told_how_it_could(store):
 
 @on_fake_clock
 async def test_a_restart_waits_for_running_requests_and_holds_new_ones(store):
-    async with ServiceRig(store, chat := FakeServer("chat", 70)).running() as rig:
+    async with ServiceRig(store, chat := FakeServer("chat", 70, drain_timeout="2h")).running() as rig:
         running = asyncio.create_task(rig.request("chat", HOUR))
         await asyncio.sleep(1)
         rig.controllers["chat"].command("restart")

@@ -66,11 +66,11 @@ def test_a_missing_or_greedy_share_gets_a_warning_with_the_value_to_use(box):
     unset = StandInVllm(box)
     assert unset.seen_as("starting")["share_bytes"] is None
     assert box.memory()["grantable_bytes"] == 0
-    assert "--gpu-memory-utilization 0.75" in warnings(box)["no_share"]
+    assert "--gpu-memory-utilization 0.65" in warnings(box)["no_share"]
     unset.stop()
     StandInVllm(box, "--gpu-memory-utilization", "0.99").seen_as("starting")
     assert warnings(box).keys() == {"share_too_large"}
-    assert "--gpu-memory-utilization 0.75" in warnings(box)["share_too_large"]
+    assert "--gpu-memory-utilization 0.65" in warnings(box)["share_too_large"]
 
 
 def test_an_orphaned_engine_is_named_with_what_it_holds(box, nvml):

@@ -90,6 +90,20 @@ class FakeServer:
         self.show()
         return StartRecord(began, Clock().time() - began), None
 
+    def target(self):
+        return self
+
+    async def kill(self):
+        self.journal.append(("kill", Clock().monotonic()))
+        self.is_up = False
+
+    async def how_it_ended(self):
+        return "its command exited with code 1"
+
+    async def clear_away(self):
+        self.is_up = False
+        await self.until_seen()
+
     async def check(self):
         if "model" in self.failing:
             raise ServiceError("its mount does not answer")

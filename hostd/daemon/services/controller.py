@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from hostd.core.services import GOALS, Event, Goal, Phase
+from hostd.core.services import GOALS, HALTS, TRANSITIONS, Event, Goal, Phase
 from hostd.core.swaps import Cause, Departure, Release
 from hostd.daemon.services.means import Means
 from hostd.daemon.services.steps import Steps
@@ -23,6 +24,7 @@ from hostd.servers.sizes import learned, learned_while_starting
 _log = logging.getLogger(__name__)
 
 _CALLERS_RETRY_S = 30  # a caller's arrival ends the wait that follows a failure, once that is this old
+_GUARDS_WORD_S = 10.0  # how long a start that the guard has killed waits to hear why
 
 _ATTEMPTED = {Goal.UP: "bring it up", Goal.LENT: "lend it", Goal.ASLEEP: "put it to sleep", Goal.STOPPED: "stop it"}
 _EVENTS = {Release.STOP: Event.YIELD, Release.LEND: Event.LEND, Release.DROP_MODEL: Event.DROP_MODEL}
@@ -40,6 +42,7 @@ class ServiceController:
         self._clock = means.clock
         self._steps = Steps(means)
         self._step: asyncio.Task[None] | None = None
+        self._was_killed = threading.Event()  # the one thing here that the guard's thread touches
         self._callers = 0
         self._is_needed = False
         self._called_at = self._clock.monotonic()
@@ -48,6 +51,12 @@ class ServiceController:
     @property
     def service(self) -> Service:
         return self._table.get(self.name)
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether the guard may kill it now."""
+        service = self.service
+        return service.phase is Phase.STARTING or bool(self.config.guard and service.measured)
 
     async def run(self) -> None:
         self._drop_forbidden_goal()
@@ -62,7 +71,7 @@ class ServiceController:
                 self._step.cancel()
                 await asyncio.wait([self._step])  # or its clean-up would overlap the next config's steps
 
-    def command(self, action: ServiceAction) -> None:
+    def command(self, action: ServiceAction, *, force: bool = False) -> None:
         """Begin what the owner asks."""
         service = self.service
         state = service.state(self._clock.monotonic())
@@ -76,9 +85,13 @@ class ServiceController:
         if action == "wake" and state == "down" and not self.config.is_managed:
             fix = "start it yourself, or give it a container, unit or command in the config"
             raise ConflictError(f"{self.name} is down; {fix}")
+        if action == "stop" and service.phase in HALTS and state == "down":
+            self._table.note(self.name, failed_at=None)  # it stays halted, since a reboot would undo a stop
+            return
         self._forget_failure()
+        self._table.note(self.name, crash=None)
         if action == "stop":
-            self.send(Event.STOP)
+            self.send(Event.FORCE_STOP if force or service.phase in HALTS else Event.STOP)
         elif action == "sleep":
             self.send(Event.SLEEP_ON if service.record.rest else Event.SLEEP)
         elif action == "restart" and service.health.process and service.goal is not Goal.STOPPED:
@@ -89,12 +102,25 @@ class ServiceController:
     def send(self, event: Event, departure: Departure | None = None) -> None:
         """If the present phase heeds `event`, cut its step short."""
         goal = self.service.goal
-        if self._table.advance(self.name, event):
+        if self._cut_short(event):
             self._table.note(self.name, departure=departure)
             if self.service.goal is not goal:
                 self._table.note(self.name, detail=None, failed_at=None)
-            if self._step:
-                self._step.cancel()
+
+    def killer(self) -> Callable[[], Awaitable[None]]:
+        """Return what kills it as it is now, from any thread's event loop."""
+        target, was_killed = self._means.operator.target(), self._was_killed
+
+        async def kill() -> None:
+            was_killed.set()
+            await target.kill()
+
+        return kill
+
+    def note_runaway(self, why: str, peak_bytes: int, has_passed_claim: bool) -> None:
+        is_left_down = self.service.goal is Goal.STOPPED or self.service.phase in HALTS
+        if has_passed_claim or not is_left_down:
+            self._cut_short(self._steps.recovering.note_runaway(why, peak_bytes, has_passed_claim))
 
     def review(self) -> None:
         """Take in a new reading."""
@@ -103,7 +129,12 @@ class ServiceController:
             self._table.learn(self.name, learned_while_starting(service))
         elif not service.is_changing:
             self._table.learn(self.name, learned(service, self._clock.time()))
-            if _has_stirred(service, self._clock.monotonic()):
+            if self._steps.recovering.look_for_crash():
+                self.send(Event.DIED)
+            elif service.phase is Phase.HALTED and service.health.state(self._clock.monotonic()) == "ready":
+                self._forget_failure()
+                self.send(Event.GAVE_UP)  # somebody has started it by hand, and it came up
+            elif _has_stirred(service, self._clock.monotonic()):
                 self.send(Event.START)
 
     def carry_out(self, plan: Plan) -> None:
@@ -190,6 +221,12 @@ class ServiceController:
     def note_gateway(self, url: str) -> None:
         self._table.note(self.name, gateway=url)
 
+    def _cut_short(self, event: Event) -> bool:
+        is_heeded = self._table.advance(self.name, event)
+        if is_heeded and self._step:
+            self._step.cancel()
+        return is_heeded
+
     def _heed_callers(self) -> None:
         service, now = self.service, self._clock.monotonic()
         if self._callers or self._is_needed:
@@ -204,7 +241,7 @@ class ServiceController:
             self.send(Event.HANG_UP)
 
     def _forget_old_failure(self) -> None:
-        failed_at = self.service.failed_at
+        failed_at = None if self.service.phase in HALTS else self.service.failed_at
         if failed_at is not None and self._clock.monotonic() - failed_at >= _CALLERS_RETRY_S:
             self._forget_failure()
 
@@ -222,21 +259,26 @@ class ServiceController:
 
     async def _take_step(self) -> None:
         phase = self.service.phase
+        self._was_killed.clear()
         try:
             event = await self._steps.take(phase)
         except ServiceError as error:
+            if self._was_killed.is_set():
+                await asyncio.sleep(_GUARDS_WORD_S)  # `note_runaway` cuts this short, so that callers hear the cause
             event = self._after_failure(GOALS[phase], error)
         if self.service.phase is phase:
             self._table.advance(self.name, event)
 
     def _after_failure(self, goal: Goal, error: ServiceError) -> Event:
         """Whatever went wrong, a service that hostd released must come back."""
-        detail, rest = f"could not {_ATTEMPTED[goal]}: {error}", self.service.record.rest
+        detail, service = f"could not {_ATTEMPTED[goal]}: {error}", self.service
         _log.warning("%s: %s", self.name, detail)
         self._table.note(self.name, detail=detail, failed_at=self._clock.monotonic())
         if goal is Goal.LENT:
             self._table.note(self.name, loan_failure=detail)
-        return Event.FAILED if rest and rest.is_owed and not self.config.on_demand else Event.GAVE_UP
+        is_away = goal is Goal.UP or service.record.rest is not None
+        is_retried = is_away and service.is_owed_a_start and Event.FAILED in TRANSITIONS[service.phase]
+        return Event.FAILED if is_retried else Event.GAVE_UP
 
 
 def _has_stirred(service: Service, now: float) -> bool:

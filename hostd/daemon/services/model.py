@@ -1,5 +1,6 @@
 """A service's model files: that they can be read, what they weigh, and reading them ahead of its start."""
 
+import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -9,7 +10,9 @@ from hostd.core.ledger import BoxKind
 from hostd.core.loads import LoadRecord, Readahead
 from hostd.daemon.services.table import ServiceTable
 from hostd.errors import HostdError
+from hostd.machine import procfs
 from hostd.machine.containers import engine
+from hostd.machine.threads import in_daemon_thread
 from hostd.models.estimate import estimate
 from hostd.models.loaders import context_in, uses_direct_io
 from hostd.models.model import ModelQuery, Weights
@@ -102,10 +105,19 @@ class ServiceModel:
 
 async def weigh_running(storage: Storage, sighting: Sighting, box: BoxKind) -> int | None:
     """Return what the model of a server that something else has started will take, if hostd can read it."""
-    volumes = dict(sighting.container.volumes) if sighting.container else {}
-    query = ModelQuery(sighting.launch.model or "", f"/proc/{sighting.top.pid}/cwd", volumes=volumes)
+    weights = await find_running(storage, sighting)
+    return _estimate_bytes(weights, adapters()[sighting.kind], sighting.top.command, box) if weights else None
+
+
+async def find_running(storage: Storage, sighting: Sighting) -> Weights | None:
+    """Find the model that a running server names. Its files are then among those that hostd may evict."""
+    pid, volumes = sighting.top.pid, dict(sighting.container.volumes) if sighting.container else {}
+    environ = b"" if sighting.container else await in_daemon_thread(lambda: procfs.read(pid, "environ"))
+    variables = (os.fsdecode(entry).partition("=") for entry in environ.split(b"\0"))
+    stores = stores_in({name: value for name, _, value in variables})
+    query = ModelQuery(sighting.launch.model or "", f"/proc/{pid}/cwd", stores=stores, volumes=volumes)
     with suppress(HostdError):
-        return _estimate_bytes(await storage.find(query), adapters()[sighting.kind], sighting.top.command, box)
+        return await storage.find(query)
     return None
 
 

@@ -2,7 +2,7 @@
 
 from hostd.core.clock import Clock
 from hostd.core.reasons import MemoryHeld, WaitsForTurn
-from hostd.core.services import Goal
+from hostd.core.services import Goal, Phase
 from hostd.servers.service import Service
 
 
@@ -34,4 +34,5 @@ class Patience:
         self._could_once_fit |= reason is not None and not isinstance(reason, MemoryHeld)
         cannot_fit = service.is_on_demand and isinstance(reason, MemoryHeld) and not self._could_once_fit
         has_failed = service.goal is None and service.failed_at is not None and service.is_stopped
-        return service.goal is Goal.STOPPED or cannot_fit or has_failed or (is_stalled and self._left_s <= 0)
+        awaits_owner = service.goal is Goal.STOPPED or service.phase is Phase.HALTED
+        return awaits_owner or cannot_fit or has_failed or (is_stalled and self._left_s <= 0)

@@ -1,7 +1,7 @@
 """The controllers of the services that the config names: running them, and passing on the planner's decisions."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 import psutil
@@ -10,16 +10,18 @@ from hostd._paths import StateDir
 from hostd.config import Config
 from hostd.core.claims import HOST
 from hostd.core.clock import Clock
-from hostd.core.ledger import Ledger
-from hostd.core.services import Event, Goal
+from hostd.core.leases import Container, ProcessId
+from hostd.core.ledger import BoxKind, Ledger
+from hostd.core.services import Event, Goal, Phase
 from hostd.core.swaps import Cause, Departure, Release
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.services.controller import ServiceController
 from hostd.daemon.services.means import Means
-from hostd.daemon.services.model import ServiceModel
+from hostd.daemon.services.model import ServiceModel, find_running
 from hostd.daemon.services.table import ServiceTable
 from hostd.errors import ConflictError, NotFoundError
 from hostd.machine import network, pidfd
+from hostd.machine.containers import control
 from hostd.models.readahead.storage import Storage
 from hostd.planner.admit.plan import Plan
 from hostd.planner.snapshot import Snapshot
@@ -44,6 +46,8 @@ class ServiceRegistry:
     ) -> None:
         self._table = table
         self._watch = watch
+        self._storage = storage
+        self._ledger = ledger
         self._clock = clock
         self.controllers: dict[str, ServiceController] = {}
         for name, settings in config.services.items():
@@ -62,6 +66,8 @@ class ServiceRegistry:
         for wrapper in self._table.left_on_demand:  # removed or renamed, so nothing could ever make it give way
             pidfd.send(wrapper, CANCEL)
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._prepare_kills(tasks), name="prepare kills")
+            tasks.create_task(self._learn_models(tasks), name="learn models")
             for name, controller in self.controllers.items():
                 tasks.create_task(controller.run(), name=f"service {name}")
             for controller in self.controllers.values():
@@ -94,6 +100,41 @@ class ServiceRegistry:
             self.controllers[name].send(Event.LEND, Departure(Release.LEND, Cause.GUARD))
         return idle
 
+    def killers(self) -> dict[str, Callable[[], Awaitable[None]]]:
+        """For the guard: how to kill each service that it may stop now. Each may be awaited on another thread's loop.
+
+        One returns once the service has ended, and raises ServiceError with the cause if it has not.
+        """
+        return {name: each.killer() for name, each in self.controllers.items() if each.is_guarded}
+
+    def note_runaway(self, name: str, why: str, peak_bytes: int, has_passed_claim: bool) -> None:
+        """Take in the guard's kill, just before or after it lands. `peak_bytes` is what it had of the host's memory."""
+        self.controllers[name].note_runaway(why, peak_bytes, has_passed_claim)
+
+    async def _prepare_kills(self, tasks: asyncio.TaskGroup) -> None:
+        """Find the way to each container that the guard may have to kill, while there is memory for that."""
+        prepared: set[Container] = set()
+        while True:
+            guarded = (each.name for each in self.controllers.values() if each.is_guarded)
+            containers = set(filter(None, map(self._watch.container_of, guarded)))
+            for container in containers - prepared:
+                tasks.create_task(control.prepare_to_kill(container), name="prepare a kill")
+            prepared = containers
+            await self._table.changed()
+
+    async def _learn_models(self, tasks: asyncio.TaskGroup) -> None:
+        """Find the model that each running server names, whoever started it, so that its files can be evicted."""
+        learned: set[tuple[ProcessId, bool]] = set()
+        while True:
+            sightings = (each.measured.sighting for each in self._watch.servers.values() if each.measured)
+            # A container's volumes are known only a moment after its processes, so that is a second try.
+            naming = {(each.top.id, each.container is None): each for each in sightings if each.launch.model}
+            if naming.keys() != learned and self._ledger().kind is BoxKind.UNIFIED:
+                for key in naming.keys() - learned:
+                    tasks.create_task(find_running(self._storage, naming[key]), name="learn a model")
+                learned = set(naming)
+            await self._table.changed()
+
     def _store_spawn(self, name: str, spawn: Spawn) -> None:
         config = self.controllers[name].config
         self._table.remember(
@@ -107,7 +148,8 @@ class ServiceRegistry:
         if controller.config.on_demand and start and start.at > psutil.boot_time():
             return  # it has given way since, and a reload must not undo that
         seen = await self._watch.ask(controller.name)
-        if controller.service.goal is None and seen.health.state(self._clock.monotonic()) == "down":
+        is_left_alone = controller.service.goal is None and controller.service.phase is not Phase.HALTED
+        if is_left_alone and seen.health.state(self._clock.monotonic()) == "down":
             controller.send(Event.START)
         while (service := controller.service).goal is Goal.UP and not (service.detail or service.reason):
             await self._table.changed()

@@ -1,9 +1,9 @@
-"""The steps by which a service gives memory up. None of them cuts a running request."""
+"""The steps by which a service gives memory up. Only its owner's stop or restart may cut a running request."""
 
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,6 +11,7 @@ from hostd.core.claims import Amounts
 from hostd.core.ledger import Ledger
 from hostd.core.services import Event, Goal, Phase
 from hostd.core.swaps import Cause, Departure, Swap
+from hostd.core.units import format_duration
 from hostd.daemon.services.means import Means
 from hostd.daemon.services.residents import LATE_MEMORY_S
 from hostd.planner.admit.releases import NOTABLE_FRACTION
@@ -23,11 +24,15 @@ _log = logging.getLogger(__name__)
 _UNLOAD_PATIENCE_S = 10.0
 _MOSTLY = 0.75
 
+_Question = Callable[[], Awaitable[bool]]
+
 
 class Releasing:
     def __init__(self, means: Means) -> None:
         self._means = means
         self._operator = means.operator
+        assert means.service.config
+        self._drain_timeout_s = means.service.config.drain_timeout
 
     async def unload(self) -> Event:
         means = self._means
@@ -41,7 +46,9 @@ class Releasing:
         model = means.service.least_used_model
         if model is None:
             return Event.DONE
-        await means.until(lambda: not means.service.activity_of(model).in_flight)
+        await means.until(lambda: not means.service.activity_of(model).in_flight, self._drain_timeout_s)
+        if means.service.activity_of(model).in_flight:
+            return Event.DONE  # which lets the requests for its other models through
         before, is_done = means.service, False
         # What one model holds is unknown, so a small part of an even share must do as the sign that it has gone.
         least_freed_bytes = before.loaded.total() * NOTABLE_FRACTION / len(before.observation.models or [model])
@@ -56,7 +63,7 @@ class Releasing:
     async def drain_to_leave(self) -> Event:
         await self._operator.check_stop()
         await self._means.model.check()
-        await poll_until(self._may_be_stopped)
+        await self._drain_or_give_up(self._is_working)
         self._means.remember(rest=Rest("stop", self._means.clock.time(), self._means.service.held, is_owed=False))
         return Event.LEAVE
 
@@ -74,33 +81,39 @@ class Releasing:
         return Event.LEAVE if service.is_on_demand else Event.DONE
 
     async def drain_to_sleep(self) -> Event:
-        async def is_safe() -> bool:
-            return not (await self._is_in_use() or self._is_another_starting())
-
         if self._means.service.is_on_demand:
             return await self.drain_to_leave()
         rest = await self._prepare_rest()
-        await poll_until(is_safe)
+        await self._drain_or_give_up(self._is_in_use)
         self._means.remember(rest=rest)
         return Event.DONE
 
     async def drain_to_stop(self) -> Event:
-        async def is_safe() -> bool:
-            if await self._is_known_busy():
+        async def is_busy() -> bool:
+            if has_requests := await self._is_known_busy():
                 self._means.note(detail="waiting for its running requests to end")
-                return False
-            return not self._is_another_starting()
+            return has_requests
 
         if not await self._operator.is_down():
             await self._operator.check_stop()
-            await poll_until(is_safe)
+            await self._drain_or_cut(is_busy)
         self._means.note(detail=None)
+        return Event.DONE
+
+    async def kill(self) -> Event:
+        self._means.note(detail=None)
+        if not await self._operator.is_down():
+            await self._operator.check_stop()
+            try:
+                await self._operator.target().kill()
+            except ServiceError as error:  # the stop that follows may be allowed where this is not
+                _log.warning("%s: could not kill it: %s", self._means.name, error)
         return Event.DONE
 
     async def drain_to_restart(self) -> Event:
         await self._operator.check_stop()
-        await poll_until(self._may_be_stopped)
-        self._means.remember(rest=Rest("stop", self._means.clock.time(), is_owed=False))
+        await self._drain_or_cut(self._is_working)
+        self._means.remember(rest=Rest("stop", self._means.clock.time(), is_owed=False), should_be_up=False)
         return Event.DONE
 
     async def release(self) -> Event:
@@ -108,7 +121,7 @@ class Releasing:
         service, by = means.service, self._method()
         is_owed = service.goal is not Goal.STOPPED and service.phase is not Phase.LEAVING
         rest = replace(service.record.rest or Rest(by, means.clock.time()), by=by, is_owed=is_owed)
-        means.remember(rest=rest)
+        means.remember(rest=rest, should_be_up=False)
         await self._operator.release(by)
         means.remember(rest=replace(rest, shows_as_asleep=means.service.observation.is_asleep))
         means.note(loan_failure=None)
@@ -166,8 +179,32 @@ class Releasing:
             return await self._operator.is_busy()
         return False
 
-    async def _may_be_stopped(self) -> bool:
-        return not (await self._is_known_busy() or self._means.service.admitted or self._is_another_starting())
+    async def _is_working(self) -> bool:
+        return bool(await self._is_known_busy() or self._means.service.admitted)
+
+    async def _drain_or_cut(self, is_busy: _Question) -> None:
+        if not await self._drain(is_busy):
+            _log.warning("%s: %s, so they are cut", self._means.name, self._still_busy)
+
+    async def _drain_or_give_up(self, is_busy: _Question) -> None:
+        if not await self._drain(is_busy):
+            raise ServiceError(f"{self._still_busy}; raise drain_timeout to wait longer")
+
+    @property
+    def _still_busy(self) -> str:
+        return f"its requests were still running after {format_duration(self._drain_timeout_s)}"
+
+    async def _drain(self, is_busy: _Question) -> bool:
+        """Return whether its requests ended in time. Another's start, which has a timeout of its own, is waited out."""
+        give_up_at, was_busy = self._means.clock.monotonic() + self._drain_timeout_s, False
+
+        async def is_over() -> bool:
+            nonlocal was_busy
+            was_busy = await is_busy()
+            return (not was_busy or self._means.clock.monotonic() >= give_up_at) and not self._is_another_starting()
+
+        await poll_until(is_over)
+        return not was_busy
 
     def _is_another_starting(self) -> bool:
         """Memory that is freed while vLLM profiles can abort its start. The guard cannot wait for that."""

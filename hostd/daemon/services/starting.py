@@ -15,13 +15,15 @@ from hostd.daemon.services.means import Means
 from hostd.daemon.services.table import load_key, start_key
 from hostd.errors import NeverFitsError
 from hostd.planner.waiter import Load, Start, Waiter
-from hostd.servers.server import ServiceError
+from hostd.servers.record import StartRecord
+from hostd.servers.server import DisturbedError, ServiceError
 from hostd.servers.sizes import awake_size, free_to_start, with_launch, with_limits, with_model
 
 _log = logging.getLogger(__name__)
 
 _FIRST_RETRY_S, _RETRY_GROWTH, _LONGEST_RETRY_S = 2.0, 4, 3600.0  # after a failed start
 _STALL_GAP_S, _LONGEST_STALL_GAP_S = 1.0, 30.0
+_RETRIES_WHEN_DISTURBED = 3
 _SHARE_STEPS = 1000
 _NO_SIZE = "hostd cannot tell how much memory it takes; set memory or model for it in the config"
 
@@ -34,6 +36,12 @@ class Starting:
 
     def forget_failures(self) -> None:
         self._retry_s, self._stall_gap_s = _FIRST_RETRY_S, 0.0
+
+    def count_failures(self, count: int) -> None:
+        """Back off as after that many failed starts in a row."""
+        self.forget_failures()
+        for _ in range(count - 1):
+            self._retry_s = min(_RETRY_GROWTH * self._retry_s, _LONGEST_RETRY_S)
 
     async def admit(self, growth: Start | Load) -> None:
         """Wait in the queue. The room is then kept until `admitted` is cleared."""
@@ -60,14 +68,17 @@ class Starting:
     async def start(self) -> Event:
         means, model = self._means, self._means.model
         means.note(detail=None)
+        is_wake = means.service.health.observation is not None
         try:
-            async with model.loading(means.ledger().kind):
-                start, remark = await self._operator.restore(means.service.record.rest, self._share())
+            start, remark = await self._restore()
         except ServiceError:
-            if means.service.is_on_demand:  # or it would keep its memory, and the next request could not start it anew
-                with suppress(ServiceError):
-                    await self._operator.release("stop")
+            await self._end_failed_start()
             raise
+        record, config = means.service.record, means.service.config
+        means.remember(
+            should_be_up=bool(config and config.command),
+            overshoot_bytes=record.overshoot_bytes if is_wake else 0,  # its whole peak has now been measured
+        )
         means.service.activity.restart_idle_time()
         means.remember(last_start=replace(start, load=model.load, evicted_bytes=model.evicted_bytes))
         means.note(detail=remark, failed_at=None)
@@ -83,6 +94,34 @@ class Starting:
         means, failed = self._means, self._means.service.health.process
         await means.until(lambda: means.service.health.observation and means.service.health.process != failed, wait_s)
         return Event.DONE
+
+    async def _restore(self) -> tuple[StartRecord, str | None]:
+        """A start that a neighbour disturbed keeps its room and its callers, and goes again at once."""
+        means, retries_left = self._means, _RETRIES_WHEN_DISTURBED
+        while True:
+            try:
+                async with means.model.loading(means.ledger().kind):
+                    return await self._operator.restore(means.service.record.rest, self._share())
+            except DisturbedError as error:
+                if not retries_left:
+                    raise
+                retries_left -= 1
+                _log.warning("%s is started again, since %s", means.name, error)
+                await self._operator.clear_away()
+
+    async def _end_failed_start(self) -> None:
+        """One that hangs would keep its memory, and the next try would only wait on the same process."""
+        service = self._means.service
+        with suppress(ServiceError):
+            if service.is_on_demand:
+                await self._operator.release("stop")
+            elif await self._operator.is_down():
+                await self._operator.clear_away()
+            elif service.is_owed_a_start:
+                await self._operator.check_stop()
+                with suppress(ServiceError):  # its launcher may be allowed what hostd is not
+                    await self._operator.target().kill()
+                await self._operator.clear_away()
 
     async def _obstacle(self) -> str | None:
         """Return what it must wait for before it can ask for memory."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from hostd.core.clock import Clock
-from hostd.core.services import IN_QUEUE, TRANSITIONS, Event, Phase
+from hostd.core.services import HALTS, IN_QUEUE, TRANSITIONS, Event, Phase
 from hostd.core.swaps import Swap
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.events import Events
@@ -60,7 +60,11 @@ class ServiceTable:
             is_same_boot = service.record.boot_id == boot_id
             with store.together(survives_power_cut=True):
                 self.advance(name, Event.RESTARTED if is_same_boot else Event.REBOOTED)
-                self.remember(name, boot_id=boot_id, wrapper=service.record.wrapper if is_same_boot else None)
+                self.remember(name, boot_id=boot_id)
+                if not is_same_boot:
+                    self.remember(name, wrapper=None, should_be_up=False)
+            if service.phase in HALTS:
+                self.note(name, detail=service.record.halted_because, failed_at=clock.monotonic())
 
     def get(self, name: str) -> Service:
         if name not in self._own:

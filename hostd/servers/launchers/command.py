@@ -6,6 +6,9 @@ import logging
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -14,10 +17,13 @@ from hostd.config.services import PORT, SHARE, ServiceConfig
 from hostd.core.leases import ProcessId
 from hostd.machine import network, pidfd, procfs
 from hostd.machine.commands import CommandError, output_of
-from hostd.runner.folder import JobFolder, Launch
+from hostd.machine.threads import in_daemon_thread
+from hostd.runner.folder import JobFolder, Launch, Result
 from hostd.runner.logs import last_lines
 from hostd.runner.signals import CANCEL
 from hostd.runner.spawn import SpawnedWrapper
+from hostd.servers.killing import Target
+from hostd.servers.launchers.leftovers import left_by
 from hostd.servers.launchers.protocol import ANSWER_TIMEOUT_S, Launcher
 from hostd.servers.server import ServiceError
 from hostd.servers.sighting import Sighting
@@ -71,12 +77,15 @@ class CommandLauncher(Launcher):
     async def start(self, share: float | None) -> None:
         if self._is_running:
             return
+        await self._end_leftovers()
         if self._config.url:
             self._port = urlsplit(self._config.url).port
         elif not (self._port and network.is_free(self._port)):
             self._port = network.free_port()
         command = self._to_run([self._filled(word, share) for word in self._command])
         added = {name: self._filled(value, share) for name, value in self._config.env.items()}
+        variable, _, value = self._folder.mark.partition("=")
+        added[variable] = value
         try:
             self._folder.tidy()
             self._folder.create()
@@ -95,6 +104,10 @@ class CommandLauncher(Launcher):
             pidfd.send(self._wrapper, CANCEL)
             await pidfd.exited(self._wrapper)
             self._reap()
+        await self._end_leftovers()
+
+    def aim(self, seen: Target) -> Target:
+        return replace(seen, wrapper=self._wrapper)
 
     async def log(self, line_count: int) -> list[str]:
         return last_lines(self._folder.log, line_count)
@@ -106,6 +119,16 @@ class CommandLauncher(Launcher):
         result = self._wrapper and self._folder.read_result(self._wrapper)
         how = result and (result.error or f"its command exited with code {result.exit_code}")
         return f"{how or 'its command is not running'}; see {self._folder.log}"
+
+    async def _end_leftovers(self) -> None:
+        """Call once the wrapper has ended. They have no server above them, so no request is cut."""
+        if self._wrapper is None:
+            return
+        result = self._folder.read_result(self._wrapper) or Result(None, error="it was killed", left_processes=True)
+        if result.left_processes:
+            await Target(await in_daemon_thread(partial(left_by, self._wrapper, self._folder.mark))).kill()
+            with suppress(OSError):  # so that they are not looked for again, when the wrapper's PID may be another's
+                self._folder.write_result(self._wrapper, replace(result, left_processes=False))
 
     def _check_program(self, program: str, key: str) -> None:
         search_path = self._config.env.get("PATH", os.environ.get("PATH"))

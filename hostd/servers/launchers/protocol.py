@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from hostd.machine.commands import CommandError, output_of
+from hostd.servers.killing import Target
 from hostd.servers.server import ServiceError
 from hostd.servers.sighting import Sighting
 
@@ -35,6 +36,10 @@ class Launcher(ABC):
 
     @abstractmethod
     async def stop(self) -> None: ...
+
+    def aim(self, seen: Target) -> Target:
+        """Add what only the launcher knows to what a reading found of the server. This must be quick."""
+        return seen
 
     @abstractmethod
     async def failure(self) -> str | None:

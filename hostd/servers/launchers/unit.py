@@ -3,9 +3,11 @@
 import re
 import shlex
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from string import Template
 
+from hostd.servers.killing import Target, Unit
 from hostd.servers.launchers.protocol import ANSWER_TIMEOUT_S, STARTED_APART, Launcher, text_of
 from hostd.servers.server import ServiceError
 from hostd.servers.sighting import Sighting
@@ -44,6 +46,9 @@ class UnitLauncher(Launcher):
 
     async def stop(self) -> None:
         await self._systemctl("stop", timeout_s=_STOP_TIMEOUT_S)
+
+    def aim(self, seen: Target) -> Target:
+        return replace(seen, unit=Unit(self._name, self._scope))
 
     async def failure(self) -> str | None:
         shown = await self._show()
