@@ -54,8 +54,8 @@ storage:
   # By default there is no cap, and 16 streams on an SSD, 8 on a NAS and 2 on a spinning disk.
   # mounts: {/mnt/nas: {streams: 8, bandwidth: 80MB/s}}
 
-  # Before GPU work on a GB10, hostd evicts the cache of models that it has been given. Add all those in these folders.
-  # model_folders: [~/.cache/huggingface/hub]
+  # Before GPU work on a GB10, hostd evicts the cache of the models that it knows. Add all those in these folders.
+  # model_folders: [~/models]
 
   # Run this if that does not free enough. With no command, hostd never drops all caches.
   # drop_caches: [sudo, -n, sysctl, vm.drop_caches=3]

@@ -1,7 +1,7 @@
 # A GB10 with vLLM in Docker for chat, ComfyUI for images, and renders. The container was made once, without --rm:
 #
 #   docker create --name vllm --gpus all --ipc host -p 127.0.0.1:8000:8000 -v ~/.cache/huggingface:/root/.cache/huggingface \
-#       VLLM_IMAGE vllm serve Qwen/Qwen3-32B --gpu-memory-utilization 0.7
+#       VLLM_IMAGE vllm serve Qwen/Qwen3-32B --gpu-memory-utilization 0.65
 
 memory:
   floor: 8GiB

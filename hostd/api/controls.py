@@ -32,6 +32,10 @@ class HoldRequest(Model):
     wait: Duration = 0
 
 
+class StopRequest(Model):
+    force: bool = False
+
+
 class ServiceLogQuery(Model):
     lines: Annotated[int, Field(ge=1, le=10_000)] = 100
 
@@ -97,12 +101,14 @@ class ControlRoutes:
     def _service_route(self, action: replies.ServiceAction) -> Route:
         async def command(request: web.Request) -> web.Response:
             controller = self._services.controller(request.match_info["name"], action)
-            controller.command(action)
+            force = action == "stop" and validated(StopRequest, await json_object(request)).force
+            controller.command(action, force=force)
             await self._queue.until_decided()
             return web.json_response(views.service(controller.service, self._ledger()), status=202)
 
         path, summary = f"/v1/services/{{name}}/{action}", f"Begin to {action} a service"
-        return Route("POST", path, command, Access.TOKEN, summary, replies.Service, status=202)
+        bodies = (StopRequest,) if action == "stop" else ()
+        return Route("POST", path, command, Access.TOKEN, summary, replies.Service, bodies, status=202)
 
     async def _switch_pause(self, *, on: bool) -> web.Response:
         self._pause.switch(on=on)

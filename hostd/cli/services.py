@@ -20,15 +20,19 @@ _REACHED = {"start": "ready", "wake": "ready", "sleep": "asleep", "stop": "down"
 @click.argument("action", type=click.Choice([*get_args(replies.ServiceAction), "logs"]))
 @click.argument("name")
 @click.option("--no-wait", is_flag=True, help="Return at once. 'hostd status' shows how it goes.")
+@click.option("--force", is_flag=True, help="For stop: kill it now, and cut its running requests.")
 @click.option("-n", "--lines", type=click.IntRange(1, 10_000), default=100, show_default=True, help="For logs.")
 @options.as_json
 def service(
-    action: replies.ServiceAction | Literal["logs"], name: str, no_wait: bool, lines: int, as_json: bool
+    action: replies.ServiceAction | Literal["logs"], name: str, no_wait: bool, force: bool, lines: int, as_json: bool
 ) -> None:
     """Start, stop, restart, sleep or wake a service that the config names, or show the end of its log.
 
-    A start or wake waits until it fits. The others wait for running requests. Ctrl-C calls none of them off.
+    A start or wake waits until it fits. The others wait for running requests, up to the service's drain_timeout.
+    Ctrl-C calls none of them off.
     """
+    if force and action != "stop":
+        raise click.UsageError(f"--force is only for stop; try 'hostd service stop --force {name}'")
     client = Client()
     if action == "logs":
         log = client.service_log(name, lines)
@@ -37,7 +41,7 @@ def service(
         elif log:
             click.echo("\n".join(log))
         return
-    seen = client.control(name, action)
+    seen = client.control(name, action, force=force)
     if not no_wait:
         seen = _follow(client, seen)
     if as_json:

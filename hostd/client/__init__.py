@@ -225,9 +225,15 @@ class Client:
                     raise
                 time.sleep(_RECONNECT_S)
 
-    def control(self, service: str, action: replies.ServiceAction) -> replies.Service:
-        """Begin to start, stop, restart, sleep or wake a service. `status` shows it as `changing` until then."""
-        return cast(replies.Service, self._transport.call("POST", _path("services", service, action)))
+    def control(self, service: str, action: replies.ServiceAction, *, force: bool = False) -> replies.Service:
+        """Begin to start, stop, restart, sleep or wake a service. `status` shows it as `changing` until then.
+
+        With `force`, a stop kills it at once, and cuts its running requests.
+        """
+        if force and action != "stop":
+            raise InvalidRequestError(f"force is only for a stop, so leave it out of a {action}")
+        reply = self._transport.call("POST", _path("services", service, action), {"force": force or None})
+        return cast(replies.Service, reply)
 
     def service_log(self, service: str, lines: int = 100) -> list[str]:
         """Return the last lines that a service which hostd may start has written."""

@@ -37,6 +37,11 @@ def locate(model: str, cwd: Path, stores: Mapping[str, str], volumes: Mapping[st
     )
 
 
+def own_hub_cache() -> Path:
+    """Return where Hugging Face's libraries keep models for the user who runs hostd."""
+    return next(_hub_caches(stores_in(os.environ), {}))
+
+
 def ollama_models(stores: Mapping[str, str]) -> list[str]:
     """Return the names in the store that an Ollama run by this user would use."""
     manifests, names = next(_ollama_stores(stores_in(os.environ) | dict(stores), {})) / "manifests", []

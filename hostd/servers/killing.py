@@ -47,8 +47,8 @@ class Target:
         troubles = [await self._kill_container(), await self._stop_unit(refused)]
         troubles += [await _kill_inside_container(each) for each in refused if procfs.is_alive(each)]
         trouble = "; ".join(dict.fromkeys(filter(None, troubles)))
-        if not trouble:
-            await _until_exited(processes)
+        was_handed_on = self.unit is not None and not trouble  # a container's kill has waited already
+        await _until_exited(each for each in processes if was_handed_on or each not in refused)
         if survivor := next(filter(procfs.is_alive, processes), None):
             cause = "belongs to another user" if survivor in refused else "has outlived SIGKILL"
             raise ServiceError(trouble or f"its process {survivor.pid} {cause}")

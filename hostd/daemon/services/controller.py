@@ -129,6 +129,8 @@ class ServiceController:
             self._table.learn(self.name, learned_while_starting(service))
         elif not service.is_changing:
             self._table.learn(self.name, learned(service, self._clock.time()))
+            if self.service.record.sized != service.record.sized and not self.config.is_managed:
+                self._forget_failure()  # whatever runs it has brought it back
             if self._steps.recovering.look_for_crash():
                 self.send(Event.DIED)
             elif service.phase is Phase.HALTED and service.health.state(self._clock.monotonic()) == "ready":

@@ -40,15 +40,14 @@ class Recovering:
         if has_passed_claim:
             pools = means.ledger().pools
             means.table.learn(means.name, with_runaway(service, peak_bytes, pools))
-            why += (
-                f"; it needs at least {format_size(peak_bytes)}, so {fix_for_runaway(means.service, peak_bytes, pools)}"
-            )
+            fix = fix_for_runaway(means.service, peak_bytes, pools)
+            why += f"; it needs at least {format_size(peak_bytes)}, so {fix}"
             if is_managed:
                 why += f". hostd will not start it again until 'hostd service start {means.name}'"
         is_halted = has_passed_claim and is_managed
         means.remember(
             halted_because=why if is_halted else None,
-            should_be_up=is_managed and not is_halted,
+            should_be_up=is_managed and not (is_halted or service.is_on_demand),
             rest=None if is_halted else service.record.rest,
         )
         means.note(detail=why, failed_at=means.clock.monotonic(), crash=None)

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import math
 import sys
+import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,19 +16,24 @@ from pydantic import TypeAdapter
 from hostd import replies
 from hostd._paths import StateDir
 from hostd.config.storage import StorageConfig
+from hostd.core.claims import HOST
 from hostd.core.ledger import BoxKind, Ledger
 from hostd.core.loads import LoadRecord, Readahead
 from hostd.errors import HostdError, InvalidRequestError
 from hostd.machine.commands import CommandError, output_of
 from hostd.machine.meminfo import read_meminfo
+from hostd.machine.threads import start_daemon_thread
 from hostd.models.model import ModelQuery, Weights
 from hostd.models.readahead.budget import room_for_windows
 from hostd.models.readahead.connection import Connection
+from hostd.models.stores import own_hub_cache
 
 _log = logging.getLogger(__name__)
 
 _LOOK_UP_S = 20.0
 _EVICTION_S = 30.0
+_EVICTION_GAP_S = 0.5  # while a server starts
+_HUB_CACHE_LOOK_GAP_S = 60.0
 _LAST_RECORD_S = 1.5
 _WEIGHTS = TypeAdapter(Weights)
 
@@ -87,6 +94,10 @@ class Storage:
         self._connection = Connection(state, config, tasks)
         self._loads: list[Prefetching] = []
         self._look_ups: dict[str, asyncio.Future[Any]] = {}
+        self._tasks = tasks
+        self._keeping_free: asyncio.Task[None] | None = None
+        self._has_hub_cache, self._look_again_at = False, 0.0
+        self._look_for_hub_cache()
 
     @property
     def readahead_bytes(self) -> int:
@@ -96,7 +107,8 @@ class Storage:
 
     @property
     def can_evict(self) -> bool:
-        return bool(self._config.model_folders or self._config.drop_caches or self._state.known_models.exists())
+        is_configured = bool(self._config.model_folders or self._config.drop_caches)
+        return is_configured or self._has_hub_cache or self._state.known_models.exists()
 
     async def find(self, query: ModelQuery) -> Weights:
         """Find and check a model. Raises InvalidRequestError, naming the file, if it is missing or damaged."""
@@ -124,7 +136,10 @@ class Storage:
         return self._loads[-1]
 
     def steer(self) -> None:
-        """Share out the memory that is left among the windows. Call it after each reading."""
+        """Share out the memory that is left among the windows, and keep MemFree up. Call it after each reading."""
+        if self._is_start_under_way and (self._keeping_free is None or self._keeping_free.done()):
+            self._keeping_free = self._tasks.create_task(self._keep_free(), name="keep MemFree up")
+        self._look_for_hub_cache()
         self._loads = [load for load in self._loads if load.record.state != "done"]
         if self._loads:
             room_bytes = room_for_windows(self._ledger()) // len(self._loads)
@@ -154,10 +169,35 @@ class Storage:
         await asyncio.gather(*(load.stop() for load in self._loads))
         return await self._evict(sys.maxsize)
 
-    async def _evict(self, free_bytes: int) -> int:
+    @property
+    def _is_start_under_way(self) -> bool:
+        ledger = self._ledger()
+        return ledger.kind is BoxKind.UNIFIED and any(each.is_starting for each in ledger.services)
+
+    async def _keep_free(self) -> None:
+        """A starting server fills the page cache with its own reads, and CUDA then finds too little free."""
+        while self._is_start_under_way:
+            floor_bytes = (ledger := self._ledger()).pools[HOST].floor_bytes
+            await self._evict(ledger.promised_to_gpu_work() + floor_bytes, least_free_bytes=floor_bytes)
+            await asyncio.sleep(_EVICTION_GAP_S)
+
+    def _look_for_hub_cache(self) -> None:
+        """In a thread, since it may be on a NAS that does not answer."""
+
+        def look() -> None:
+            self._has_hub_cache = own_hub_cache().is_dir()
+            self._look_again_at = time.monotonic() + _HUB_CACHE_LOOK_GAP_S
+
+        if not self._has_hub_cache and time.monotonic() >= self._look_again_at:
+            self._look_again_at = math.inf
+            start_daemon_thread(look)
+
+    async def _evict(self, free_bytes: int, least_free_bytes: int | None = None) -> int:
         if self.can_evict and read_meminfo().free_bytes < free_bytes:
             with suppress(TimeoutError, HostdError):  # as far as they reach
-                _, answer = self._connection.call("evict", {"free_bytes": free_bytes})
+                _, answer = self._connection.call(
+                    "evict", {"free_bytes": free_bytes, "least_free_bytes": least_free_bytes}
+                )
                 return int(await asyncio.wait_for(answer, _EVICTION_S))
         return 0
 

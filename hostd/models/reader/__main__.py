@@ -25,6 +25,7 @@ from hostd.models.reader.known import KnownFiles
 from hostd.models.reader.links import Links
 from hostd.models.reader.load import Load
 from hostd.models.reader.open_files import OpenFiles
+from hostd.models.stores import own_hub_cache
 from hostd.runner.folder import as_json
 
 _REPORT_GAP_S = 0.25
@@ -35,7 +36,7 @@ class Reader:
         self._open_files = OpenFiles(Links(storage["mounts"]))
         self._known = KnownFiles(state.known_models)
         self._tunings = Tunings(state.tunings)
-        self._evictor = Evictor(storage["model_folders"])
+        self._evictor = Evictor([str(own_hub_cache()), *storage["model_folders"]])
         self._loads: dict[int, Load] = {}
         self._output = threading.Lock()
 
@@ -78,8 +79,9 @@ class Reader:
         self._known.note(list(map(os.path.realpath, weights.files)))
         return weights
 
-    def _evict(self, free_bytes: int) -> int:
-        return self._evictor.evict(self._known.paths, self._open_files.paths(), free_bytes)
+    def _evict(self, free_bytes: int, least_free_bytes: int | None = None) -> int:
+        least_free_bytes = free_bytes if least_free_bytes is None else least_free_bytes
+        return self._evictor.evict(self._known.paths, self._open_files.paths(), free_bytes, least_free_bytes)
 
     def _tune(self, query: dict[str, Any], window_bytes: int) -> object:
         weights = self._find(**query)

@@ -29,16 +29,22 @@ class Evictor:
         self._stuck: dict[str, Future[Any]] = {}  # by mount point, a call that has not returned
         self._turn = threading.Lock()
 
-    def evict(self, known: Sequence[str], wanted: Collection[str], free_bytes: int) -> int:
-        """Return the bytes dropped. `wanted` files go last, and each model goes from its end, which is read last."""
+    def evict(self, known: Sequence[str], wanted: Collection[str], free_bytes: int, least_free_bytes: int) -> int:
+        """Return the bytes dropped. Each model goes from its end, which is read last.
+
+        The `wanted` files are being loaded, so they go last, and only to reach `least_free_bytes`.
+        """
         with self._turn:
-            listed = [file for folder in self._folders for file in self._listed(folder) if file not in known]
+            listed = dict.fromkeys(
+                file for folder in self._folders for file in self._listed(folder) if file not in known
+            )
             evicted_bytes = 0
             for path in sorted([*listed, *known], key=wanted.__contains__):
-                if read_meminfo().free_bytes >= free_bytes:
+                goal_bytes = least_free_bytes if path in wanted else free_bytes
+                if read_meminfo().free_bytes >= goal_bytes:
                     break
                 if (opened := self._within(_ANSWER_S, path, partial(_open, path))) is not None:
-                    evicted_bytes += sum(_dropped(*opened, free_bytes))
+                    evicted_bytes += sum(_dropped(*opened, goal_bytes))
                     start_daemon_thread(partial(os.close, opened[0]))
             return evicted_bytes
 
@@ -64,6 +70,8 @@ def _open(path: str) -> tuple[int, int]:
 
 def _dropped(descriptor: int, size_bytes: int, free_bytes: int) -> Iterator[int]:
     """Of another user's file the kernel will not say what is cached, so go by what the whole cache loses."""
+    if page_cache.cached_bytes(descriptor, 0, size_bytes) == 0:
+        return
     for offset in reversed(range(0, size_bytes, _STEP_BYTES)):
         meminfo, length = read_meminfo(), min(_STEP_BYTES, size_bytes - offset)
         if meminfo.free_bytes >= free_bytes:

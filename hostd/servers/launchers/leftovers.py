@@ -15,8 +15,14 @@ def left_by(wrapper: ProcessId, mark: str) -> tuple[ProcessId, ...]:
         for each in filter(None, map(procfs.stat, procfs.all_pids() - {os.getpid()}))
         if each.is_alive and each.id.boot_id == wrapper.boot_id and each.id.start_ticks >= wrapper.start_ticks
     )
-    return tuple(
-        each.id
-        for each in younger
-        if each.session_id == session_id or os.fsencode(mark) in procfs.read(each.id.pid, "environ").split(b"\0")
-    )
+    return tuple(each.id for each in younger if each.session_id == session_id or _has_strayed(each, mark))
+
+
+def _has_strayed(process: procfs.Stat, mark: str) -> bool:
+    """A job that the server submitted has its environment too, but in the session of a wrapper that does not."""
+    leader = procfs.identify(process.session_id)
+    return _has_mark(process.id.pid, mark) and (leader is None or _has_mark(leader.pid, mark))
+
+
+def _has_mark(pid: int, mark: str) -> bool:
+    return os.fsencode(mark) in procfs.read(pid, "environ").split(b"\0")
