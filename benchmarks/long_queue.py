@@ -23,13 +23,13 @@ RELOADS, RELOADED_QUEUE = 6, 2000
 
 
 @contextmanager
-def on_paper(box):
+def on_paper(box, services=lambda paper: {}):
     nvml = FakeNvml(build_library(box.folder), box.folder / "nvml")
     box.env |= nvml.env
-    with closing(Paper(box, nvml)):
-        box.start(slots={"gpu": 2}, guard="on", limits={"queue": 2 * LONG_QUEUE})
+    with closing(Paper(box, nvml)) as paper:
+        box.start(slots={"gpu": 2}, guard="on", limits={"queue": 2 * LONG_QUEUE}, services=services(paper))
         try:
-            yield box
+            yield paper
         finally:
             box.kill_daemon()  # sooner than cancelling each job
             (box.folder / "done").touch()
@@ -87,7 +87,8 @@ def growth(box, time_of):
     with ExitStack() as stack:
         long = stack.enter_context(closing(Box(box.folder / "long")))
         for each, jobs in ((box, SHORT_QUEUE), (long, LONG_QUEUE)):
-            fill(stack.enter_context(on_paper(each)), jobs)
+            stack.enter_context(on_paper(each))
+            fill(each, jobs)
         short_s, long_s = zip(*[(after_a_pause(box), after_a_pause(long)) for _ in range(ROUNDS)], strict=True)
     account = f"{summary(long_s)} with {LONG_QUEUE} jobs waiting, {summary(short_s)} with {SHORT_QUEUE}"
     return median(long_s) / median(short_s), 3, f"medians of {ROUNDS}: {account}"

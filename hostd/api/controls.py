@@ -17,7 +17,7 @@ from hostd.core.claims import HIGHEST_PRIORITY, Claim
 from hostd.core.ledger import Ledger
 from hostd.daemon.admission.pause import Pause
 from hostd.daemon.admission.queue import Queue
-from hostd.daemon.guard import Guard
+from hostd.daemon.guard.guard import Guard
 from hostd.daemon.leases.controller import Application, LeaseController
 from hostd.daemon.reloading import Reloader
 from hostd.daemon.services.registry import ServiceRegistry

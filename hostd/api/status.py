@@ -15,7 +15,7 @@ from hostd.daemon.admission.pause import Pause
 from hostd.daemon.black_box.freezes import warning_about
 from hostd.daemon.black_box.recorder import Recorder
 from hostd.daemon.faults import Faults
-from hostd.daemon.guard import Guard
+from hostd.daemon.guard.guard import Guard
 from hostd.daemon.jobs.table import JobTable
 from hostd.daemon.monitor.monitor import Monitor
 from hostd.daemon.monitor.reading import Reading

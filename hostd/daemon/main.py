@@ -55,7 +55,8 @@ from hostd.daemon.black_box.tape import Tape
 from hostd.daemon.database import DamagedDatabaseError, OwnStore
 from hostd.daemon.events import Events
 from hostd.daemon.faults import Faults, Tasks
-from hostd.daemon.guard import Guard, Remedies
+from hostd.daemon.guard.guard import Guard, Remedies
+from hostd.daemon.guard.lookout import Lookout
 from hostd.daemon.jobs.dependencies import Dependencies
 from hostd.daemon.jobs.dispatcher import Dispatcher
 from hostd.daemon.jobs.forecasts import Forecasts
@@ -139,7 +140,8 @@ async def _serve_each_config(
             await reloader.ask(store)
 
     notifier, loop = Notifier(), asyncio.get_running_loop()
-    shutdown, faults = Shutdown(notifier), Faults()
+    shutdown, faults, lookout = Shutdown(notifier), Faults(), Lookout(_available_bytes, time)
+    lookout.start()
     loop.set_exception_handler(faults.note_stray)
     loop.add_signal_handler(signal.SIGHUP, lambda: loop.create_task(reload(), name="reload"))
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -149,7 +151,7 @@ async def _serve_each_config(
         try:
             async with AsyncExitStack() as closers, Tasks(faults) as tasks:
                 tasks.create_task(faults.keep_running("listening for a shutdown", shutdown.listen))
-                await _Daemon(reloader, state, store, keeper, faults, tasks, closers).serve(
+                await _Daemon(reloader, state, store, keeper, faults, lookout, tasks, closers).serve(
                     own_socket, notifier, shutdown.stopping
                 )
                 raise _StoppedError
@@ -170,11 +172,12 @@ class _Daemon:
         store: OwnStore,
         keeper: StateKeeper,
         faults: Faults,
+        lookout: Lookout,
         tasks: Tasks,
         closers: AsyncExitStack,
     ) -> None:
         self.reloader, self.state, self.store, self.tasks = reloader, state, store, tasks
-        self.keeper, self.faults = keeper, faults
+        self.keeper, self.faults, self.closers = keeper, faults, closers
         self.config = config = reloader.config
         self.events = events = Events(faults)
         self.queue = queue = Queue(events, faults)
@@ -214,11 +217,15 @@ class _Daemon:
         # Those that decide.
         remedies = Remedies(
             evict=lambda: tasks.create_task(storage.relieve(), name="relieve"),
-            release_idle=lambda is_real: self.registry.release_idle(self.snapshots.take(), is_real=is_real),
-            kill=supervisor.kill,
+            idle_services=self._idle_services,
+            release=self.registry.release_for_guard,
+            job_killers=supervisor.killers,
+            note_killed_job=supervisor.note_killed,
+            service_killers=self.registry.killers,
+            note_killed_service=self.registry.note_runaway,
         )
         self.guard = Guard(
-            config.guard, store, events, jobs, remedies, monitor.ledger, _available_bytes, queue.wake, time
+            config.guard, lookout, store, events, remedies, monitor.ledger, monitor.glance_at, faults, time
         )
         self.standings = Standings(services, self.use, time)
         self.day_planner = DayPlanner(events, queue.wake, time)
@@ -231,7 +238,7 @@ class _Daemon:
             self.day_planner,
             self.pause,
             evictions,
-            self.guard.alarm,
+            lambda: lookout.alarm,
             time,
             faults,
         )
@@ -248,6 +255,7 @@ class _Daemon:
             faults,
             time,
         )
+        events.round.subscribe(lambda _: self.guard.brief())
         events.job.subscribe(self.dispatcher.note)
         events.job.subscribe(self.backends.note)
         events.lease_ended.subscribe(lambda _: queue.wake())
@@ -290,7 +298,7 @@ class _Daemon:
                     self.recorder.begin()
                 await own_socket.serve(runner)
                 self.reloader.note_start()
-                standing: dict[str, _Duty] = {
+                duties: dict[str, _Duty] = {
                     "the scheduler": self.scheduler.run,
                     "running the services": self.registry.run,
                     "planning the day": self.day_planner.run,
@@ -303,12 +311,9 @@ class _Daemon:
                     "keeping the state folder": partial(self._keep_state, own_socket, runner),
                     "feeding the watchdog": partial(notifier.feed_watchdog, self.scheduler.is_alive),
                 }
-                duties = {  # only now that every port is open, so that a config that cannot start changes nothing
-                    **{name: self.faults.keep_running(name, duty) for name, duty in standing.items()},
-                    "guard": self.guard.keep_watch(),
-                }
+                # Only now that every port is open, so that a config that cannot start changes nothing.
                 for name, duty in duties.items():
-                    self.tasks.create_task(duty, name=name)
+                    self.tasks.create_task(self.faults.keep_running(name, duty), name=name)
                 self._log_start(status.listen)
                 notifier.send("READY=1")
                 async with announced(status.listen, status.box_id):
@@ -352,6 +357,7 @@ class _Daemon:
             with self.faults.contain(f"finding the service of job {job.id}"):
                 self.backends.note(job)
         self.lease_controller.recover()
+        self.closers.callback(self.guard.listen())
         self.supervisor.recover()
         await self.monitor.read()
         if self.monitor.reading.containers:  # or a service in one would look as if it were down, and be started again
@@ -374,7 +380,6 @@ class _Daemon:
         ledger = self.monitor.ledger()
         with self.faults.contain("measuring the jobs' peaks"):
             self.jobs.note_use(ledger, is_gpu_hidden=self.monitor.reading.gpus.is_hidden_for(_GPU_HIDDEN_AFTER_S))
-        self.guard.review(ledger, ledger.pools[HOST].available_bytes)
 
     async def _keep_state(self, own_socket: OwnSocket, runner: web.AppRunner) -> None:
         while True:
@@ -402,6 +407,12 @@ class _Daemon:
     def _ledger(self) -> Ledger:
         return self.monitor.ledger()
 
+    def _idle_services(self) -> dict[str, int]:
+        snapshot = self.snapshots.take()
+        return {
+            each.name: each.frees[HOST] for each in snapshot.lendable if each.frees[HOST] and each.may_go(snapshot.now)
+        }
+
     def _subjects(self) -> Subjects:
         leases, applicants = dict(self.leases.open), dict(self.lease_controller.applicants)
         containers = dict(self.watch.directory.by_id)
@@ -414,5 +425,6 @@ class _Daemon:
         return Context(self.config, self.monitor.ledger(), self.forecasts, self.storage.find, self.backends)
 
 
-def _available_bytes() -> int | None:
-    return read_meminfo().available_bytes
+def _available_bytes() -> int:
+    meminfo = read_meminfo()
+    return meminfo.free_bytes if meminfo.available_bytes is None else meminfo.available_bytes

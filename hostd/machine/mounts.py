@@ -30,8 +30,12 @@ class Mount:
         return " ".join((self.filesystem, self.source, *self.options))
 
     @property
+    def is_in_memory(self) -> bool:
+        return self.filesystem in _IN_MEMORY
+
+    @property
     def medium(self) -> Medium:
-        if self.filesystem in _IN_MEMORY:
+        if self.is_in_memory:
             return "memory"
         if self.filesystem.startswith(_REMOTE) and not self.source.startswith("/dev/"):
             return "network"

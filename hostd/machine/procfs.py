@@ -6,6 +6,7 @@ Unless it says otherwise, each reads only what an ordinary user may read of root
 import os
 import re
 import time
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -102,12 +103,19 @@ def descendants(pid: int) -> list[int]:
 
 
 def tree(pid: int) -> list[int]:
-    """Return `pid` and all under it, with no scan of other processes."""
-    members = [pid]
-    for member in members:
+    """Return `pid` first, and then all under it."""
+    return trees([pid])
+
+
+def trees(root_pids: Iterable[int], boundaries: Collection[int] = ()) -> list[int]:
+    """Return these and all under them, less the trees that start at `boundaries`, with no scan of other processes."""
+    members = list(dict.fromkeys(root_pids))
+    passed_over = {*members, *boundaries}
+    for pid in members:
         with suppress(OSError):
-            for thread in os.listdir(f"/proc/{member}/task"):  # noqa: PTH208
-                members += map(int, read(member, f"task/{thread}/children").split())
+            for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208
+                children = map(int, read(pid, f"task/{thread}/children").split())
+                members += (each for each in children if each not in passed_over)
     return members
 
 

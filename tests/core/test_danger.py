@@ -29,10 +29,20 @@ def moment(available_gib, services=(), **jobs):
     return Ledger(BoxKind.UNIFIED, {HOST: pool}, {}, leases, used, tuple(services))
 
 
-def judge(*moments, gap_s=1, dealt_with=()):
+def danger_in(*moments, gap_s=1, dealt_with=(), guarded=()):
     samples = [Sample.of(each, each.pools[HOST].available_bytes, at * gap_s) for at, each in enumerate(moments)]
-    danger = assess(samples, moments[-1], dealt_with)
-    return danger.alarm, danger.victim and danger.victim.name
+    stoppable = [key for key in samples[-1].holders if key.kind == "job" or key.id in guarded]
+    return assess(samples, moments[-1].pools[HOST], [key for key in stoppable if key.id not in dealt_with])
+
+
+def judge(*moments, **options):
+    danger = danger_in(*moments, **options)
+    return danger.alarm, danger.suspect.key.id if danger.must_stop else None
+
+
+def start(used_gib, share_gib, peak_gib=20):
+    used, share, peak = (Counter({HOST: round(gib * GIB)}) for gib in (used_gib, share_gib, peak_gib))
+    return [ServiceHolding("chat", used, True, share, peak)]
 
 
 @pytest.mark.parametrize(
@@ -91,3 +101,47 @@ def test_a_fast_start_is_no_danger_while_the_rest_of_its_share_has_room(share_gi
         return moment(available_gib, [ServiceHolding("chat", used, True, share)], slightly_over=(8, 8.1))
 
     assert judge(starting(36, 44), starting(20, 60))[0] is alarm
+
+
+def test_the_job_that_causes_the_fall_goes_before_one_that_is_further_over_but_steady():
+    before, after = (moment(gib, steady=(1, 30), stream=(1, 9 - gib)) for gib in (4, 2))
+    assert judge(before, after) == (Alarm.STOP, "stream")
+
+
+def test_a_start_that_runs_away_goes_and_no_job_does_in_its_place():
+    def at(used_gib):
+        return moment(113 - used_gib, start(used_gib, 97), slightly_over=(1, 1.1))
+
+    assert judge(at(97), at(103), guarded=["chat"]) == (Alarm.STOP, None)
+    assert judge(at(97), at(103), at(109), guarded=["chat"]) == (Alarm.STOP, "chat")
+    assert danger_in(at(97), at(103), at(109), guarded=["chat"]).has_overshot
+
+
+def test_a_start_may_take_its_peak_at_full_speed_where_that_has_room():
+    moments = [moment(113 - used_gib, start(used_gib, 85)) for used_gib in (77, 91, 105)]
+    assert judge(*moments, guarded=["chat"]) == (Alarm.CALM, None)
+
+
+def test_memory_that_the_driver_has_yet_to_report_is_not_held_against_a_start():
+    moments = [moment(available_gib, start(71, 108, 13)) for available_gib in (42, 5)]
+    assert judge(*moments, guarded=["chat"]) == (Alarm.CALM, None)
+
+
+def test_a_start_gives_way_to_a_strangers_fall_before_a_job_does_and_is_not_blamed():
+    danger = danger_in(*(moment(gib, start(50, 85), job=(8, 7)) for gib in (3.5, 1.5)), guarded=["chat"])
+    assert (danger.must_stop, danger.suspect.key.id, danger.has_overshot) == (True, "chat", False)
+
+
+def test_a_job_that_runs_away_is_not_hidden_by_a_start():
+    moments = (moment(gib, start(85, 85), hog=(1, 40 - gib)) for gib in (28, 14))
+    assert judge(*moments, guarded=["chat"]) == (Alarm.STOP, "hog")
+
+
+@pytest.mark.parametrize(
+    ("used_gib", "guarded", "victim"), [(82, ["chat"], "chat"), (82, [], None), (80, ["chat"], None)]
+)
+def test_a_serving_server_goes_only_if_it_is_guarded_and_is_what_grows(used_gib, guarded, victim):
+    def serving(available_gib, used_gib):
+        return moment(available_gib, [ServiceHolding("chat", Counter({HOST: used_gib * GIB}))])
+
+    assert judge(serving(4, 80), serving(2, used_gib), guarded=guarded) == (Alarm.STOP, victim)

@@ -1,8 +1,11 @@
 """Real memory, with `floor` and `critical` raised so that the machine is never short."""
 
+import tempfile
+from pathlib import Path
+
 import pytest
 
-from hostd.core.units import GIB
+from hostd.core.units import GIB, MIB
 from tests.support.box import until
 from tests.support.runaway import growing, run_away, start_neighbour, start_with_room
 from tests.support.stand_ins import StandIn
@@ -49,3 +52,24 @@ def test_a_strangers_fall_stops_admissions_and_releases_an_idle_service_but_stop
     box.service_in("chat", "asleep", lent=True)
     assert box.request("POST", "/v1/leases", {"name": "x", "memory": 0}).body["reason"]["code"] == "memory_falling"
     assert (stranger.poll(), box.client.job(neighbour)["state"]) == (None, "running")
+
+
+def test_files_that_a_job_has_written_in_memory_count_as_its_own_for_as_long_as_they_last(box):
+    def used_mib():
+        return box.leases()[0]["used_bytes"] // MIB
+
+    box.start()
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        strangers, own = Path(folder, "stranger's"), Path(folder, "own")
+        script = """exec 3>"$0" 4<"$1"; head -c 36M /dev/zero >&3; until [ -e close ]; do sleep 0.02; done
+                    exec 3>&-; touch closed; sleep 600"""
+        strangers.touch()
+        box.job_in("running", box.submit(["sh", "-c", script, str(own), str(strangers)], memory="256MiB"))
+        strangers.write_bytes(bytes(16 * MIB))
+        until(lambda: used_mib() >= 36)
+        (box.folder / "close").touch()
+        until((box.folder / "closed").exists)
+        assert box.outcome_of(box.submit(["true"])) == "succeeded"  # so there has been a reading since
+        assert 36 <= used_mib() < 48
+        own.unlink()
+        until(lambda: used_mib() < 16)

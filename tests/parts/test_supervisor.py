@@ -129,7 +129,9 @@ async def test_a_job_that_the_guard_kills_says_why(daemon):
     async with daemon() as rig:
         rig.queue()
         rig.start()
-        rig.supervisor.kill("1", "it ran away", print)
+        _, kill = rig.supervisor.killers()["1"]
+        rig.supervisor.note_killed("1", "it ran away", 5)
+        await kill()
         await rig.end(Result(137))
         assert (rig.wrappers.journal, rig.job.outcome, rig.job.detail) == (
             ["go", "cancel", "kill"],

@@ -7,6 +7,7 @@ The daemon still sees the machine's processes, so a model server that is startin
 hide those too, give the whole run a PID namespace: `unshare --pid --fork --mount-proc bash -c 'scripts/test; exit'`.
 """
 
+import json
 import os
 import subprocess
 import threading
@@ -36,6 +37,15 @@ def program(code):
     return python(_HOLD_GIB + code)
 
 
+def running_away(gib_per_s, from_gib=0):
+    """A command that takes `from_gib`, says so, waits for the file `go`, and then grows for as long as it lives."""
+    return program(
+        f"hold_gib({from_gib}); print(flush=True)\nwhile not os.path.exists('go'): time.sleep(0.02)\n"
+        "began = time.monotonic()\n"
+        f"while True: hold_gib({from_gib} + {gib_per_s} * (time.monotonic() - began)); time.sleep(0.02)"
+    )
+
+
 def holding(size_gib, command):
     """A command that holds this much for as long as it runs."""
     return [*program(f"hold_gib({size_gib}); os.execvp(sys.argv[1], sys.argv[1:])"), *command]
@@ -62,6 +72,7 @@ class Paper:
         self._has_card = False
         self._outside_bytes = 0
         self._held = {}
+        self.least_available_bytes = IDLE_GIB * GIB
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._add_up()
@@ -84,9 +95,11 @@ class Paper:
         self._outside_bytes = size_bytes
         self._add_up()
 
-    def vllm(self, share, name="chat"):
+    def vllm(self, share, name="chat", ramp=()):
+        """`ramp` is how its start grows: pairs of GiB a second, and the size in GiB until which that goes on."""
         pool_gib = CARD_GIB if self._has_card else TOTAL_GIB
-        return StandIn.vllm(self._box, name, share, SIZE_GIB=str(share * pool_gib))
+        size_gib = ramp[-1][1] if ramp else share * pool_gib
+        return StandIn.vllm(self._box, name, share, SIZE_GIB=str(size_gib), RAMP=json.dumps(ramp))
 
     def close(self):
         self._closed.set()
@@ -111,6 +124,7 @@ class Paper:
     def _write_meminfo(self, gpu_bytes):
         total_bytes, unused_bytes = int(TOTAL_GIB * GIB), IDLE_GIB * GIB - self._outside_bytes
         available_bytes = max(0, unused_bytes - gpu_bytes)
+        self.least_available_bytes = min(self.least_available_bytes, available_bytes)
         rows = {"MemTotal": total_bytes, "MemFree": available_bytes, "MemAvailable": available_bytes}
         rows["AnonPages"] = total_bytes - unused_bytes  # CUDA's memory is in no row, as on a real GB10
         # In place and at a fixed width, because a bind mount would not follow a new file.

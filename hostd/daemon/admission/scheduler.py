@@ -28,7 +28,7 @@ _DEAD_AFTER_S = 30.0
 @dataclass
 class Scheduler:
     _monitor: Monitor
-    _review: Callable[[], None]  # lets the tables and the guard take in a new reading
+    _review: Callable[[], None]  # lets the tables take in a new reading
     _snapshot: Callable[[], Snapshot]
     _queue: Queue
     _services: ServiceRegistry

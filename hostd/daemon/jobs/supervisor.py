@@ -18,6 +18,7 @@ from hostd.daemon.jobs.loads import JobLoads
 from hostd.daemon.jobs.table import JobTable
 from hostd.daemon.jobs.wrappers import Wrappers
 from hostd.daemon.leases.table import LeaseTable
+from hostd.errors import HostdError
 from hostd.jobs.kind import Context
 from hostd.jobs.kinds import job_kinds
 from hostd.runner.folder import Result
@@ -92,27 +93,30 @@ class Supervisor:
         self._jobs.note_cancelling(job_id)
         self._stop(job)
 
-    def kill(self, job_id: str, because: str, report: Callable[[str | None], None]) -> None:
-        """End a running job with no grace period, which a box that is running out cannot afford.
+    def killers(self) -> dict[str, tuple[str, Callable[[], Awaitable[None]]]]:
+        """For the guard: each running job's name, and how to end it at once, from another thread's loop."""
+        followed = {job_id: containers for job_id, (containers, _) in self._containers.items()}
+        kill = partial(self._kill, asyncio.get_running_loop())
+        return {job.id: (job.name, partial(kill, job, followed.get(job.id))) for job in self._jobs.running}
 
-        `report` is given what went wrong, or None once the job's processes have been killed.
-        """
-        job = self._jobs.unfinished[job_id]
+    def note_killed(self, job_id: str, because: str, peak_bytes: int) -> None:
+        if (job := self._jobs.unfinished.get(job_id)) and job.lease_id:
+            self._jobs.note_cancelling(job_id, because)
+            self._jobs.note_peak(job_id, Peak(peak_bytes))
+
+    async def _kill(self, own_loop: asyncio.AbstractEventLoop, job: Job, containers: JobContainers | None) -> None:
+        """It runs on the guard's thread, so it touches no table. Raises HostdError if anything was spared."""
         assert job.wrapper
         self._wrappers.cancel(job.wrapper)  # first, so that the wrapper does not take the death for a failure to retry
-        # A service's job must live to call the service's work off.
-        trouble = None if job.work.service else self._wrappers.kill_descendants(job.wrapper)
-        self._jobs.note_cancelling(job_id, because)  # after the signals, since a write can wait for the disk
-        if job_id in self._containers:
-            self._tasks.create_task(self._kill_containers(self._containers[job_id][0], report), name=f"kill {job_id}")
-        else:
-            report(trouble)
-
-    async def _kill_containers(self, containers: JobContainers, report: Callable[[str | None], None]) -> None:
         try:
-            report(await containers.kill())
+            if not job.work.service:  # such a job must live to call the service's work off
+                self._wrappers.kill_descendants(job.wrapper)
         finally:
-            containers.cancel()  # only now, since that runs the engine's command
+            if containers:
+                trouble = await containers.kill()
+                own_loop.call_soon_threadsafe(containers.cancel)  # only now, since that runs the engine's command
+                if trouble:
+                    raise HostdError(trouble)
 
     def _stop(self, job: Job) -> None:
         assert job.wrapper

@@ -3,6 +3,7 @@
 import signal
 
 from hostd.core.leases import ProcessId
+from hostd.errors import HostdError
 from hostd.machine import pidfd, procfs
 from hostd.runner.folder import JobFolder
 from hostd.runner.signals import CANCEL
@@ -32,12 +33,15 @@ class Wrappers:
         pidfd.send(wrapper, CANCEL)
         pidfd.send(wrapper, signal.SIGCONT)  # it may be suspended with Ctrl-Z
 
-    def kill_descendants(self, wrapper: ProcessId) -> str | None:
-        """Return what went wrong, if any was spared."""
-        trouble = None
-        for process in filter(None, map(procfs.identify, procfs.descendants(wrapper.pid))):
-            try:
-                pidfd.send(process, signal.SIGKILL)
-            except PermissionError:
-                trouble = f"its process {process.pid} is another user's"
-        return trouble
+    def kill_descendants(self, wrapper: ProcessId) -> None:
+        """Raises HostdError if any was spared. It looks again, for those that were forked meanwhile."""
+        signalled, spared = {wrapper.pid}, []
+        while procfs.is_alive(wrapper) and (pids := set(procfs.tree(wrapper.pid)) - signalled):
+            signalled |= pids
+            for process in filter(None, map(procfs.identify, pids)):
+                try:
+                    pidfd.send(process, signal.SIGKILL)
+                except PermissionError:
+                    spared.append(process.pid)
+            if spared:
+                raise HostdError(f"its process {spared[0]} is another user's")

@@ -1,14 +1,16 @@
 """The latest reading of the box, the ledger that it gives, and taking the next."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from hostd.config import Config
 from hostd.core.clock import Clock
 from hostd.core.ledger import Ledger, Pool, ServiceHolding
 from hostd.daemon.faults import Faults
 from hostd.daemon.leases.table import LeaseTable
+from hostd.daemon.monitor.glance import Glance, Sight
 from hostd.daemon.monitor.ledger import balance
 from hostd.daemon.monitor.reading import Reading, Subjects, Surveyor
 from hostd.daemon.services.table import ServiceTable
@@ -46,6 +48,19 @@ class Monitor:
         services, now = self._services.all(), self._clock.monotonic()
         ledger = balance(self._config, self.reading, self._leases.open, services, now, self._holding_of)
         return replace(ledger, readahead_bytes=self._readahead_bytes())
+
+    def glance_at(self, ledger: Ledger, guarded: Collection[str]) -> Glance:
+        """Return a way to measure the ledger's leases, its starts and the `guarded` services again, from any loop."""
+        starting = (each.name for each in ledger.services if each.is_starting)
+        names = {*guarded, *starting, *(lease.service for lease in ledger.leases.values() if lease.service)}
+        servers = ((name, each.measured) for name, each in self._watch.servers.items() if name in names)
+        of_services = {name: frozenset(measured.sighting.pids) for name, measured in servers if measured}
+        measure = partial(self._surveyor.glancer.glance, ledger, self.reading.members, of_services)
+
+        async def glance() -> Sight:
+            return await in_daemon_thread(measure) if names or ledger.leases else Sight(ledger)
+
+        return glance
 
     async def read(self) -> None:
         """While readings fail or are stuck, as /proc can be behind a dead NAS, memory counts as unknown."""

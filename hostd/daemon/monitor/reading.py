@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hostd.config.services import ServiceConfig
 from hostd.core.leases import Baseline, Container, Lease, ProcessId, Usage, families
 from hostd.daemon.faults import Faults
+from hostd.daemon.monitor.glance import Glancer
 from hostd.daemon.monitor.gpu_holders import GpuHolder, other_gpu_holders
 from hostd.daemon.monitor.other_programs import OtherPrograms
 from hostd.machine import procfs
@@ -14,6 +15,7 @@ from hostd.machine.gpus.nvidia.probe import NvidiaProbe
 from hostd.machine.gpus.protocol import GpuProbe, GpuReading
 from hostd.machine.meminfo import Meminfo, read_meminfo
 from hostd.machine.processes import Process, ProcessTable
+from hostd.machine.tmpfs import TmpfsFiles
 from hostd.machine.usage import UsageMeter, mapped_weights_bytes
 from hostd.servers.discovery import find_orphaned_engines, find_servers
 from hostd.servers.matching import Containers, Whereabouts
@@ -51,6 +53,7 @@ class Reading:
     other_gpu_holders: Sequence[GpuHolder] = ()
     other_programs: Mapping[str, int] = field(default_factory=dict)  # the host memory of the largest, by name
     containers: Mapping[str, ProcessId] = field(default_factory=dict)  # each one's oldest process
+    members: Mapping[str, frozenset[int]] = field(default_factory=dict)  # each lease's processes
 
     def baseline_of(self, key: str) -> Baseline | None:
         usage = self.usage.get(key)
@@ -68,6 +71,8 @@ class Surveyor:
         self._last_whole: dict[str, Usage] = {}
         self._probe: GpuProbe = NvidiaProbe(read_meminfo().total_bytes)
         self._gpu_patience_s = _FIRST_GPU_PATIENCE_S
+        self._tmpfs = TmpfsFiles()
+        self.glancer = Glancer(self._probe, self._tmpfs)
 
     def close(self) -> None:
         self._probe.close()
@@ -98,6 +103,9 @@ class Surveyor:
         usage = (least[pids] for pids in groups)
 
         by_holder = {key: next(usage) for key in (*holders, *subjects.applicants)}
+        self._tmpfs.keep_only(holders)
+        for key, pids in holders.items():
+            by_holder[key] = self._tmpfs.counted_in(by_holder[key], subjects.leases[key], pids, meminfo.shared_bytes)
 
         def lease_around(pid: int) -> str | None:
             return next((lease_id for lease_id, pids in holders.items() if pid in pids), None)
@@ -127,6 +135,7 @@ class Surveyor:
             other_gpu_holders=on_gpus,
             other_programs=programs,
             containers=self._table.oldest_by_container(),
+            members=dict(zip(holders, groups, strict=False)),
         )
 
     def _find_servers(self, subjects: Subjects) -> tuple[Sequence[Sighting], Sequence[Process]]:

@@ -8,7 +8,6 @@ import psutil
 
 from hostd._paths import StateDir
 from hostd.config import Config
-from hostd.core.claims import HOST
 from hostd.core.clock import Clock
 from hostd.core.leases import Container, ProcessId
 from hostd.core.ledger import BoxKind, Ledger
@@ -24,7 +23,6 @@ from hostd.machine import network, pidfd
 from hostd.machine.containers import control
 from hostd.models.readahead.storage import Storage
 from hostd.planner.admit.plan import Plan
-from hostd.planner.snapshot import Snapshot
 from hostd.runner.signals import CANCEL
 from hostd.servers.launchers import launcher_for
 from hostd.servers.launchers.command import Spawn, launch_digest
@@ -93,12 +91,9 @@ class ServiceRegistry:
             controller.carry_out(plan)
         self._table.publish()
 
-    def release_idle(self, snapshot: Snapshot, *, is_real: bool) -> list[str]:
-        """For the guard: lend what is idle now, whatever its forecast says, and even while another service starts."""
-        idle = [each.name for each in snapshot.lendable if each.frees[HOST] and each.may_go(snapshot.now)]
-        for name in idle if is_real else ():
-            self.controllers[name].send(Event.LEND, Departure(Release.LEND, Cause.GUARD))
-        return idle
+    def release_for_guard(self, name: str) -> None:
+        """Lend it now, whatever its forecast says, and even while another service starts."""
+        self.controllers[name].send(Event.LEND, Departure(Release.LEND, Cause.GUARD))
 
     def killers(self) -> dict[str, Callable[[], Awaitable[None]]]:
         """For the guard: how to kill each service that it may stop now. Each may be awaited on another thread's loop.

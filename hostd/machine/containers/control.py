@@ -51,7 +51,12 @@ async def kill(container: Container) -> None:
 
     A box that is running out may have no room for the `docker` command, so this calls Docker's API itself.
     """
-    processes = members(container)
+    if procfs.is_alive(container.init):  # first its tree, since finding its other processes takes a scan of them all
+        await _kill(container, list(filter(None, map(procfs.identify, procfs.tree(container.init.pid)))))
+    await _kill(container, members(container))
+
+
+async def _kill(container: Container, processes: Sequence[ProcessId]) -> None:
     if refused := _signal(processes, signal.SIGKILL):
         if container.engine == "docker" and _docker_sockets:
             await _kill_by_api(container, refused)

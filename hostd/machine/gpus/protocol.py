@@ -41,7 +41,7 @@ class GpuReading:
 
 
 class GpuProbe(Protocol):
-    """For one thread at a time."""
+    """Any thread may read it. Once it is closed, it gives no more figures."""
 
     def read(self, patience_s: float = 0.0) -> GpuReading:
         """Return a reading taken during this call, or else the known GPUs with no figures."""

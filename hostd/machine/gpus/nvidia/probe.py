@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -37,8 +38,18 @@ class NvidiaProbe:
         self._answered_at = time.monotonic()
         self._patience_s = _PATIENCE_S
         self._without_figures = GpuReading(problem="it has not answered yet")
+        self._lock = threading.Lock()
+        self._is_closed = False
 
     def read(self, patience_s: float = 0.0) -> GpuReading:
+        with self._lock:
+            return self._read(patience_s)
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._kill_helper()
+
+    def _read(self, patience_s: float) -> GpuReading:
         if self._asked_at is not None:
             self._receive(0)  # a late answer tells which GPUs there are, but its figures are stale
         if self._asked_at is None and self._ask() and (reading := self._receive(patience_s or self._patience_s)):
@@ -47,13 +58,13 @@ class NvidiaProbe:
             return GpuReading(())
         return replace(self._without_figures, silent_s=time.monotonic() - self._answered_at, source="NVML")
 
-    def close(self) -> None:
-        """Kill the helper, without waiting for it: a hung one may not die for minutes."""
+    def _kill_helper(self) -> None:
+        """Do not wait for it: a hung one may not die for minutes."""
         if self._helper:
             self._helper.kill()
 
     def _ask(self) -> bool:
-        if self._helper is None and time.monotonic() >= self._start_after:
+        if self._helper is None and not self._is_closed and time.monotonic() >= self._start_after:
             command = [sys.executable, "-P", "-m", "hostd.machine.gpus.nvidia.helper"]
             self._helper = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
@@ -87,7 +98,7 @@ class NvidiaProbe:
         return GpuReading(gpus, source="NVML")
 
     def _give_up(self, reply: dict[str, Any]) -> None:
-        self.close()
+        self._kill_helper()
         self._helper = None
         known = self._without_figures.gpus
         is_absent = reply.get("has_no_gpu") and not known
