@@ -5,7 +5,6 @@ a turn in each, and after a growing pause if it is a task. A part's name complet
 """
 
 import asyncio
-import errno
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from hostd.core.clock import Clock
 from hostd.errors import HostdError
+from hostd.machine import shortages
 
 _log = logging.getLogger(__name__)
 
@@ -22,8 +22,8 @@ _FIRST_GAP_S, _LONGEST_GAP_S = 0.1, 30.0
 _PROVEN_AFTER_S = 5.0  # a task that has run again for this long has recovered
 _SHOWN_S = 120.0  # for a part that may never run again, and so cannot recover
 _QUIET_S = 3600.0  # a part that fails on and off is logged again only after this long without a failure
-_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EDQUOT)
 
+Duty = Callable[[], Coroutine[Any, Any, object]]
 _Result = TypeVar("_Result")
 
 
@@ -78,7 +78,7 @@ class Faults:
             await asyncio.sleep(gap_s)
             gap_s = min(2 * gap_s, _LONGEST_GAP_S)
 
-    async def keep_running(self, part: str, duty: Callable[[], Coroutine[Any, Any, object]]) -> None:
+    async def keep_running(self, part: str, duty: Duty) -> None:
         """Each run gets a task, since before Python 3.13 a failed TaskGroup leaves its own marked as cancelling."""
         await self.keep_trying(part, lambda: asyncio.create_task(duty(), name=part))
 
@@ -110,9 +110,7 @@ class Tasks(asyncio.TaskGroup):
 
 
 def is_shortage(error: BaseException) -> bool:
-    """Whether the kernel had no descriptor, memory or disk space to give. That is nobody's bug, and it passes."""
-    error = _first(error)
-    return isinstance(error, OSError) and error.errno in _SHORTAGES
+    return shortages.is_shortage(_first(error))
 
 
 def cause_of(error: BaseException) -> str:

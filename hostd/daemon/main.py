@@ -6,10 +6,9 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
-from typing import Any
 
 from aiohttp import web
 
@@ -54,7 +53,7 @@ from hostd.daemon.black_box.recorder import Recorder
 from hostd.daemon.black_box.tape import Tape
 from hostd.daemon.database import DamagedDatabaseError, OwnStore
 from hostd.daemon.events import Events
-from hostd.daemon.faults import Faults, Tasks
+from hostd.daemon.faults import Duty, Faults, Tasks
 from hostd.daemon.guard.guard import Guard, Remedies
 from hostd.daemon.guard.lookout import Lookout
 from hostd.daemon.jobs.dependencies import Dependencies
@@ -104,8 +103,6 @@ _GPU_HIDDEN_AFTER_S = 5.0
 _DRAIN_PATIENCE_S = 45.0
 _DRAIN_LOOK_S = 0.05
 _STATE_LOOK_S = 1.0
-
-_Duty = Callable[[], Coroutine[Any, Any, object]]
 
 
 class _StoppedError(Exception):
@@ -202,7 +199,7 @@ class _Daemon:
 
         # Those that put waiters in the queue, and act on the answers.
         self.lease_controller = LeaseController(leases, queue, monitor, config.limits.leases, tasks, faults, time)
-        self.registry = ServiceRegistry(config, state, services, watch, storage, queue, monitor.ledger, time)
+        self.registry = ServiceRegistry(config, state, services, watch, storage, queue, monitor.ledger, faults, time)
         self.backends = ServiceBackends(services, self.registry, watch, monitor.ledger, time)
         wrappers = closers.enter_context(closing(Wrappers()))
         loads = JobLoads(storage, jobs, leases, watch, wrappers)
@@ -298,7 +295,7 @@ class _Daemon:
                     self.recorder.begin()
                 await own_socket.serve(runner)
                 self.reloader.note_start()
-                duties: dict[str, _Duty] = {
+                duties: dict[str, Duty] = {
                     "the scheduler": self.scheduler.run,
                     "running the services": self.registry.run,
                     "planning the day": self.day_planner.run,
@@ -317,7 +314,7 @@ class _Daemon:
                 self._log_start(status.listen)
                 notifier.send("READY=1")
                 async with announced(status.listen, status.box_id):
-                    ends: dict[str, _Duty] = {"awaiting a stop": stopping.wait, "awaiting a reload": self._until_reload}
+                    ends: dict[str, Duty] = {"awaiting a stop": stopping.wait, "awaiting a reload": self._until_reload}
                     waits = [self.tasks.create_task(self.faults.keep_running(*each)) for each in ends.items()]
                     await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -373,8 +370,7 @@ class _Daemon:
             self.jobs.catch_up()
         with self.faults.contain("reading the spool"):
             take_in_spooled(Spool(self.state.spool), self.jobs, time, self.faults)
-        with self.faults.contain("reviewing the services"):
-            self.registry.review()
+        self.registry.review()
         with self.faults.contain("reviewing the queued jobs"):
             self.dispatcher.review()
         ledger = self.monitor.ledger()

@@ -7,13 +7,13 @@ import os
 import re
 import time
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from hostd.core.leases import ProcessId
 from hostd.core.units import KIB
+from hostd.machine.shortages import raise_if_shortage
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
 _KILOBYTES_LINE = re.compile(rb"^(\S+):\s+(\d+) kB", re.MULTILINE)
@@ -37,7 +37,8 @@ def read(pid: int | str, name: str) -> bytes:
     try:
         with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 (pathlib doubles a scan's cost)
             return file.read()
-    except OSError:
+    except OSError as error:
+        raise_if_shortage(error)
         return b""
 
 
@@ -112,10 +113,12 @@ def trees(root_pids: Iterable[int], boundaries: Collection[int] = ()) -> list[in
     members = list(dict.fromkeys(root_pids))
     passed_over = {*members, *boundaries}
     for pid in members:
-        with suppress(OSError):
+        try:
             for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208
                 children = map(int, read(pid, f"task/{thread}/children").split())
                 members += (each for each in children if each not in passed_over)
+        except OSError as error:
+            raise_if_shortage(error)
     return members
 
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
 
 from hostd.core.encodes import Attempt, Encode
 from hostd.core.leases import ProcessId
+from hostd.machine.shortages import raise_if_shortage
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -95,7 +96,8 @@ class JobFolder:
     def read_result(self, wrapper: ProcessId) -> Result | None:
         try:
             return from_json(Result, json.loads(self._result(wrapper).read_bytes()))
-        except (OSError, ValueError, RecursionError):
+        except (OSError, ValueError, RecursionError) as error:
+            raise_if_shortage(error)
             return None
 
     def tidy(self) -> None:

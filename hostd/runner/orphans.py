@@ -1,6 +1,6 @@
-"""Finding and ending what a killed wrapper had started.
+"""Finding and ending what a wrapper that has ended left running.
 
-While a wrapper lives, all that its command starts stays under it. Once it is killed, those processes pass to init, and
+While a wrapper lives, all that its command starts stays under it. Once it has gone, those processes pass to init, and
 neither their parent nor their session says whose they were. So each carries its wrapper's tag, as its soft limit on
 file locks. Linux has not enforced that limit since 2.4. It is inherited through fork, exec and setsid, anyone may read
 it, and unlike a variable it survives `env -i` and leaves the command's environment as its caller gave it.
@@ -36,28 +36,28 @@ def tag_this_process(wrapper: ProcessId) -> None:
 
 def kill_orphans(wrapper: ProcessId) -> list[Orphan]:
     """Kill every process that has a dead wrapper's tag, and all under those. Return them, oldest first."""
-    if wrapper.boot_id != procfs.boot_id():
-        return []  # its tag may be another wrapper's by now
     found: dict[ProcessId, Orphan] = {}
     for _ in range(_MOST_SCANS):  # one may fork between the scan and the signal
-        fresh = sorted(_tagged(wrapper) - found.keys(), key=lambda each: (each.start_ticks, each.pid))
+        fresh = sorted(orphans_of(wrapper) - found.keys(), key=lambda each: (each.start_ticks, each.pid))
         if not fresh:
             break
         found |= {process: _kill(process) for process in fresh}
     return list(found.values())
 
 
-def _tag(wrapper: ProcessId) -> int:
-    return _ABOVE_ANY_REAL_LIMIT | wrapper.start_ticks << _PID_BITS | wrapper.pid
-
-
-def _tagged(wrapper: ProcessId) -> set[ProcessId]:
+def orphans_of(wrapper: ProcessId) -> set[ProcessId]:
+    if wrapper.boot_id != procfs.boot_id():
+        return set()  # its tag may be another wrapper's by now
     members: set[int] = set()
     for pid in procfs.all_pids():
         limit = None if pid in members else _SOFT_LIMIT.search(procfs.read(pid, "limits"))
         if limit and int(limit[1]) == _tag(wrapper):
             members.update(procfs.tree(pid))  # sudo resets the limits of what it runs
     return set(filter(None, map(procfs.identify, members)))
+
+
+def _tag(wrapper: ProcessId) -> int:
+    return _ABOVE_ANY_REAL_LIMIT | wrapper.start_ticks << _PID_BITS | wrapper.pid
 
 
 def _kill(process: ProcessId) -> Orphan:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from hostd.machine.shortages import raise_if_shortage
 from hostd.runner.folder import Launch, Result, as_json, from_json, write_whole
 
 
@@ -26,7 +27,8 @@ class Spool:
             try:
                 record = json.loads(file.read_bytes())
                 launch, result = from_json(Launch, record["launch"]), from_json(Result, record["result"])
-            except (OSError, ValueError, KeyError, TypeError, RecursionError):
+            except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+                raise_if_shortage(error)
                 file.rename(file.with_suffix(".unreadable"))
                 continue
             yield launch, result

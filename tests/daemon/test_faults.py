@@ -82,7 +82,8 @@ def test_an_error_in_each_task_in_turn_stops_nothing_else(box, saboteur):
             box.client.fit(box.folder / "model.gguf")  # which starts it, if need be
         until(lambda task=task: saboteur.fail_task(task))
         assert admits(box), task
-        assert f"InjectedError: {task}\n" in box.daemon_log() or task in ("service web", "step of web")
+        is_web = task in ("service web", "step of web")  # one part, which is logged once
+        assert ("service web failed" if is_web else f"InjectedError: {task}\n") in box.daemon_log()
         if "reader" not in task:
             until(lambda task=task: task in saboteur.tasks())  # it has been started again
 
@@ -101,7 +102,7 @@ TURNS = [
     "hostd.daemon.jobs.loads:JobLoads.begin",
     "hostd.daemon.jobs.loads:JobLoads.conclude",
     "hostd.runner.spool:Spool.drain",
-    "hostd.daemon.guard:Guard.review",
+    "hostd.daemon.guard.guard:Guard.brief",
     "hostd.daemon.services.controller:ServiceController.review",
     "hostd.daemon.services.controller:ServiceController.carry_out",
     "hostd.daemon.admission.evictions:Evictions.carry_out",

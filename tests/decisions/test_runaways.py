@@ -36,7 +36,7 @@ def test_a_start_that_overshoots_is_stopped_above_critical_and_stays_down_until_
     [message] = until(lambda: stops(box))
     assert "stopped chat: its start had taken" in message
     assert paper.least_available_bytes > GIB
-    assert "share" in box.service_in("chat", "down", changing=False)["detail"]
+    assert "--gpu-memory-utilization 0.6 or less" in box.service_in("chat", "down", changing=False)["detail"]
 
     box.kill_daemon()
     box.restart()

@@ -20,7 +20,7 @@ STEPS_PER_S = 50
 
 
 class Rig:
-    """A box of 113 GiB, with a floor of 8 and one job that claims 20. Both halves of the guard share the test's loop."""
+    """A box of 113 GiB, with a floor of 8 and one job that claims 20. The guard's two halves share one loop."""
 
     def __init__(self, store, mode="on"):
         self.world, self.done, self.lowest_gib = World(113, floor=8), [], 113

@@ -16,7 +16,7 @@ from tests.support.fake_clock import Clock, on_fake_clock
 from tests.support.service_rig import FakeServer, ServiceRig
 
 MINUTE, HOUR = 60, 3600
-WHY = "the guard stopped it"
+WHY = "the guard stopped it, since it ran away"
 
 
 class Mortal(FakeServer):
@@ -62,7 +62,7 @@ async def run_away(rig, has_passed_claim=True, hears_first=True):
     if not hears_first:
         await kill()
         await asyncio.sleep(1)
-    controller.note_runaway(WHY, 95 * GIB, has_passed_claim)
+    controller.note_runaway("it ran away", 95 * GIB, has_passed_claim)
     await kill()
     await asyncio.sleep(1)
 

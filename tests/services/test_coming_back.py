@@ -13,7 +13,7 @@ from tests.support.stand_ins import StandIn, call
 
 pytestmark = pytest.mark.long
 
-# One engine leaves the session, and one loses its environment, as a process that sets its title does.
+# One engine leaves the session, and one loses its environment.
 WITH_ENGINES = """
 setsid sleep 600 & echo $! >> "$STAND_IN/engines"
 env -i sleep 600 & echo $! >> "$STAND_IN/engines"

@@ -36,7 +36,7 @@ class Recovering:
 
     def note_runaway(self, why: str, peak_bytes: int, has_passed_claim: bool) -> Event:
         means, service = self._means, self._means.service
-        is_managed = "start" in service.actions
+        is_managed, why = "start" in service.actions, f"the guard stopped it, since {why}"
         if has_passed_claim:
             pools = means.ledger().pools
             means.table.learn(means.name, with_runaway(service, peak_bytes, pools))

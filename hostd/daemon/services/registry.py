@@ -14,6 +14,7 @@ from hostd.core.ledger import BoxKind, Ledger
 from hostd.core.services import Event, Goal, Phase
 from hostd.core.swaps import Cause, Departure, Release
 from hostd.daemon.admission.queue import Queue
+from hostd.daemon.faults import Duty, Faults, Tasks
 from hostd.daemon.services.controller import ServiceController
 from hostd.daemon.services.means import Means
 from hostd.daemon.services.model import ServiceModel, find_running
@@ -40,12 +41,14 @@ class ServiceRegistry:
         storage: Storage,
         queue: Queue,
         ledger: Callable[[], Ledger],
+        faults: Faults,
         clock: Clock,
     ) -> None:
         self._table = table
         self._watch = watch
         self._storage = storage
         self._ledger = ledger
+        self._faults = faults
         self._clock = clock
         self.controllers: dict[str, ServiceController] = {}
         for name, settings in config.services.items():
@@ -63,14 +66,17 @@ class ServiceRegistry:
     async def run(self) -> None:
         for wrapper in self._table.left_on_demand:  # removed or renamed, so nothing could ever make it give way
             pidfd.send(wrapper, CANCEL)
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._prepare_kills(tasks), name="prepare kills")
-            tasks.create_task(self._learn_models(tasks), name="learn models")
+        async with Tasks(self._faults) as tasks:
+            duties: dict[str, Duty] = {
+                "watching for containers to guard": partial(self._prepare_kills, tasks),
+                "watching for servers' models": partial(self._learn_models, tasks),
+                **{f"service {name}": controller.run for name, controller in self.controllers.items()},
+            }
+            for name, duty in duties.items():
+                tasks.create_task(self._faults.keep_running(name, duty), name=name)
             for name, controller in self.controllers.items():
-                tasks.create_task(controller.run(), name=f"service {name}")
-            for controller in self.controllers.values():
                 if controller.config.autostart:
-                    await self._autostart(controller)
+                    await self._faults.keep_trying(f"autostart of {name}", partial(self._autostart, controller))
 
     def controller(self, name: str, action: str) -> ServiceController:
         """Return the one to give `action` to."""
@@ -83,12 +89,14 @@ class ServiceRegistry:
         return self.controllers[name]
 
     def review(self) -> None:
-        for controller in self.controllers.values():
-            controller.review()
+        for name, controller in self.controllers.items():
+            with self._faults.contain(f"reviewing service {name}"):
+                controller.review()
 
     def carry_out(self, plan: Plan) -> None:
-        for controller in self.controllers.values():
-            controller.carry_out(plan)
+        for name, controller in self.controllers.items():
+            with self._faults.contain(f"carrying out the plan for service {name}"):
+                controller.carry_out(plan)
         self._table.publish()
 
     def release_for_guard(self, name: str) -> None:
@@ -113,7 +121,7 @@ class ServiceRegistry:
             guarded = (each.name for each in self.controllers.values() if each.is_guarded)
             containers = set(filter(None, map(self._watch.container_of, guarded)))
             for container in containers - prepared:
-                tasks.create_task(control.prepare_to_kill(container), name="prepare a kill")
+                tasks.create_task(control.prepare_to_kill(container), name="preparing to kill a container")
             prepared = containers
             await self._table.changed()
 
@@ -126,7 +134,7 @@ class ServiceRegistry:
             naming = {(each.top.id, each.container is None): each for each in sightings if each.launch.model}
             if naming.keys() != learned and self._ledger().kind is BoxKind.UNIFIED:
                 for key in naming.keys() - learned:
-                    tasks.create_task(find_running(self._storage, naming[key]), name="learn a model")
+                    tasks.create_task(find_running(self._storage, naming[key]), name="finding a server's model")
                 learned = set(naming)
             await self._table.changed()
 

@@ -6,7 +6,6 @@ import logging
 import os
 import shutil
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,12 +17,12 @@ from hostd.core.leases import ProcessId
 from hostd.machine import network, pidfd, procfs
 from hostd.machine.commands import CommandError, output_of
 from hostd.machine.threads import in_daemon_thread
-from hostd.runner.folder import JobFolder, Launch, Result
+from hostd.runner.folder import JobFolder, Launch
 from hostd.runner.logs import last_lines
+from hostd.runner.orphans import orphans_of
 from hostd.runner.signals import CANCEL
 from hostd.runner.spawn import SpawnedWrapper
 from hostd.servers.killing import Target
-from hostd.servers.launchers.leftovers import left_by
 from hostd.servers.launchers.protocol import ANSWER_TIMEOUT_S, Launcher
 from hostd.servers.server import ServiceError
 from hostd.servers.sighting import Sighting
@@ -84,8 +83,6 @@ class CommandLauncher(Launcher):
             self._port = network.free_port()
         command = self._to_run([self._filled(word, share) for word in self._command])
         added = {name: self._filled(value, share) for name, value in self._config.env.items()}
-        variable, _, value = self._folder.mark.partition("=")
-        added[variable] = value
         try:
             self._folder.tidy()
             self._folder.create()
@@ -124,11 +121,9 @@ class CommandLauncher(Launcher):
         """Call once the wrapper has ended. They have no server above them, so no request is cut."""
         if self._wrapper is None:
             return
-        result = self._folder.read_result(self._wrapper) or Result(None, error="it was killed", left_processes=True)
-        if result.left_processes:
-            await Target(await in_daemon_thread(partial(left_by, self._wrapper, self._folder.mark))).kill()
-            with suppress(OSError):  # so that they are not looked for again, when the wrapper's PID may be another's
-                self._folder.write_result(self._wrapper, replace(result, left_processes=False))
+        result = self._folder.read_result(self._wrapper)
+        if result is None or result.left_processes:
+            await Target(tuple(await in_daemon_thread(partial(orphans_of, self._wrapper)))).kill()
 
     def _check_program(self, program: str, key: str) -> None:
         search_path = self._config.env.get("PATH", os.environ.get("PATH"))
