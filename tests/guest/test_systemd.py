@@ -5,7 +5,7 @@ from tests.guest.guest import WORK
 CHECKPOINTING = "trap 'sleep 2; echo saved >>$0; exit 0' TERM; echo begun >>$0; sync; while sleep 1; do :; done"
 
 
-def test_a_reboot_lets_jobs_save_and_neither_it_nor_a_power_cut_forgets_or_repeats_one(guest):
+def test_a_reboot_lets_jobs_save_a_power_cut_is_explained_and_neither_forgets_or_repeats_a_job(guest):
     guest.start(slots={"gpu": 2}, stop_timeout="30s")
     contained = [
         "docker",
@@ -28,12 +28,18 @@ def test_a_reboot_lets_jobs_save_and_neither_it_nor_a_power_cut_forgets_or_repea
     assert guest.owner("cat a b").split() == ["begun", "saved"] * 2
     assert [guest.outcome_of(each) for each in (*running, queued)] == ["lost", "lost", "succeeded"]
     assert guest.job(queued)["started_at"] > int(guest.root("awk '/btime/ {print $2}' /proc/stat"))
+    assert guest.status()["last_freeze"] is None
 
     running = guest.submit(["bash", "-c", CHECKPOINTING, "c"], slots={"gpu": 2})
     guest.until("test -s c")
     queued = guest.submit(["true"], slots={"gpu": 1})
+    guest.owner("systemd-run --user bash -c 'eat 1200 900 80 >~/work/grower'")
+    guest.until("test -s grower")
 
     guest.cut_power()
+    freeze = guest.status()["last_freeze"]
+    assert (freeze["was_tight"], [each["name"] for each in freeze["growers"]]) == (True, ["eat"]), freeze
+    assert "eat had grown by" in guest.run("hostd doctor").out
     assert [guest.outcome_of(each) for each in (running, queued)] == ["lost", "succeeded"]
     assert (guest.owner("cat c"), guest.status()["leases"]) == ("begun", [])
 
