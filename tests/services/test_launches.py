@@ -207,6 +207,11 @@ def test_a_config_file_that_is_wrong_spoils_nothing(tmp_path, text):
     assert adapters()["vllm"].launch_in(["vllm", "serve", "m", "--config", str(tmp_path / "v.yaml")]).model == "m"
 
 
+def test_a_config_file_that_is_a_fifo_is_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "v.yaml")
+    assert adapters()["vllm"].launch_in(["vllm", "serve", "m", "--config", str(tmp_path / "v.yaml")]).model == "m"
+
+
 @pytest.mark.parametrize(
     ("above", "session", "is_apart"),
     [
