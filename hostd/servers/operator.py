@@ -84,6 +84,12 @@ class Operator:
         seen = self._watch.target(self._name)
         return self._launcher.aim(seen) if self._launcher else seen
 
+    async def kill_hung(self) -> None:
+        """Unless its launcher can tell that it runs the server, what has the server's port may be a stranger."""
+        await self.check_stop()
+        with suppress(ServiceError):  # its launcher may be allowed what hostd is not
+            await (self.target() if self._means.sees_its_end else self._means.aim(Target())).kill()
+
     async def how_it_ended(self) -> str:
         return await self._with_log(await self._means.failure() or "it has exited; see its log")
 

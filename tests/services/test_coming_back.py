@@ -2,13 +2,14 @@
 
 import os
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from hostd import InvalidRequestError
-from hostd.machine import procfs
-from tests.support.box import is_running, python, until
+from hostd.machine import network, procfs
+from tests.support.box import free_port, is_running, python, until
 from tests.support.stand_ins import StandIn, call
 
 pytestmark = pytest.mark.long
@@ -97,6 +98,21 @@ def test_a_restore_that_hangs_is_killed_and_tried_afresh(box, card):
     chat.unset("hold start")
     assert box.service_in("chat", "ready", timeout_s=60, changing=False)["pid"] != frozen_pid
     assert not is_running(frozen_pid)
+
+
+def test_a_restore_that_hangs_spares_a_stranger_that_has_taken_its_port(box):
+    port, serve = free_port(), [sys.executable, "-m", "http.server", "--bind", "127.0.0.1"]
+    (box.folder / "alive").touch()
+    entry = {"kind": "generic", "url": f"http://127.0.0.1:{port}", "health": "/alive", "memory": "64MiB"}
+    entry |= {"start_command": [*serve, str(port)], "stop_command": ["true"], "cwd": str(box.folder)}
+    box.start(services={"web": entry | {"lend": {"by": "stop"}}})
+    assert [box.cli("service", action, "web").returncode for action in ("start", "sleep")] == [0, 0]
+    box.kill_daemon()
+    stranger = box.spawn([*serve, "--directory", str(box.state), str(port)])
+    until(lambda: network.listener_pid(port))
+    box.start(services={"web": entry | {"lend": {"by": "stop"}, "start_timeout": "1s"}})
+    until(lambda: "web: could not bring it up" in box.daemon_log())
+    assert stranger.poll() is None
 
 
 def test_a_forced_stop_cuts_the_request_that_a_plain_one_waits_for(box, card):

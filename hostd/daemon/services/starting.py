@@ -118,9 +118,7 @@ class Starting:
             elif await self._operator.is_down():
                 await self._operator.clear_away()
             elif service.is_owed_a_start:
-                await self._operator.check_stop()
-                with suppress(ServiceError):  # its launcher may be allowed what hostd is not
-                    await self._operator.target().kill()
+                await self._operator.kill_hung()
                 await self._operator.clear_away()
 
     async def _obstacle(self) -> str | None:
