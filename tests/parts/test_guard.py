@@ -26,6 +26,7 @@ class Rig:
         self.world, self.done, self.lowest_gib = World(113, floor=8), [], 113
         self.idle_gib, self.trouble, self.overshot = {"chat": 10}, None, None
         self.is_glance_stuck = self.are_rounds_stuck = False
+        self.end_service = self.world.services.pop
         self.add_job("1", 20)
         remedies = Remedies(
             evict=lambda: self.done.append("evict"),
@@ -94,7 +95,7 @@ class Rig:
         self.done.append(f"kill {name}")
         if self.trouble:
             raise HostdError(self.trouble)
-        end = self.world.services.pop if name in self.world.services else self.world.end
+        end = self.end_service if name in self.world.services else self.world.end
         asyncio.get_running_loop().call_later(10, end, name)
 
 
@@ -189,6 +190,18 @@ async def test_a_start_shaped_like_a_real_one_is_left_alone(store, share, peak, 
         await rig.grow(0.17, until_gib=108.3, name="big", share=share, peak=peak)
         await asyncio.sleep(30)
         assert rig.steps == []
+
+
+@on_fake_clock
+async def test_a_server_that_is_restarted_between_two_readings_is_stopped_again(store):
+    async with Rig(store).watched() as rig:
+        rig.end_service = lambda name: rig.world.serve(name, used=0)
+        for _ in range(2):
+            rig.done.clear()
+            await rig.begin_start(share=85, peak=20)
+            await rig.grow(14, until_gib=113, name="big", share=85, peak=20)
+            assert ("kill big" in rig.done, rig.lowest_gib > 1) == (True, True)
+            await asyncio.sleep(15)
 
 
 @pytest.mark.parametrize(("mode", "steps"), [("dry_run", ["hold", "evict", "release", "stop"]), ("off", [])])

@@ -27,6 +27,7 @@ _GLANCE_PATIENCE_S = 0.1
 _CALM_AFTER_S = 3.0
 _REMEDY_PATIENCE_S = 2.0  # for memory to come back, before anything else that is not the cause is given up
 _KILL_PATIENCE_S = 10.0  # for an engine to kill a container
+_SERVICE_GONE_S = 12.0  # a killed one that is still a target by then has been restarted, with no reading in between
 # After each system call a thread waits this long for a busy one to hand back the GIL. At Python's 5 ms, measuring a
 # few processes would take half a second.
 _SWITCH_INTERVAL_S = 0.0005
@@ -161,9 +162,12 @@ class Lookout:
             if danger.is_culprit and not error:
                 self._samples.clear()  # that fall is over, though its memory may take seconds to come back
             self._report(Stopped(danger, target.label, error))
+            if key.kind == "service" and not (error or is_dry_run):
+                await asyncio.sleep(_SERVICE_GONE_S)
+                self._dealt_with.discard(key)
 
         assert danger.suspect
-        self._dealt_with.add(danger.suspect.key)
+        self._dealt_with.add(key := danger.suspect.key)
         self._next_victim_at = self._clock.monotonic() + _KILL_PATIENCE_S
         if danger.is_culprit:
             self._next_release_at = self._clock.monotonic() + _REMEDY_PATIENCE_S
