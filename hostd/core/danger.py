@@ -51,6 +51,7 @@ class Holder:
     start_peak_bytes: int = 0
     is_starting: bool = False
     is_lasting: bool = False
+    is_on_card: bool = False  # a service whose share is of a discrete card. It has claimed no size here.
 
     @classmethod
     def of_job(cls, job_id: str, account: Account) -> "Holder":
@@ -61,7 +62,8 @@ class Holder:
     @classmethod
     def of_service(cls, service: ServiceHolding) -> "Holder":
         sizes = service.used[HOST], service.share[HOST], service.start_peak[HOST]
-        return cls(Key("service", service.name), *sizes, service.is_starting, is_lasting=True)
+        is_on_card = any(pool != HOST for pool in service.share + service.start_peak)
+        return cls(Key("service", service.name), *sizes, service.is_starting, is_lasting=True, is_on_card=is_on_card)
 
     @property
     def is_job(self) -> bool:
@@ -73,7 +75,8 @@ class Holder:
 
     @property
     def is_over_its_claim(self) -> bool:
-        return (self.is_job or self.is_starting) and self.excess_bytes > _NOTABLE_EXCESS_BYTES
+        has_claim = self.is_job or (self.is_starting and not self.is_on_card)
+        return has_claim and self.excess_bytes > _NOTABLE_EXCESS_BYTES
 
 
 @dataclass(frozen=True)
@@ -172,7 +175,8 @@ def _planned_low_bytes(samples: Sequence[Sample], host: Pool) -> float:
 
     def left_bytes(sample: Sample, *, with_peaks: bool) -> int:
         to_come = (each.size_bytes + with_peaks * each.start_peak_bytes - each.used_bytes for each in sample.starts)
-        return sample.available_bytes - sum(max(0, each) for each in to_come)
+        claimed_since_bytes = max(0, samples[-1].within_claims_bytes - sample.within_claims_bytes)
+        return sample.available_bytes - claimed_since_bytes - sum(max(0, each) for each in to_come)
 
     # A start that runs on past its peak does so at full speed, so its peak counts only if that leaves room to stop it.
     least_bytes = {True: (host.floor_bytes + host.critical_bytes) // 2, False: host.critical_bytes}

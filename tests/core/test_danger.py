@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from hostd.core.claims import HOST, Grant, Rank
+from hostd.core.claims import HOST, Grant, Rank, card_pool
 from hostd.core.danger import Alarm, Sample, assess
 from hostd.core.leases import Lease
 from hostd.core.ledger import BoxKind, Ledger, Pool, ServiceHolding
@@ -130,6 +130,13 @@ def test_memory_that_the_driver_has_yet_to_report_is_not_held_against_a_start():
 def test_a_start_gives_way_to_a_strangers_fall_before_a_job_does_and_is_not_blamed():
     danger = danger_in(*(moment(gib, start(50, 85), job=(8, 7)) for gib in (3.5, 1.5)), guarded=["chat"])
     assert (danger.must_stop, danger.suspect.key.id, danger.has_overshot) == (True, "chat", False)
+
+
+def test_a_start_on_a_card_has_no_claim_on_the_host_to_pass():
+    on_card = [ServiceHolding("chat", Counter({HOST: 3 * GIB}), True, Counter({card_pool(0): 20 * GIB}))]
+    danger = danger_in(*(moment(gib, on_card) for gib in (3.5, 1.5)), guarded=["chat"])
+    assert (danger.must_stop, danger.has_overshot) == (True, False)
+    assert judge(*[moment(1.2, on_card)] * 2, guarded=["chat"]) == (Alarm.CALM, None)
 
 
 def test_a_job_that_runs_away_is_not_hidden_by_a_start():

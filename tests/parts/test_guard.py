@@ -193,6 +193,16 @@ async def test_a_start_shaped_like_a_real_one_is_left_alone(store, share, peak, 
 
 
 @on_fake_clock
+async def test_a_job_that_fills_its_claim_is_not_held_against_a_start(store):
+    async with Rig(store).watched() as rig:
+        await rig.begin_start(share=85, peak=0)
+        await rig.grow(14, until_gib=20)
+        await rig.grow(14, until_gib=85, name="big", share=85, peak=0)
+        await asyncio.sleep(30)
+        assert (rig.steps, round(rig.lowest_gib)) == ([], 8)
+
+
+@on_fake_clock
 async def test_a_server_that_is_restarted_between_two_readings_is_stopped_again(store):
     async with Rig(store).watched() as rig:
         rig.end_service = lambda name: rig.world.serve(name, used=0)
