@@ -50,8 +50,10 @@ def starts(box, share, ramp, *, should_be_stopped):
 
     def run(name):
         box.cli("service", "start", name)
-        was_stopped = any(f"stopped {name}:" in each["message"] for each in box.client.guard()["actions"])
-        is_right = was_stopped if should_be_stopped else not was_stopped and box.service(name)["state"] == "ready"
+        stops = [each["message"] for each in box.client.guard()["actions"] if f"stopped {name}:" in each["message"]]
+        is_right = bool(stops) if should_be_stopped else not stops and box.service(name)["state"] == "ready"
+        if not is_right:
+            print(*stops, box.service(name), sep="\n")
         box.cli("service", "stop", name)
         return is_right
 

@@ -74,6 +74,10 @@ class Holder:
         return self.used_bytes - self.size_bytes - self.start_peak_bytes
 
     @property
+    def is_past_its_size(self) -> bool:
+        return self.used_bytes > self.size_bytes + _NOTABLE_EXCESS_BYTES
+
+    @property
     def is_over_its_claim(self) -> bool:
         has_claim = self.is_job or (self.is_starting and not self.is_on_card)
         return has_claim and self.excess_bytes > _NOTABLE_EXCESS_BYTES
@@ -97,8 +101,8 @@ class Sample:
     def starts(self) -> list[Holder]:
         return [each for each in self.holders.values() if each.is_starting]
 
-    def out_of_sight_since(self, earlier: "Sample") -> "Sample":
-        """When use cannot be measured whole, nothing is smaller for that, and a fall is put down to a start."""
+    def filled_in_from(self, earlier: "Sample") -> "Sample":
+        """For when some use could not be measured: assume that no holder has shrunk, and that a start took any fall."""
         holders, fall_bytes = {}, earlier.available_bytes - self.available_bytes
         for key, holder in self.holders.items():
             before = earlier.holders.get(key, holder)
@@ -127,8 +131,7 @@ class Danger:
         """Whether the suspect took more than it was given. A start's peak counts only as far as the box had room."""
         if self.suspect is None:
             return False
-        is_past_its_size = self.suspect.used_bytes > self.suspect.size_bytes + _NOTABLE_EXCESS_BYTES
-        return self.suspect.is_over_its_claim or (self.is_culprit and is_past_its_size)
+        return self.suspect.is_over_its_claim or (self.is_culprit and self.suspect.is_past_its_size)
 
 
 def assess(samples: Sequence[Sample], host: Pool, stoppable: Collection[Key]) -> Danger:
@@ -152,18 +155,23 @@ def assess(samples: Sequence[Sample], host: Pool, stoppable: Collection[Key]) ->
         return max(_rate(_growth_bytes(holder, earlier), earlier, now) for earlier in spans)
 
     culprits = [each for each in holders if falling and growth(each) >= falling * _CULPRITS_PART]
-    large = [each for each in holders if each.used_bytes >= _WORTH_STOPPING_BYTES]
     is_last_moment = _is_last_moment(host, recent, now, planned_low_bytes)
+    large = [each for each in holders if is_last_moment and each.used_bytes >= _WORTH_STOPPING_BYTES]
     least_loss_first = (
         [each for each in culprits if each.is_job],
         culprits,
         over,
         [each for each in large if each.is_starting],
-        [each for each in large if each.is_job and is_last_moment],
+        [each for each in large if each.is_job],
     )
     suspects = next(filter(None, least_loss_first), [])
     suspect = max(suspects, key=lambda each: (not each.is_lasting, each.excess_bytes), default=None)
-    must_stop = suspect is not None and alarm is Alarm.STOP and (suspect.is_job or left_s < _STOP_SERVICE_S)
+    if suspect is None or alarm < Alarm.STOP:
+        must_stop = False
+    elif suspect.is_starting and not suspect.is_past_its_size:  # it was admitted for this, and may be nearly done
+        must_stop = is_last_moment
+    else:
+        must_stop = suspect.is_job or left_s < _STOP_SERVICE_S
     return Danger(alarm, now.available_bytes, falling, suspect, bool(culprits), must_stop)
 
 
@@ -202,7 +210,7 @@ def _growth_bytes(holder: Holder, earlier: Sample) -> int:
 
 
 def _is_last_moment(host: Pool, earlier: Sample, now: Sample, planned_low_bytes: float) -> bool:
-    """Jobs within their claims are stopped only when something else is about to freeze the box."""
+    """Work within its claim is stopped only when the box is about to freeze."""
     then_bytes, now_bytes = (
         sum(each.used_bytes for each in at.holders.values() if each.is_job) for at in (earlier, now)
     )

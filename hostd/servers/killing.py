@@ -36,6 +36,11 @@ class Target:
     container: Container | None = None  # only if the server has it to itself
     unit: Unit | None = None
 
+    @property
+    def part_in_container(self) -> Container | None:
+        """Its container, or only its own processes in one that it shares."""
+        return self.container or next(map(_inside_container, self.processes), None)
+
     async def kill(self) -> None:
         """Return once it has ended, and no restart policy will bring it back. Else raise ServiceError."""
         under_wrapper = _trees([self.wrapper])[1:] if self.wrapper else []
@@ -108,12 +113,19 @@ def _kill(process: ProcessId) -> bool:
 
 async def _kill_inside_container(process: ProcessId) -> str | None:
     """For a server that shares its container, which is left running."""
-    if container_id := procfs.container_id(process.pid):
+    if part := _inside_container(process):
         try:
-            await control.kill(Container(container_id, process, engine.engine_of(process.pid), process.pid))
+            await control.kill(part)
         except CommandError as error:
-            return f"cannot kill it in container {container_id[:12]}: {error}"
+            return f"cannot kill it in container {part.id[:12]}: {error}"
     return None
+
+
+def _inside_container(process: ProcessId) -> Container | None:
+    container_id = procfs.container_id(process.pid)
+    if container_id is None or container_id == procfs.container_id(os.getpid()):
+        return None
+    return Container(container_id, process, engine.engine_of(process.pid), process.pid)
 
 
 async def _until_exited(processes: Iterable[ProcessId]) -> None:

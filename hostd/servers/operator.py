@@ -84,7 +84,7 @@ class Operator:
         seen = self._watch.target(self._name)
         return self._launcher.aim(seen) if self._launcher else seen
 
-    async def kill_hung(self) -> None:
+    async def kill(self) -> None:
         """Unless its launcher can tell that it runs the server, what has the server's port may be a stranger."""
         await self.check_stop()
         with suppress(ServiceError):  # its launcher may be allowed what hostd is not

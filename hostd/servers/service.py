@@ -9,7 +9,7 @@ from hostd.core.claims import HOST, Amounts
 from hostd.core.leases import Usage
 from hostd.core.ledger import Pool, ServiceHolding
 from hostd.core.reasons import Reason
-from hostd.core.services import GOALS, IN_QUEUE, SETTLED, Goal, Phase
+from hostd.core.services import GOALS, HALTS, IN_QUEUE, SETTLED, Goal, Phase
 from hostd.core.swaps import Departure
 from hostd.replies import ServiceAction, ServiceState
 from hostd.servers.activity import Activity
@@ -134,6 +134,11 @@ class Service(Observed):
         """Whether hostd has ended its process or is about to, or would have to start it."""
         was_ended = self.goal is Goal.STOPPED or bool(self.record.rest and self.record.rest.by == "stop")
         return was_ended or ("start" in self.actions and not (self.health.process or self.health.observation))
+
+    @property
+    def awaits_its_owner(self) -> bool:
+        """Whether it stays down until its owner starts it."""
+        return self.goal is Goal.STOPPED or self.phase in HALTS
 
     @property
     def is_owed_a_start(self) -> bool:

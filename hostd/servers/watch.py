@@ -76,9 +76,9 @@ class ServerWatch:
     def target(self, name: str) -> Target:
         """Return all that a server runs in, as of the latest reading."""
         sightings = {each.name: each.measured.sighting for each in self.servers.values() if each.measured}
-        return target_of(sightings.pop(name, None), self.container_of(name), sightings.values())
+        return target_of(sightings.pop(name, None), self._container_of(name), sightings.values())
 
-    def container_of(self, name: str) -> Container | None:
+    def _container_of(self, name: str) -> Container | None:
         if (measured := self.servers[name].measured) is None:
             return None
         return measured.sighting.container.container if measured.sighting.container else self._containers.get(name)

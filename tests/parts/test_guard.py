@@ -202,6 +202,32 @@ async def test_a_job_that_fills_its_claim_is_not_held_against_a_start(store):
         assert (rig.steps, round(rig.lowest_gib)) == ([], 8)
 
 
+@pytest.mark.parametrize(("stranger_gib", "is_killed"), [(33, False), (43, True)])
+@on_fake_clock
+async def test_a_start_within_its_size_goes_for_a_stranger_only_at_the_last_moment(store, stranger_gib, is_killed):
+    async with Rig(store).watched() as rig:
+        await rig.begin_start(share=70, peak=0)
+        await rig.grow(14, until_gib=70, name="big", share=70, peak=0)
+        await asyncio.sleep(15)
+        for _ in range(round(stranger_gib / 14 * STEPS_PER_S)):
+            rig.world.others += 14 / STEPS_PER_S
+            await asyncio.sleep(1 / STEPS_PER_S)
+        assert ("kill big" in rig.done) == is_killed
+
+
+@on_fake_clock
+async def test_a_start_within_its_size_survives_a_reading_that_overstates_its_use(store):
+    async with Rig(store).watched() as rig:
+        await rig.begin_start(share=108.3, peak=13)
+        await rig.grow(14, until_gib=71, name="big", share=108.3, peak=13)
+        rig.world.serve("big", used=74, starting=True, share=108.3, peak=13)
+        rig.world.others = -3
+        await asyncio.sleep(1)
+        rig.world.others = 0
+        await rig.grow(7, until_gib=108.3, name="big", share=108.3, peak=13)
+        assert ("kill big" in rig.done, round(rig.lowest_gib, 1)) == (False, 4.7)
+
+
 @on_fake_clock
 async def test_a_server_that_is_restarted_between_two_readings_is_stopped_again(store):
     async with Rig(store).watched() as rig:

@@ -97,9 +97,6 @@ class FakeServer:
         self.journal.append(("kill", Clock().monotonic()))
         self.is_up = False
 
-    async def kill_hung(self):
-        await self.kill()
-
     async def how_it_ended(self):
         return "its command exited with code 1"
 

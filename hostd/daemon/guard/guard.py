@@ -18,7 +18,7 @@ from hostd.core.units import format_size
 from hostd.daemon.events import Events
 from hostd.daemon.faults import Faults, cause_of
 from hostd.daemon.guard.lookout import Lookout
-from hostd.daemon.guard.messages import Briefing, Held, MustEvict, MustRelease, Report, Stopped, Stopping, Target
+from hostd.daemon.guard.messages import Briefing, Held, MustEvict, MustRelease, Report, Stoppable, Stopped, Stopping
 from hostd.daemon.monitor.glance import Glance
 from hostd.planner.admit.cover import cheapest_cover
 from hostd.store.database import Store
@@ -63,8 +63,8 @@ class Guard:
             self._lookout.brief(None)
             return
         ledger, jobs, services = self._ledger(), self._remedies.job_killers(), self._remedies.service_killers()
-        targets = {Key("job", key): Target(f"job {key} ({name})", kill) for key, (name, kill) in jobs.items()}
-        targets |= {Key("service", name): Target(name, kill) for name, kill in services.items()}
+        targets = {Key("job", key): Stoppable(f"job {key} ({name})", kill) for key, (name, kill) in jobs.items()}
+        targets |= {Key("service", name): Stoppable(name, kill) for name, kill in services.items()}
         glance = self._glance_at(ledger, set(services))
         self._lookout.brief(Briefing(ledger, targets, glance, is_dry_run=self.mode == "dry_run"))
 

@@ -15,7 +15,7 @@ from hostd.core.clock import Clock
 from hostd.core.danger import REMEMBERED_S, Alarm, Danger, Key, Sample, assess
 from hostd.core.reasons import MemoryFalling
 from hostd.core.units import GIB, MIB
-from hostd.daemon.guard.messages import Briefing, Held, MustEvict, MustRelease, Report, Stopped, Stopping, Target
+from hostd.daemon.guard.messages import Briefing, Held, MustEvict, MustRelease, Report, Stoppable, Stopped, Stopping
 from hostd.daemon.monitor.glance import Sight
 
 _FASTEST_FALL_BYTES_PER_S = 16 * GIB  # training has taken 21 GiB in a second and a half
@@ -106,7 +106,7 @@ class Lookout:
         await asyncio.wait([self._glance], timeout=_GLANCE_PATIENCE_S)
         try:
             return self._glance.result() if self._glance.done() else None
-        except Exception as error:  # as when descriptors have run out, which must not blind the guard
+        except Exception as error:  # the fall is then judged without it
             self._report(error)
             return None
 
@@ -118,7 +118,7 @@ class Lookout:
         ledger = sight.ledger if sight else briefing.ledger
         sample = Sample.of(ledger, available_bytes, now)
         if self._latest and not (sight and sight.is_whole):
-            sample = sample.out_of_sight_since(self._latest)
+            sample = sample.filled_in_from(self._latest)
         self._samples.append(sample)
         self._latest = sample
         while now - self._samples[0].at > REMEMBERED_S:
@@ -149,7 +149,7 @@ class Lookout:
             self._next_release_at = now + _REMEDY_PATIENCE_S
             self._report(MustRelease(danger))
 
-    def _stop(self, danger: Danger, target: Target, *, is_dry_run: bool) -> None:
+    def _stop(self, danger: Danger, target: Stoppable, *, is_dry_run: bool) -> None:
         async def stop() -> None:
             error = None
             try:

@@ -8,7 +8,7 @@ from hostd.core.ledger import Ledger
 from hostd.daemon.monitor.glance import Sight
 
 
-class Target(NamedTuple):
+class Stoppable(NamedTuple):
     """Something that the guard may stop."""
 
     label: str
@@ -19,7 +19,7 @@ class Briefing(NamedTuple):
     """The daemon's latest round. The lookout works from it for as long as the daemon is too busy to send another."""
 
     ledger: Ledger
-    targets: Mapping[Key, Target]
+    targets: Mapping[Key, Stoppable]
     glance: Callable[[], Awaitable[Sight]]  # measures the ledger's holders afresh, and may never return
     is_dry_run: bool
 

@@ -16,6 +16,7 @@ from hostd.errors import ConflictError
 from hostd.planner.admit.plan import Plan
 from hostd.planner.waiter import Load
 from hostd.replies import ServiceAction
+from hostd.servers.killing import Target
 from hostd.servers.record import StartRecord
 from hostd.servers.server import ServiceError
 from hostd.servers.service import Service
@@ -55,8 +56,10 @@ class ServiceController:
     @property
     def is_guarded(self) -> bool:
         """Whether the guard may kill it now."""
-        service = self.service
-        return service.phase is Phase.STARTING or bool(self.config.guard and service.measured)
+        is_starting = self.service.phase is Phase.STARTING
+        if self.config.guard:
+            return is_starting or self.service.measured is not None
+        return is_starting and self.config.is_managed  # else hostd could not bring it back
 
     async def run(self) -> None:
         self._drop_forbidden_goal()
@@ -94,7 +97,7 @@ class ServiceController:
             self.send(Event.FORCE_STOP if force or service.phase in HALTS else Event.STOP)
         elif action == "sleep":
             self.send(Event.SLEEP_ON if service.record.rest else Event.SLEEP)
-        elif action == "restart" and service.health.process and service.goal is not Goal.STOPPED:
+        elif action == "restart" and service.health.process and not service.awaits_its_owner:
             self.send(Event.RESTART)
         elif state != "ready" or service.goal:
             self.send(Event.START)
@@ -107,9 +110,12 @@ class ServiceController:
             if self.service.goal is not goal:
                 self._table.note(self.name, detail=None, failed_at=None)
 
+    def target(self) -> Target:
+        return self._means.operator.target()
+
     def killer(self) -> Callable[[], Awaitable[None]]:
         """Return what kills it as it is now, from any thread's event loop."""
-        target, was_killed = self._means.operator.target(), self._was_killed
+        target, was_killed = self.target(), self._was_killed
 
         async def kill() -> None:
             was_killed.set()
@@ -118,8 +124,7 @@ class ServiceController:
         return kill
 
     def note_runaway(self, why: str, peak_bytes: int, has_passed_claim: bool) -> None:
-        is_left_down = self.service.goal is Goal.STOPPED or self.service.phase in HALTS
-        if has_passed_claim or not is_left_down:
+        if has_passed_claim or not self.service.awaits_its_owner:
             self._cut_short(self._steps.recovering.note_runaway(why, peak_bytes, has_passed_claim))
 
     def review(self) -> None:

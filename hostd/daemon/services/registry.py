@@ -118,8 +118,8 @@ class ServiceRegistry:
         """Find the way to each container that the guard may have to kill, while there is memory for that."""
         prepared: set[Container] = set()
         while True:
-            guarded = (each.name for each in self.controllers.values() if each.is_guarded)
-            containers = set(filter(None, map(self._watch.container_of, guarded)))
+            targets = (each.target() for each in self.controllers.values() if each.is_guarded)
+            containers = set(filter(None, (each.part_in_container for each in targets)))
             for container in containers - prepared:
                 tasks.create_task(control.prepare_to_kill(container), name="preparing to kill a container")
             prepared = containers

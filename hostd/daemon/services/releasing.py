@@ -103,11 +103,7 @@ class Releasing:
     async def kill(self) -> Event:
         self._means.note(detail=None)
         if not await self._operator.is_down():
-            await self._operator.check_stop()
-            try:
-                await self._operator.target().kill()
-            except ServiceError as error:  # the stop that follows may be allowed where this is not
-                _log.warning("%s: could not kill it: %s", self._means.name, error)
+            await self._operator.kill()
         return Event.DONE
 
     async def drain_to_restart(self) -> Event:

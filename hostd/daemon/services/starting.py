@@ -118,7 +118,7 @@ class Starting:
             elif await self._operator.is_down():
                 await self._operator.clear_away()
             elif service.is_owed_a_start:
-                await self._operator.kill_hung()
+                await self._operator.kill()
                 await self._operator.clear_away()
 
     async def _obstacle(self) -> str | None:
