@@ -103,10 +103,12 @@ def listening(box):
         thread.start()
         stack.callback(thread.join)
         stack.callback(is_over.set)
-        for _ in range(LISTENERS):
-            listener = socket.socket(socket.AF_UNIX)
+        listeners = [socket.socket(socket.AF_UNIX) for _ in range(LISTENERS)]
+        for listener in listeners:
             listener.connect(str(box.state / "hostd.sock"))
+        for listener in listeners:
             listener.sendall(b"GET /v1/events HTTP/1.1\r\nHost: hostd\r\n\r\n")
+        for listener in listeners:
             assert listener.recv(1 << 20).startswith(b"HTTP/1.1 200")
             readers.register(listener, selectors.EVENT_READ)
         yield

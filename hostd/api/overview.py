@@ -1,7 +1,6 @@
 """The routes that report on the whole box: health, status, events, history and metrics."""
 
 import asyncio
-import json
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
@@ -15,14 +14,13 @@ from hostd.api.bodies import validated
 from hostd.api.counters import Counters
 from hostd.api.history import MemoryHistory
 from hostd.api.job_views import JobViews
-from hostd.api.listeners import Listener, Listeners
+from hostd.api.listeners import Listener, Listeners, message
 from hostd.api.route import Route
 from hostd.api.status import StatusReport
 from hostd.api.status_feed import StatusFeed
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.jobs.table import JobTable
 from hostd.errors import DaemonUnreachableError
-from hostd.replies import Event
 from hostd.servers.watch import ServerWatch
 
 _KEEP_ALIVE_S = 15.0
@@ -86,17 +84,16 @@ class OverviewRoutes:
             suppress(ConnectionError),
         ):
             if job:  # its present state first, so that a listener misses nothing by coming late
-                listener.tell(Event(type="job", data=dict(self._views.one(job.id))))
+                listener.tell(message("job", self._views.one(job.id)), job.id)
             await response.prepare(request)
-            while message := await _next_message(listener):
-                await response.write(message)
+            while chunk := await _next_chunk(listener):
+                await response.write(chunk)
         return response
 
 
-async def _next_message(listener: Listener) -> bytes | None:
+async def _next_chunk(listener: Listener) -> bytes | None:
     try:
         async with asyncio.timeout(_KEEP_ALIVE_S):
-            event = await listener.next()
+            return await listener.next()
     except TimeoutError:
         return b": still here\n\n"
-    return f"event: {event['type']}\ndata: {json.dumps(event['data'])}\n\n".encode() if event else None

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from hostd.api.listeners import Listener, Listeners
+from hostd.api.listeners import Listener, Listeners, message
 from hostd.core.units import MIB
-from hostd.replies import Event, Status
+from hostd.replies import Status
 
 _SHORTEST_GAP_S = 0.25  # folds a burst of changes into one status
 _REFRESH_S = 30.0
@@ -53,8 +53,9 @@ class StatusFeed:
 
     def _send(self, status: Status) -> None:
         self._sent, self._sent_at, self._sent_after_count = status, time.monotonic(), self._listeners.published_count
+        event = message("status", status)
         for listener in self._followers:
-            listener.summarise(Event(type="status", data=dict(status)))
+            listener.summarise(event)
 
 
 def is_news(earlier: Status, later: Status) -> bool:

@@ -71,7 +71,7 @@ def test_an_idle_box_is_quiet_and_a_slow_listener_gets_only_the_newest_status():
                 await asyncio.wait_for(quick.next(), 0.6)
             status["paused"] = True
             events.stirred.set()
-            assert [(await each.next())["data"]["paused"] for each in (quick, slow)] == [True, True]
+            assert [b'"paused": true' in await each.next() for each in (quick, slow)] == [True, True]
         running.cancel()
 
     asyncio.run(follow())
@@ -83,7 +83,7 @@ def test_a_listener_that_falls_far_behind_is_dropped_and_the_others_miss_nothing
         with events.listen() as stalled, events.listen() as quick:
             for number in range(5000):
                 events.publish("job", {"id": number})
-                assert (await quick.next())["data"] == {"id": number}
+                assert await quick.next() == b'event: job\ndata: {"id": %d}\n\n' % number
             assert await stalled.next() is None
 
     asyncio.run(follow())
