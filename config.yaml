@@ -18,7 +18,7 @@ memory:
   # A CPU encode may use the floor down to here. Default: 1GiB, or the floor if that is less.
   # critical: 1GiB
 
-# When memory falls toward `critical`, the guard steps in, and at last stops the job that is furthest over its claim.
+# When memory falls toward `critical`, the guard steps in, and at last stops the job or the start that is running away.
 # With dry_run it only records what it would do. It may also be off.
 guard: "on"
 
@@ -28,7 +28,7 @@ limits:
   leases: 1000         # leases that are open or awaited, besides jobs' own
   listeners: 2000      # callers that follow events or a log, as each waiting `hostd run` does
   log: 64MiB           # one job's or service's log. Its first MiB and its end are kept
-  all_logs: 4GiB       # the logs of all finished jobs
+  all_logs: 4GiB       # all jobs' and services' logs. The oldest finished jobs' logs go first
   history: 90d         # how long a finished job's record is kept
   history_jobs: 50000  # how many are
   request_body: 100MiB     # one request that a gateway must read, as it does to find the model
