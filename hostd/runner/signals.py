@@ -19,6 +19,7 @@ RELAYED = {
     *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM),
 }
 AWAITED = {*RELAYED, CANCEL, signal.SIGCHLD}
+WITNESS_COMMAND = ("cat",)  # a child of every wrapper, and no part of what it runs
 
 
 @contextmanager
@@ -59,6 +60,6 @@ def _start_witness() -> tuple[int, int]:
     """Return its PID and its lifeline. `cat` ends when that pipe closes, however the wrapper dies."""
     far_end, lifeline = os.pipe()
     streams = [(os.POSIX_SPAWN_DUP2, far_end, 0), (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    pid = os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=streams, setsigmask=RELAYED)
+    pid = os.posix_spawn("/bin/cat", WITNESS_COMMAND, {}, file_actions=streams, setsigmask=RELAYED)
     os.close(far_end)
     return pid, lifeline

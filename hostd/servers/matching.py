@@ -15,6 +15,7 @@ from hostd.machine.containers.engine import Description
 from hostd.machine.processes import Process, ProcessTable
 from hostd.servers.command_lines import long_options, port_in
 from hostd.servers.protocol import Launch
+from hostd.runner.signals import WITNESS_COMMAND
 from hostd.servers.sighting import Sighting
 from hostd.servers.wrapped import only_idles
 
@@ -56,7 +57,7 @@ class Search:
             return sorted(in_unit, key=lambda each: each.id.start_ticks)
         wrapper = self.known.wrapper and self.table.get(self.known.wrapper.pid)
         pids = self.table.tree(wrapper.pid)[1:] if wrapper and wrapper.id == self.known.wrapper else []
-        return list(filter(None, map(self.table.get, pids)))
+        return [each for each in map(self.table.get, pids) if each and each.command != WITNESS_COMMAND]
 
     @property
     def of_its_kind(self) -> list[Sighting]:

@@ -114,3 +114,11 @@ def test_any_other_holder_of_gpu_memory_is_named(box, paper):
     holders = until(lambda: box.client.status()["other_gpu_holders"])
     assert holders == [{"pid": stranger.pid, "name": "transcribe.py", "pool": "host", "used_bytes": 5 * GIB}]
     assert "transcribe.py" in box.cli("status").stdout
+
+
+def test_a_command_that_does_not_listen_yet_is_shown_by_its_own_process(box, paper):
+    command = ["sh", "-c", "echo $$ >pid; exec sleep 600", "{{port}}"]
+    box.start(services={"slow": {"command": command, "cwd": str(box.folder), "memory": "1GiB"}})
+    box.client.control("slow", "start")
+    its_pid = int(until(lambda: (box.folder / "pid").exists() and (box.folder / "pid").read_text()))
+    until(lambda: box.service("slow")["pid"] == its_pid)
