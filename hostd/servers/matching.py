@@ -13,9 +13,9 @@ from hostd.machine import network
 from hostd.machine.containers.calls import EngineCall, engine_call
 from hostd.machine.containers.engine import Description
 from hostd.machine.processes import Process, ProcessTable
+from hostd.runner.signals import WITNESS_COMMAND
 from hostd.servers.command_lines import long_options, port_in
 from hostd.servers.protocol import Launch
-from hostd.runner.signals import WITNESS_COMMAND
 from hostd.servers.sighting import Sighting
 from hostd.servers.wrapped import only_idles
 
