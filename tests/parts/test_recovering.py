@@ -132,6 +132,22 @@ async def test_the_guard_may_kill_a_serving_server_only_if_the_config_says_so(st
 
 
 @on_fake_clock
+async def test_a_start_that_goes_on_after_its_launcher_gave_up_is_still_guarded(store):
+    async with ServiceRig(store, chat := Mortal()).running() as rig:
+        chat.failing = {"start"}
+        (controller := rig.controllers["chat"]).command("start")
+        await asyncio.sleep(10)
+        assert (controller.service.goal, controller.is_guarded) == (None, False)
+        chat.is_up = True
+        chat.show()
+        rig.observed["chat"] = replace(
+            rig.observed["chat"], health=replace(controller.service.health, observation=None)
+        )
+        await run_away(rig)
+        assert "will not start it again" in controller.service.detail
+
+
+@on_fake_clock
 async def test_a_halted_service_that_is_started_by_hand_is_in_use_again(store):
     async with ServiceRig(store, chat := Mortal(is_up=True, guard=True)).running() as rig:
         await run_away(rig)

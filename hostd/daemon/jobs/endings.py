@@ -13,6 +13,8 @@ from hostd.runner.orphans import Orphan, kill_orphans
 _RESTARTED = Ending(Outcome.LOST, detail="the box restarted before it finished")
 _MANAGER_ENDED = Ending(Outcome.LOST, detail="systemd shut down before it finished, as at a logout with no lingering")
 _MOST_ORPHANS_NAMED = 10
+# Of `docker run`, if Docker goes down before hostd can stop the job: it saved, Docker hung up, SIGKILL, or SIGTERM.
+_CODES_AT_SHUTDOWN = (0, 125, 137, 143)
 
 
 def ending_of(job: Job, result: Result | None, container: ContainerEnd | None) -> Ending | None:
@@ -73,7 +75,7 @@ def _by_shutdown(job: Job, result: Result, container: ContainerEnd | None) -> En
     was_stopped = result.was_cancelled and not job.is_cancelling
     if not _was_before_this_boot(job):
         return _MANAGER_ENDED if was_stopped and not job.is_attached else None
-    left_container = container is not None and result.exit_code == 0 and not job.is_cancelling
+    left_container = container is not None and result.exit_code in _CODES_AT_SHUTDOWN and not job.is_cancelling
     return _RESTARTED if was_stopped or left_container or (result.was_signalled and result.exit_code) else None
 
 

@@ -56,9 +56,12 @@ class ServiceController:
     @property
     def is_guarded(self) -> bool:
         """Whether the guard may kill it now."""
-        is_starting = self.service.phase is Phase.STARTING
+        service = self.service
+        # A start may go on after hostd has given up on it, as when `docker start` is slow to answer on a full box.
+        has_gone_on = service.failed_at is not None and service.measured is not None and not service.health.observation
+        is_starting = service.phase is Phase.STARTING or has_gone_on
         if self.config.guard:
-            return is_starting or self.service.measured is not None
+            return is_starting or service.measured is not None
         return is_starting and self.config.is_managed  # else hostd could not bring it back
 
     async def run(self) -> None:
