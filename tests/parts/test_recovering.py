@@ -138,11 +138,7 @@ async def test_a_start_that_goes_on_after_its_launcher_gave_up_is_still_guarded(
         (controller := rig.controllers["chat"]).command("start")
         await asyncio.sleep(10)
         assert (controller.service.goal, controller.is_guarded) == (None, False)
-        chat.is_up = True
-        chat.show()
-        rig.observed["chat"] = replace(
-            rig.observed["chat"], health=replace(controller.service.health, observation=None)
-        )
+        chat.is_up, chat.answers = True, False
         await run_away(rig)
         assert "will not start it again" in controller.service.detail
 

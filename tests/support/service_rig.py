@@ -37,7 +37,7 @@ READING_S = 0.01
 class FakeServer:
     """Stands in for the operator and the model's files. `failing` names the steps that fail."""
 
-    load, evicted_bytes = None, 0
+    load, evicted_bytes, answers = None, 0, True
 
     def __init__(self, name, gib, start_s=600, is_up=True, **config):
         self.name, self.gib, self.start_s, self.is_up = name, gib, start_s, is_up
@@ -52,7 +52,8 @@ class FakeServer:
         now, health, measured = Clock().monotonic(), Health(1200), None
         if self.is_up:
             top = Process(ProcessId("", len(self.times_of("start")), 0), 0, ())
-            health = health.seeing(top.id, 0, now).hearing(Observation(), now)
+            health = health.seeing(top.id, 0, now)
+            health = health.hearing(Observation(), now) if self.answers else health
             measured = Measured(Sighting(self.config.kind, top, frozenset(), Launch()), Usage(host(self.gib)))
         self.observed[self.name] = Observed(
             self.name, self.config.kind, health, self.activity, self.config, measured=measured
