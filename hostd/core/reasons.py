@@ -134,6 +134,17 @@ class WaitsForPlace(Reason):
 
 
 @dataclass(frozen=True)
+class Interrupting(Reason):
+    code = "interrupting"
+    is_promised = True
+    jobs: tuple[str, ...]
+    start_at: float  # when their grace ends
+
+    def __str__(self) -> str:
+        return f"waits for {_listed(self.jobs)} to save {'its' if len(self.jobs) == 1 else 'their'} work and stop"
+
+
+@dataclass(frozen=True)
 class NeedsSlot(Reason):
     code = "needs_slot"
     slot: str
@@ -287,6 +298,16 @@ class WaitsForJobs(Blocked):
     def __str__(self) -> str:
         first, *others = self.job_ids
         return f"starts after job {first}" + (f" and {len(others)} more" if others else "")
+
+
+@dataclass(frozen=True)
+class WaitsForTime(Blocked):
+    code = "waits_for_time"
+    start_at: float
+    start_clock: str  # the same, in the box's local time
+
+    def __str__(self) -> str:
+        return f"was asked not to start before {self.start_clock}"
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A service giving its memory up: how, and for whom."""
+"""A service or a job giving its memory up: how, and for whom."""
 
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
@@ -26,6 +26,19 @@ class Departure:
     cause: Cause
     waiter_key: str | None = None  # of the one that the memory is for
     waiter_label: str | None = None
+
+
+@dataclass(frozen=True)
+class Interruption:
+    """The planner's word to one preemptible job."""
+
+    cause: Cause  # REQUEST for a service's start or load, OWNER if the owner has pinned that service, or JOB
+    waiter_key: str  # of the one that the memory is for
+    waiter_label: str
+
+    def __str__(self) -> str:
+        why = {Cause.OWNER: ", which its owner woke", Cause.JOB: ", which is more pressing"}.get(self.cause, "")
+        return f"interrupted to make room for {self.waiter_label}{why}"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A plan for the next 24 hours. Only its present is acted on; the rest is a forecast that the next plan revises."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -40,6 +40,9 @@ class DayPlan:
     kept_until: Mapping[str, float] = field(default_factory=dict)  # for each loan that no job needs any more
     facts: Hashable = None  # what it was made from, so that a change can be noticed
     room_later: Mapping[str, int] = field(default_factory=dict)
+    borrowers: Mapping[str, str] = field(default_factory=dict)  # the service whose memory each uses, by job id
+    interruptible: Collection[str] = ()  # the running jobs whose room is planned for others now
+    order: Sequence[str] = ()  # of the search, with the preemptible jobs that are running
 
     def starts_now(self, key: str, now: float) -> bool:
         booking = self.waiting.get(key)

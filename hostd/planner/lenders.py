@@ -35,6 +35,11 @@ class Lender:
     def is_away(self) -> bool:
         return self.state in (LenderState.LENT, LenderState.WANTED)
 
+    def pinned(self, until: float) -> "Lender":
+        """Return it as if it were in use for just long enough that no loan can begin before then."""
+        state = LenderState.WANTED if self.is_away else self.state
+        return replace(self, state=state, idle_since=max(self.idle_since, until - self.after_idle_s))
+
     def may_go(self, now: float) -> bool:
         """Whether its owner's terms allow a loan to begin now."""
         swap_at = self.next_swap_at(planned=0)

@@ -13,7 +13,7 @@ from math import inf
 from typing import NamedTuple
 
 from hostd.planner.day_plan import DayPlan
-from hostd.planner.waiter import STARVED_AFTER_S, Waiter
+from hostd.planner.waiter import Waiter
 
 _Precedence = tuple[int, float]  # a rank, as a tuple that sorts quickly
 
@@ -71,8 +71,8 @@ class Group:
         for point in sorted(waiters):
             if not any(other[1] <= point[1] and other[2] <= point[2] for other in kept):
                 kept.append(point)
-        queued_at = min(place.waiter.rank.queued_at for place in self.places)
-        return [replace(waiters[point], rank=replace(waiters[point].rank, queued_at=queued_at)) for point in kept]
+        oldest = min((place.waiter for place in self.places), key=lambda each: each.starves_at)
+        return [replace(waiters[point], rank=oldest.rank, earliest_at=oldest.earliest_at) for point in kept]
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Line:
 
     day: DayPlan | None = None
     made_at: float = 0
-    good_until: float = inf  # when the next waiter has starved, which changes its rank
+    good_until: float = inf  # when the next waiter starves, which changes its rank, or reaches its earliest start
     groups: Mapping[Hashable, Group] = field(default_factory=dict)
     digest: int = 0  # of the waiters that a day plan places, so that a change in them is noticed at no cost
     _day_indices: Mapping[str, int] = field(default_factory=dict)
@@ -120,8 +120,9 @@ class Line:
                 grown[key] = list(self.groups[key].places) if key in self.groups else []
             insort(grown[key], self.place_of(waiter, count - 1))
             digest += _digest(waiter)
-            if not waiter.is_starved(self.made_at):
-                good_until = min(good_until, waiter.rank.queued_at + STARVED_AFTER_S)
+            for at in (waiter.starves_at, waiter.earliest_at):
+                if at is not None and self.made_at < at < good_until:
+                    good_until = at
         groups = {**self.groups, **{key: Group(places) for key, places in grown.items()}}
         return replace(
             self, groups=groups, good_until=good_until, digest=digest, _next_serial=self._next_serial + count
@@ -142,7 +143,8 @@ class Line:
         return (
             (claim.memory_bytes.bit_length(), claim.gpu_memory_bytes.bit_length(), waiter.forecast is None),
             (*claim.slots.items(), claim.cards, claim.may_use_floor, claim.is_lasting, claim.is_guess),
-            (waiter.obeys_pause, bool(waiter.after), waiter.is_provisional),
+            (waiter.obeys_pause, bool(waiter.after), waiter.is_provisional, waiter.preemptible is None),
+            waiter.earliest_at is not None and self.made_at < waiter.earliest_at,
             waiter.service and (waiter.service.name, *waiter.service.model_bytes.items()),
             self.day
             and booking
@@ -157,4 +159,5 @@ def _precedence(waiter: Waiter, now: float) -> _Precedence:
 
 def _digest(waiter: Waiter) -> int:
     sizes = (waiter.claim.memory_bytes, waiter.claim.gpu_memory_bytes)
-    return hash((waiter.key, sizes, waiter.deadline_at, waiter.after, waiter.is_provisional)) * waiter.is_planned
+    terms = (waiter.rank.priority, waiter.deadline_at, waiter.earliest_at, waiter.timeout_s, waiter.preemptible)
+    return hash((waiter.key, sizes, terms, waiter.after, waiter.is_provisional)) * waiter.is_planned

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import inf
 
 from hostd.core.claims import HOST, Amounts, card_pool
 from hostd.core.ledger import Account, Ledger
@@ -16,22 +17,16 @@ from hostd.core.reasons import (
     Suspended,
     WaitsForJobs,
     WaitsForService,
+    WaitsForTime,
 )
+from hostd.planner.clock import format_clock
 from hostd.planner.day_plan import DayPlan
 from hostd.planner.floor import Floor
-from hostd.planner.forecast.durations import Forecast
 from hostd.planner.lenders import Lender
 from hostd.planner.line import Line
 from hostd.planner.residents import Resident
+from hostd.planner.runs import Run as Run
 from hostd.planner.waiter import Waiter
-
-
-@dataclass(frozen=True)
-class Run:
-    """What is known of the job that holds a lease."""
-
-    forecast: Forecast | None = None
-    deadline_at: float | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +68,7 @@ class Snapshot:
     suspended_pids: Collection[int] = ()
     can_evict: bool = False  # hostd knows of files whose eviction would raise MemFree
     evictions: Mapping[str, bool] = field(default_factory=dict)  # whether each is over, by the waiter that it is for
+    pinned_until: Mapping[str, float] = field(default_factory=dict)  # by service: the owner wants it up till then
 
     @cached_property
     def line(self) -> Line:
@@ -95,13 +91,18 @@ class Snapshot:
 
     @cached_property
     def lendable(self) -> list[Lender]:
-        return [each for each in self.lenders if each.is_away or each.name not in self.needed_services]
+        free = (each for each in self.lenders if each.is_away or each.name not in self.needed_services)
+        return [each.pinned(self.pinned_until[each.name]) if self.is_pinned(each.name) else each for each in free]
 
     @cached_property
     def residents(self) -> list[Resident]:
-        """One that a job needs counts as in use."""
-        found = filter(None, (each.resident for each in self.services.values()))
+        """One that a job needs counts as in use, and one that is pinned is left out."""
+        every = filter(None, (each.resident for each in self.services.values()))
+        found = (each for each in every if each.is_going or not self.is_pinned(each.name))
         return [replace(each, idle_since=None) if each.name in self.needed_services else each for each in found]
+
+    def is_pinned(self, service: str) -> bool:
+        return self.now < self.pinned_until.get(service, -inf)
 
     def floor_for(self, waiter: Waiter) -> Floor | None:
         """Return the floor, if this is a small job that only the floor has room for."""
@@ -122,6 +123,8 @@ class Snapshot:
             return WaitsForJobs(waiter.after)
         if waiter.is_provisional:
             return BeingPrepared()
+        if waiter.earliest_at is not None and self.now < waiter.earliest_at:
+            return WaitsForTime(waiter.earliest_at, format_clock(waiter.earliest_at, self.utc_offset_s))
         if waiter.service:
             standing = self.services.get(waiter.service.name, ServiceStanding("is no longer in the config"))
             return WaitsForService(waiter.service.name, standing.hindrance) if standing.hindrance else None

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import inf
 
 from hostd.core.claims import Amounts, Claim, Rank
 from hostd.core.jobs import ServiceUse
 from hostd.planner.clock import DAY_S
 from hostd.planner.forecast.durations import Forecast
+from hostd.planner.runs import Preemptible, Run
 
 STARVED_AFTER_S = DAY_S
 _ABOVE_ALL_PRIORITIES = 11
@@ -52,6 +52,9 @@ class Waiter:
     caller_pid: int | None = None  # of the process that waits to run it
     is_attached: bool = False  # its caller waits for an answer
     service: ServiceUse | None = None
+    earliest_at: float | None = None  # it may not start before then
+    timeout_s: float | None = None  # of the coming attempt
+    preemptible: Preemptible | None = None
 
     @property
     def is_planned(self) -> bool:
@@ -64,12 +67,20 @@ class Waiter:
         return self.is_job and self.is_planned and self.caller_pid is None
 
     @cached_property
+    def run(self) -> Run:
+        return Run(self.forecast, self.deadline_at, self.timeout_s, self.preemptible)
+
+    @cached_property
     def length_s(self) -> float:
         """The longest that it should run."""
-        return self.forecast.cautious_s() if self.forecast else inf
+        return self.run.longest_s()
+
+    @property
+    def starves_at(self) -> float:
+        return max(self.rank.queued_at, self.earliest_at or self.rank.queued_at) + STARVED_AFTER_S
 
     def is_starved(self, now: float) -> bool:
-        return now - self.rank.queued_at >= STARVED_AFTER_S
+        return now >= self.starves_at
 
     def rank_at(self, now: float) -> Rank:
         """A service goes ahead of everything, and a job that has waited for a day goes ahead of the rest."""

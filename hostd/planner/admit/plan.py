@@ -1,16 +1,16 @@
-"""The one decision: who starts now, who is refused, and which services make room. The daemon only carries it out.
+"""The one decision: who starts now, who is refused, and which services and jobs make room. The daemon only carries it out.
 
 It is a pure function of a snapshot, so `fit`, a job's reason and the simulator get their answers from it too.
 """
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
 
 from hostd.core.claims import Grant
 from hostd.core.reasons import Blocked, Evicting, Reason
-from hostd.core.swaps import Departure
+from hostd.core.swaps import Departure, Interruption
 from hostd.planner.admit.releases import loans, unloads
 from hostd.planner.admit.rules import Decision, Rules
 from hostd.planner.admit.swaps import expired
@@ -30,6 +30,7 @@ class Plan:
     depart: Mapping[str, Departure]  # by service. One that is left out of a later plan stays, if it still can.
     expected_at: Mapping[str, float]  # for a start or a load, when running work should have made its room
     needed: frozenset[str]  # the services that queued jobs need to be up
+    interrupt: Mapping[str, Interruption] = field(default_factory=dict)  # by job id; never one that is stopping
 
 
 def plan(snapshot: Snapshot, explain: Iterable[Waiter] = ()) -> Plan:
@@ -47,6 +48,7 @@ def plan(snapshot: Snapshot, explain: Iterable[Waiter] = ()) -> Plan:
         depart=expired(snapshot) | rules.departures(),
         expected_at=rules.expected_at,
         needed=snapshot.awaited_services,
+        interrupt=rules.interruptions(),
     )
 
 

@@ -34,7 +34,7 @@ class Reservation:
         claim = passer.claim
         if claim.may_use_floor and (claim.is_lasting or not self.passed[Slot.CPU_ENCODE]):
             return None  # renders always get through, but one at a time, so that each gap is the waiter's chance
-        if passer.forecast and not claim.is_lasting and passer.forecast.cautious_s() <= self.gap_s:
+        if not claim.is_lasting and passer.length_s <= self.gap_s:
             return None
         shortfalls = [self._shortfall(option, grant) for option in self.options]
         if not all(shortfalls):
@@ -64,8 +64,9 @@ def reserve(
     passed = total(each.granted for each in running if _has_passed(each.leases[0], waiter.rank_at(snapshot.now)))
     releases = [(0.0, from_services), *just_granted]
     for account in running:
-        forecast, elapsed_s = snapshot.run_of(account).forecast, snapshot.now - account.leases[0].granted_at
-        releases.append((forecast.typical_s - elapsed_s if forecast else 0, account.held))
+        run, elapsed_s = snapshot.run_of(account), snapshot.now - account.leases[0].granted_at
+        is_cut_short = run.stopping_since is not None or (run.preemptible and waiter.growth)
+        releases.append((0 if is_cut_short else run.typical_s - elapsed_s, account.held))
     # Forecasts can be wrong time after time, so a job that has waited too long stops relying on them.
     gap_s = 0 if waiter.is_starved(snapshot.now) else _gap_s(reachable, room.left(waiter), releases)
     return Reservation(waiter, reachable, later, passed, gap_s, snapshot.ledger.slots)

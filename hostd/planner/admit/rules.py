@@ -3,7 +3,8 @@
 The first waiter that must wait for running work gets a reservation. The day plan adds to that: it may hold a job back,
 let it pass, or let it use a lent service's memory. A plan that has expired counts for nothing.
 
-A service makes room for one waiter at a time: the first for which it can.
+A service makes room for one waiter at a time: the first for which it can. So do preemptible jobs, and until that
+waiter has started, no other may have what they free.
 """
 
 from collections import Counter
@@ -22,6 +23,7 @@ from hostd.core.reasons import (
     LoanFailed,
     MemoryHeld,
     NeedsMemory,
+    NeedsSlot,
     ReadingMissing,
     Reason,
     ServiceStarting,
@@ -30,11 +32,12 @@ from hostd.core.reasons import (
     WaitsForService,
     WaitsForTurn,
 )
-from hostd.core.swaps import Departure
+from hostd.core.swaps import Departure, Interruption
 from hostd.core.units import GIB
 from hostd.planner.admit.headroom import Headroom, starting_reason
+from hostd.planner.admit.interruptions import Preemption, find_preemption, victims, with_more
 from hostd.planner.admit.reservation import Reservation, Return, reserve
-from hostd.planner.admit.starts import claims_to_grow, final_size
+from hostd.planner.admit.starts import claims_to_grow, final_size, together
 from hostd.planner.admit.swaps import Trade, figures, find_trade, has_a_turn, releasable, trade_for_a_place
 from hostd.planner.day_plan import Booking
 from hostd.planner.lenders import LenderState
@@ -53,6 +56,7 @@ class _Verdict(NamedTuple):
     decision: Decision
     reservation: Reservation | None = None
     trade: Trade | None = None
+    preemption: Preemption | None = None
 
 
 class Rules:
@@ -69,6 +73,9 @@ class Rules:
         self._is_a_service_short = False
         self._for_gpu_work_bytes = 0
         self._trades: list[Trade] = []
+        self._preemption: Preemption | None = None
+        self._freed_room: Reservation | None = None  # what is kept for the waiter of that preemption
+        self._victims_for_jobs = victims(snapshot, self._day.interruptible if self._day else ())
         self._turn_taker: str | None = None
         self.evict: dict[str, int] = {}
         self.expected_at: dict[str, float] = {}
@@ -83,6 +90,10 @@ class Rules:
             must_wait = trade.at > snapshot.now or self._room.starting or (trade.waiter.growth and will_unload)
             departures |= (trade.as_far_as_begun() if must_wait else trade).departures()
         return departures
+
+    def interruptions(self) -> dict[str, Interruption]:
+        """Call after the pass."""
+        return self._preemption.interruptions(self._snapshot) if self._preemption else {}
 
     def may_take_turn(self, waiter: Waiter) -> bool:
         """Whether it is a job that could go first, as a service leaves."""
@@ -109,12 +120,14 @@ class Rules:
         return decision
 
     def has_a_chance(self, waiter: Waiter) -> bool:
-        """Whether `decide` would grant it or reserve for it. This takes nothing."""
+        """Whether `decide` would grant it, or reserve or interrupt for it. This takes nothing."""
         verdict = self._weigh(self._snapshot.discounted(waiter))
-        return isinstance(verdict.decision, Grant) or verdict.reservation is not None
+        return isinstance(verdict.decision, Grant) or bool(verdict.reservation or verdict.preemption)
 
     def _decide_claim(self, waiter: Waiter) -> Decision:
-        decision, reservation, trade = self._weigh(waiter, has_turn=waiter.key == self._turn_taker)
+        decision, reservation, trade, preemption = self._weigh(waiter, has_turn=waiter.key == self._turn_taker)
+        if preemption:
+            self._preempt(preemption)
         self._reservation = self._reservation or reservation
         self._adopt(trade)
         if waiter.growth and reservation:
@@ -123,10 +136,44 @@ class Rules:
             return self._in_terms_of_loans(waiter, decision)
         self._room.take(waiter, decision)
         if not waiter.claim.is_lasting:
-            self._granted.append((waiter.forecast.typical_s if waiter.forecast else 0, decision.amounts))
-        if self._reservation:
-            self._reservation.passed += decision.amounts
+            self._granted.append((waiter.run.typical_s, decision.amounts))
+        for kept in filter(None, (self._reservation, self._freed_room)):
+            kept.passed += decision.amounts
         return decision
+
+    def _preempt(self, preemption: Preemption, trade: Trade | None = None) -> None:
+        waiter, frees = preemption.waiter, preemption.frees + (trade.frees if trade else Counter())
+        room = with_more(self._room.left(waiter), frees)
+        self._preemption = preemption
+        self._freed_room = Reservation(waiter, [preemption.option], room, Counter(), 0, self._ledger.slots)
+        self._adopt(trade)
+
+    def _preemption_for_job(self, waiter: Waiter, options: list[Grant]) -> Preemption | None:
+        """The day plan weighs what a job is worth. It says which should start now, and which may give way to those."""
+        if not (self._victims_for_jobs and self._starts_now(waiter)) or self._preemption or self._room.starting:
+            return None
+        unopposed = (option for option in options if not self._objection(waiter, option))
+        return find_preemption(waiter, unopposed, self._room.left(waiter), self._victims_for_jobs)
+
+    def _preempt_for_service(self, waiter: Waiter, need: Grant) -> Reason | None:
+        """Services that are free to go do so first. Nothing stops while another starts, since that may upset it."""
+        candidates, left, now = victims(self._snapshot), self._room.left(waiter), self._snapshot.now
+        if not candidates or self._preemption or self._room.starting or self._snapshot.blocker(waiter):
+            return None
+        stopping = [each for each in candidates if each.is_stopping]
+        for jobs in (stopping, candidates):
+            trade, preemption = None, find_preemption(waiter, [need], left, jobs)
+            if not preemption:
+                trade = find_trade(waiter, [need], with_more(left, total(each.frees for each in jobs)), self._snapshot)
+                if not trade or trade.at > now:
+                    continue
+                preemption = find_preemption(waiter, [need], with_more(left, trade.frees), jobs)
+            if not preemption:
+                return None
+            self._preempt(preemption, trade)
+            self.expected_at[waiter.key] = preemption.reason().start_at
+            return preemption.reason()
+        return None
 
     def _adopt(self, trade: Trade | None) -> None:
         if trade and all(trade.may_go_beside(each) for each in self._trades):
@@ -149,6 +196,11 @@ class Rules:
         decision = self._choose(waiter, options, self._objection_to_turn if has_turn else self._objection)
         if isinstance(decision, Grant) or not waiter.may_wait:
             return _Verdict(decision)
+        if isinstance(decision, NeedsMemory | NeedsSlot) and (preemption := self._preemption_for_job(waiter, options)):
+            return _Verdict(preemption.reason(), preemption=preemption)
+        return self._weigh_wait(waiter, options, decision)
+
+    def _weigh_wait(self, waiter: Waiter, options: list[Grant], decision: Reason) -> _Verdict:
         trade, coming = None, releasable(waiter, self._snapshot) if waiter.growth else Counter()
         if isinstance(decision, NeedsMemory | ServiceStarting):
             trade = self._find_trade(waiter, options)
@@ -210,10 +262,14 @@ class Rules:
             behind = self._trade_under_way(option)
         elif reservation and not self._is_planned_to_pass(waiter, reservation.waiter):
             behind = reservation.objection(waiter, option)
+        behind = behind or self._wanted(waiter, option)
         return self._unrest(waiter, option) or behind or self._hold(waiter) or self._owed(waiter, option)
 
     def _objection_to_turn(self, waiter: Waiter, option: Grant) -> Reason | None:
         return self._unrest(waiter, option) or self._owed(waiter, option)
+
+    def _wanted(self, waiter: Waiter, option: Grant) -> Reason | None:
+        return self._freed_room.objection(waiter, option) if self._freed_room else None
 
     def _unrest(self, waiter: Waiter, option: Grant) -> Reason | None:
         """vLLM sizes itself by what is free as it starts, and on unified memory any job changes that.
@@ -260,7 +316,7 @@ class Rules:
             return None
         lent = {
             lender.name: lender.frees
-            for lender in self._snapshot.lenders
+            for lender in self._snapshot.lendable
             if lender.state is LenderState.WANTED or (lender.is_away and not self._starts_now(waiter))
         }
         return self._room.owed(waiter, option, lent) if lent else None
@@ -305,6 +361,8 @@ class Rules:
             self._adopt(trade)
             return WaitsForPlace(name, trade.at)
         claims = claims_to_grow(name, size, releasable(waiter, self._snapshot), self._snapshot)
+        if reason := self._preempt_for_service(waiter, together(claims)):
+            return reason
         by_pool = (self._decide_claim(replace(waiter, claim=each)) for each in claims)
         reasons = [each for each in by_pool if isinstance(each, Reason)]
         hopeless = (each for each in reasons if isinstance(each, MemoryHeld) and service.is_on_demand)

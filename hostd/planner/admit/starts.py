@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from hostd.core.claims import Amounts, Claim
+from hostd.core.claims import Amounts, Claim, Grant
 from hostd.core.ledger import Pool, total
 from hostd.core.units import GIB
 from hostd.planner.snapshot import Snapshot
@@ -51,6 +51,11 @@ def claims_to_grow(service: str, size: Amounts, releasable: Amounts, snapshot: S
         on_card = Claim(gpu_memory_bytes=claim_bytes, cards=(pool.card or 0,), is_lasting=True)
         claims.append(Claim(claim_bytes, is_lasting=True) if pool.card is None else on_card)
     return claims
+
+
+def together(claims: list[Claim]) -> Grant:
+    """Return what all of a service's claims take."""
+    return Grant(total(claim.on(claim.cards[0] if claim.cards else None) for claim in claims))
 
 
 def least_claim_bytes(size_bytes: int, held_bytes: int, pool: Pool) -> int:

@@ -1,8 +1,8 @@
 """Which services would give way to a waiter that is short of memory, and when.
 
 A request for a model may have the memory of any service on demand, once that has had its turn. If the model is itself
-on demand, it may borrow from a lender that has been idle. A job that will be over soon may have the memory of an idle
-service on demand. Any other job must wait for a loan, which the day plan decides.
+on demand, it may borrow from a lender that has been idle. A job that is preemptible or will be over soon may have the
+memory of an idle service on demand. Any other job must wait for a loan, which the day plan decides.
 """
 
 from collections import Counter
@@ -84,7 +84,8 @@ def candidates(waiter: Waiter, snapshot: Snapshot) -> list[Resident]:
         return allowed + ([own.spare_model] if isinstance(growth, Load) and own.spare_model and own.may_unload else [])
     if not waiter.is_job or waiter.claim.is_lasting or waiter.claim.may_use_floor:
         return []
-    is_exempt = waiter.service is not None or waiter.is_starved(snapshot.now)  # its service's work is a request too
+    # The work that a service does for a job is a request too.
+    is_exempt = waiter.service or waiter.preemptible or waiter.is_starved(snapshot.now)
     return [
         each
         for each in snapshot.residents
@@ -139,7 +140,8 @@ def has_a_turn(job: Waiter, snapshot: Snapshot) -> bool:
     """Whether the memory that is being freed just now is for brief jobs, or for a request that came after this one."""
     awaited = set() if job.growth else {each.leaves_for for each in candidates(job, snapshot) if each.is_going}
     asked_at = {each.key: each.rank.queued_at for each in snapshot.line.heads if each.growth} if awaited else {}
-    return any(job.rank.queued_at < asked_at.get(key, inf) for key in awaited if key)
+    queued_at = inf if job.preemptible else job.rank.queued_at  # the request would only interrupt it again
+    return any(key not in asked_at or queued_at < asked_at[key] for key in awaited if key)
 
 
 def expired(snapshot: Snapshot) -> dict[str, Departure]:
