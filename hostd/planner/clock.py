@@ -21,6 +21,14 @@ def daily(hours: Iterable[Span], within: Span, utc_offset_s: float) -> list[Span
     return [(day + start, day + end + (DAY_S if end <= start else 0)) for start, end in hours for day in midnights]
 
 
+def without(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
+    left = merged(spans)
+    for first, last in holes:
+        parts = (part for start, end in left for part in ((start, min(end, first)), (max(start, last), end)))
+        left = [(start, end) for start, end in parts if start < end]
+    return left
+
+
 def merged(spans: Iterable[Span]) -> list[Span]:
     joined: list[Span] = []
     for start, end in sorted(spans):

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from hostd.core.claims import Amounts
-from hostd.planner.clock import DAY_S, MINUTE_S, Span, daily, merged
+from hostd.planner.clock import DAY_S, HOUR_S, MINUTE_S, Span, daily, merged, without
 from hostd.planner.forecast.demand import Demand
+
+_HABIT_SKIPPED_AFTER_S = 2 * HOUR_S
 
 
 class LenderState(StrEnum):
@@ -63,27 +65,52 @@ class Window:
     opens_at: float
     closes_at: float  # when the service must begin to wake
     is_open: bool = False  # the loan is under way, so it costs no swap
+    is_quiet: bool = True  # otherwise a request may well come, so it is only for jobs that can give way soon
 
 
-def windows(lender: Lender, now: float, utc_offset_s: float, *, is_needed: bool) -> list[Window]:
+def windows(lender: Lender, now: float, utc_offset_s: float, *, is_needed: bool, with_risk: bool) -> list[Window]:
     """Return the windows that open within a day, whatever the limit on swaps.
 
-    A curve that is not yet trusted opens one only when `is_needed`: some job cannot run any other way.
+    A curve that is not yet trusted opens a quiet one only when `is_needed`: some job cannot run any other way.
     """
     ahead = (now, now + 2 * DAY_S)
-    quiet = lender.demand.quiet(ahead) if lender.demand.is_trusted or is_needed else []
-    idle_at = {
-        LenderState.IDLE: max(now, lender.idle_since + lender.after_idle_s),
-        LenderState.BUSY: now + max(lender.after_idle_s, 1),
-        LenderState.LENT: now,
-        LenderState.WANTED: now + lender.wake_s + max(lender.after_idle_s, 1),
-    }[lender.state]
+    forecast = lender.demand.quiet(ahead) if lender.demand.is_trusted or is_needed else []
+    quiet = merged(forecast + daily(lender.hours, ahead, utc_offset_s))
+    risky = without(_outside_habits(lender, ahead), quiet) if with_risk else []
+    swaps = lender.swap_limit - sum(at > now - DAY_S for at in lender.swapped_at)
+    pause_s = max(lender.after_idle_s, lender.demand.pause_s(swaps)) if risky else 0
+    starts = {start for start, _ in quiet + risky}
     found = []
-    for start, end in merged(quiet + daily(lender.hours, ahead, utc_offset_s)):
-        opens_at, closes_at = max(start, idle_at), min(end, ahead[1]) - lender.wake_s
+    for (start, end), is_quiet in sorted([*((each, True) for each in quiet), *((each, False) for each in risky)]):
+        opens_at = max(start, _idle_at(lender, lender.after_idle_s if is_quiet else pause_s, now))
+        closes_at = end if end in starts else min(end, ahead[1]) - lender.wake_s
         if opens_at < min(closes_at, now + DAY_S):
-            found.append(Window(lender, opens_at, closes_at, lender.state is LenderState.LENT and opens_at == now))
+            is_open = lender.state is LenderState.LENT and opens_at == now
+            found.append(Window(lender, opens_at, closes_at, is_open, is_quiet))
     return found
+
+
+def _idle_at(lender: Lender, idle_s: float, now: float) -> float:
+    """Return when it will have been idle that long, if no more requests come."""
+    if lender.state is LenderState.LENT:
+        return now
+    if lender.state is LenderState.IDLE:
+        return max(now, lender.idle_since + idle_s)
+    return max(now + lender.wake_s * lender.is_away, lender.idle_since) + max(idle_s, 1)
+
+
+def _outside_habits(lender: Lender, ahead: Span) -> list[Span]:
+    """A habit does not count if today's has not come about, or if it fills the day and so shows no better time."""
+    now, habits = ahead[0], merged(lender.demand.habits((ahead[0] - DAY_S, ahead[1])))
+    if not without([(now, now + DAY_S)], habits):
+        return [ahead]
+    is_unused = lender.state in (LenderState.IDLE, LenderState.LENT)
+    kept = (
+        (start, end)
+        for start, end in habits
+        if not (is_unused and max(start, lender.idle_since) + _HABIT_SKIPPED_AFTER_S <= now)
+    )
+    return without([ahead], kept)
 
 
 def within_swap_limit(best_first: Sequence[Window]) -> list[Window]:

@@ -37,6 +37,8 @@ def facts(snapshot: Snapshot, lend: Sequence[str]) -> Hashable:
         snapshot.line.digest,
         (snapshot.is_paused, snapshot.store_trouble, frozenset(snapshot.suspended_pids)),
         frozenset((each.id, each.grant.amounts.total()) for each in ledger.leases.values() if _matters(each, ledger)),
+        frozenset(key for key, run in snapshot.runs.items() if run.stopping_since is not None),
+        frozenset(item for item in snapshot.pinned_until.items() if snapshot.is_pinned(item[0])),
         frozenset(service.name for service in ledger.services if service.is_starting),
         frozenset((name, each.hindrance, each.kept_models) for name, each in snapshot.services.items()),
         frozenset((each.name, each.state if each.is_away or each.name in lend else None) for each in snapshot.lendable),

@@ -13,6 +13,7 @@ from hostd.core.claims import HOST
 from hostd.planner.clock import DAY_S
 
 MOST_JOBS = 2000
+_ROUNDING_S = 1e-6
 
 _Amount = Annotated[float, Field(ge=0, le=1e9)]
 _Count = Annotated[int, Field(ge=0, le=1_000_000)]
@@ -52,6 +53,7 @@ class Job(Model):
     after: list[Name] = Field(default_factory=list)
     estimate_s: _Amount | None = None
     duration_s: _Amount
+    checkpoint_s: Annotated[float, Field(gt=0, le=1e9)] | None = None  # set if it is preemptible
 
 
 class Scenario(Model):
@@ -104,3 +106,9 @@ def _refuse_repeats(what: str, names: list[str]) -> None:
 class Schedule:
     starts: dict[str, float] = field(default_factory=dict)
     sleeps: dict[str, list[tuple[float, float]]] = field(default_factory=dict)  # falls asleep, begins to wake
+    interrupted: dict[str, list[tuple[float, float]]] = field(default_factory=dict)  # `starts` has the run after these
+
+    def left_s(self, job: Job) -> float:
+        """What is left of a job after the checkpoints that its interrupted runs reached."""
+        runs, step_s = self.interrupted.get(job.id, []), job.checkpoint_s or inf
+        return max(0, job.duration_s - sum((end - start + _ROUNDING_S) // step_s * step_s for start, end in runs))

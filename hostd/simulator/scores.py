@@ -16,19 +16,22 @@ class Score:
     mean_wait_s: float  # from arrival; a job that never starts waits until the horizon
     requests: int
     delayed: int  # the requests that found their service asleep or waking
+    longest_wait_s: int  # of those
+    interruptions: int
 
 
 def score(scenario: Scenario, schedule: Schedule) -> Score:
     horizon_s = scenario.horizon_s
     started = [(job, schedule.starts[job.id]) for job in scenario.jobs if job.id in schedule.starts]
-    on_time = [job for job, start_s in started if start_s + job.duration_s <= scenario.due_s(job)]
-    waits_s = [max(0, schedule.starts.get(job.id, horizon_s) - job.arrival_s) for job in scenario.jobs]
-    busy = sum(job.memory_gib * min(job.duration_s, horizon_s - start_s) for job, start_s in started)
-    delayed = 0
+    on_time = [job for job, start_s in started if start_s + schedule.left_s(job) <= scenario.due_s(job)]
+    first_starts = schedule.starts | {job_id: runs[0][0] for job_id, runs in schedule.interrupted.items()}
+    waits_s = [max(0, first_starts.get(job.id, horizon_s) - job.arrival_s) for job in scenario.jobs]
+    busy = sum(job.memory_gib * min(schedule.left_s(job), horizon_s - start_s) for job, start_s in started)
+    delays_s: list[float] = []
     for service in scenario.services:
         away = [(asleep_s, waking_s + service.wake_s) for asleep_s, waking_s in schedule.sleeps.get(service.name, [])]
         answered = [at for at in service.requests_s if not any(start <= at < end for start, end in away)]
-        delayed += len(service.requests_s) - len(answered)
+        delays_s += [end - at for at in service.requests_s for start, end in away if start <= at < end]
         busy += _serving_gib_s(service, answered, away)
     return Score(
         value=round(sum(job.priority * job.memory_gib * job.duration_s for job in on_time) / HOUR_S, 1),
@@ -36,7 +39,9 @@ def score(scenario: Scenario, schedule: Schedule) -> Score:
         on_time=len(on_time),
         mean_wait_s=round(sum(waits_s) / max(1, len(waits_s)), 1),
         requests=sum(len(service.requests_s) for service in scenario.services),
-        delayed=delayed,
+        delayed=len(delays_s),
+        longest_wait_s=round(max(delays_s, default=0)),
+        interruptions=sum(map(len, schedule.interrupted.values())),
     )
 
 

@@ -1,7 +1,7 @@
 """A scenario, run as the daemon would run it: `plan_day` at each event, then `plan` for the last word.
 
 The planner is shown only a snapshot. That holds a job from its arrival and a request once it has happened, and never
-a true duration.
+a true duration, nor how often a job saves its work.
 """
 
 from collections import deque
@@ -17,10 +17,13 @@ from hostd.planner.day.plan import plan_day
 from hostd.planner.day_plan import DayPlan
 from hostd.planner.forecast.durations import Forecast
 from hostd.planner.lenders import LenderState
-from hostd.planner.snapshot import Run, Snapshot
+from hostd.planner.runs import Preemptible, Run
+from hostd.planner.snapshot import Snapshot
 from hostd.planner.waiter import Waiter
 from hostd.simulator.scenario import Job, Scenario, Schedule
 from hostd.simulator.server import Server
+
+_GRACE_S = 30
 
 
 def simulate(scenario: Scenario) -> Schedule:
@@ -37,7 +40,7 @@ class _Simulation:
         self._leases: dict[str, Lease] = {}
         self._runs: dict[str, Run] = {}
         self._ends_at: dict[str, float] = {}
-        self._starts: dict[str, float] = {}
+        self._schedule = Schedule()
         self._day: DayPlan | None = None
         self._now = 0.0
 
@@ -53,10 +56,14 @@ class _Simulation:
             )
         for server in self._servers.values():
             server.wake(max([self._scenario.horizon_s, *self._ends_at.values()]))
-        return Schedule(self._starts, {name: server.sleeps for name, server in self._servers.items()})
+        return replace(self._schedule, sleeps={name: server.sleeps for name, server in self._servers.items()})
 
     def _take_in_events(self) -> None:
-        self._leases = {job_id: lease for job_id, lease in self._leases.items() if self._ends_at[job_id] > self._now}
+        for job_id in [job_id for job_id in self._leases if self._ends_at[job_id] <= self._now]:
+            del self._leases[job_id], self._runs[job_id]
+            if job_id not in self._schedule.starts:
+                del self._ends_at[job_id]
+                self._waiting[job_id] = self._waiter(self._jobs[job_id])
         while self._coming and self._coming[0].arrival_s <= self._now:
             job = self._coming.popleft()
             self._waiting[job.id] = self._waiter(job)
@@ -65,27 +72,38 @@ class _Simulation:
         """Carry out the present of a new plan, and return when the next is due."""
         snapshot = self._snapshot()
         self._day = day = plan_day(snapshot)
-        decided, room_bytes = plan(replace(snapshot, day=day)), snapshot.ledger.headroom()[HOST]
-        wanted = [*decided.restore, *(each.name for each in snapshot.lenders if each.state is LenderState.WANTED)]
-        if woken := [name for name in wanted if self._servers[name].frees_bytes <= room_bytes]:
+        decided = plan(replace(snapshot, day=day))
+        granted = {key: each for key, each in decided.decisions.items() if isinstance(each, Grant)}
+        if woken := [each.growth.service for each in snapshot.waiters if each.growth and each.key in granted]:
             self._servers[woken[0]].wake(self._now)
+        elif decided.restore:
+            self._servers[decided.restore[0]].recall()
         elif decided.lend:
             self._servers[decided.lend[0]].sleep(self._now)
-        if woken or decided.lend:
+        if woken or decided.restore or decided.lend:
             return self._now
-        for job_id, decision in decided.decisions.items():
-            if isinstance(decision, Grant):
-                self._start(self._waiting.pop(job_id), decision)
+        for job_id in decided.interrupt:
+            self._interrupt(job_id)
+        for job_id, grant in granted.items():
+            self._start(self._waiting.pop(job_id), grant)
         return day.replan_at
 
     def _start(self, waiter: Waiter, grant: Grant) -> None:
         job_id = waiter.key
         self._leases[job_id] = Lease(job_id, job_id, grant, waiter.rank, self._now, boot_id="", job_id=job_id)
-        self._runs[job_id] = Run(waiter.forecast, waiter.deadline_at)
-        self._starts[job_id] = self._now
-        self._ends_at[job_id] = self._now + self._jobs[job_id].duration_s
+        self._runs[job_id] = waiter.run
+        self._schedule.starts[job_id] = self._now
+        self._ends_at[job_id] = self._now + self._schedule.left_s(self._jobs[job_id])
+
+    def _interrupt(self, job_id: str) -> None:
+        """A job that ends within its grace is done."""
+        self._runs[job_id] = replace(self._runs[job_id], stopping_since=self._now)
+        if (stops_at := self._now + _GRACE_S) < self._ends_at[job_id]:
+            self._ends_at[job_id] = stops_at
+            self._schedule.interrupted.setdefault(job_id, []).append((self._schedule.starts.pop(job_id), stops_at))
 
     def _waiter(self, job: Job) -> Waiter:
+        runs_s = [end - start for start, end in self._schedule.interrupted.get(job.id, [])]
         return Waiter(
             key=job.id,
             label=job.id,
@@ -95,6 +113,7 @@ class _Simulation:
             forecast=None if job.estimate_s is None else Forecast(job.estimate_s),
             deadline_at=self._scenario.due_s(job),
             after=tuple(job.after),
+            preemptible=Preemptible(_GRACE_S, len(runs_s), sum(runs_s)) if job.checkpoint_s else None,
         )
 
     def _snapshot(self) -> Snapshot:
@@ -107,4 +126,6 @@ class _Simulation:
             for waiter in self._waiting.values()
         ]
         lenders = [server.lender(self._now) for server in self._servers.values()]
-        return Snapshot(ledger, waiters, self._now, self._runs, lenders, day=self._day)
+        waiters += [self._servers[each.name].start(self._now) for each in lenders if each.state is LenderState.WANTED]
+        standings = {name: server.standing for name, server in self._servers.items()}
+        return Snapshot(ledger, waiters, self._now, dict(self._runs), lenders, day=self._day, services=standings)

@@ -1,4 +1,4 @@
-"""The one decision: who starts now, who is refused, and which services and jobs make room. The daemon only carries it out.
+"""The one decision: who starts now, who is refused, and who makes room. The daemon only carries it out.
 
 It is a pure function of a snapshot, so `fit`, a job's reason and the simulator get their answers from it too.
 """

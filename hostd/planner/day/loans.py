@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from hostd.planner.clock import merged
 from hostd.planner.day.layout import Layout, Task, Worth
 from hostd.planner.day_plan import Loan
 from hostd.planner.lenders import Lender, LenderState, Window, windows, within_swap_limit
@@ -22,12 +23,18 @@ class Use:
 
 
 def choose_windows(offered: Sequence[Window], worth_with: Callable[[Sequence[Window]], Worth]) -> list[Window]:
-    """Where a service has more windows than swaps, keep those that add most and soonest, and then the longest."""
+    """Where a service has more windows than swaps, keep those that add most and soonest, and then the longest.
+
+    The quiet ones come first, so a risky loan never takes a swap that one of them needs.
+    """
     chosen = []
     for name in dict.fromkeys(window.lender.name for window in offered):
         own = [window for window in offered if window.lender.name == name]
         if within_swap_limit(own) != own:
-            own = _best_first(own, [window for window in offered if window.lender.name != name], worth_with)
+            others = [window for window in offered if window.lender.name != name]
+            own = _best_first([each for each in own if each.is_quiet or each.is_open], others, worth_with) + [
+                each for each in own if not (each.is_quiet or each.is_open)
+            ]
         chosen += within_swap_limit(own)
     return chosen
 
@@ -53,7 +60,12 @@ def uses(lent: Sequence[Window], layout: Layout) -> list[Use]:
     for window in sorted(lent, key=lambda window: (window.is_open, -window.lender.wake_s)):
         loan = layout.packing.need(window.lender.frees)
         short = {
-            task: timeline.shortages(loan, max(place.start_at, window.opens_at), min(place.end_at, window.closes_at))
+            task: [
+                span
+                for start_at, end_at in place.pieces
+                if start_at < window.closes_at and end_at > window.opens_at
+                for span in timeline.shortages(loan, max(start_at, window.opens_at), min(end_at, window.closes_at))
+            ]
             for task, place in layout.places.items()
             if place.start_at < window.closes_at and place.end_at > window.opens_at
             if place.need.top_bits & loan.top_bits and not task.uses_floor
@@ -91,14 +103,24 @@ def decide_lending(snapshot: Snapshot, needed: Sequence[Use], repaid_at: Callabl
             restore.append(lender.name)
         if end_at > now:
             loans.append(Loan(lender.name, now, end_at))
-    return Lending(sorted(loans, key=lambda loan: loan.start_at), lend, restore, kept_until)
+    return Lending(_joined(loans), lend, restore, kept_until)
+
+
+def _joined(loans: Sequence[Loan]) -> list[Loan]:
+    """A loan that runs on from one window into the next is one loan."""
+    by_service = (
+        Loan(name, *span)
+        for name in dict.fromkeys(loan.service for loan in loans)
+        for span in merged((loan.start_at, loan.end_at) for loan in loans if loan.service == name)
+    )
+    return sorted(by_service, key=lambda loan: loan.start_at)
 
 
 def _unneeded_loan_end(lender: Lender, kept_until: float, snapshot: Snapshot) -> float:
     """Keep it a while for the next job, or all through the quiet stretch if there is no swap to spare for that job."""
-    ahead = windows(lender, snapshot.now, snapshot.utc_offset_s, is_needed=True)
+    ahead = windows(lender, snapshot.now, snapshot.utc_offset_s, is_needed=True, with_risk=True)
     if not (ahead and ahead[0].is_open):
         return snapshot.now
-    spare_at = lender.next_swap_at(planned=len(ahead) - 1)
-    is_worth_keeping = lender.demand.is_trusted and (spare_at is None or spare_at > snapshot.now)
+    spare_at = lender.next_swap_at(planned=sum(each.is_quiet for each in ahead[1:]))
+    is_worth_keeping = ahead[0].is_quiet and lender.demand.is_trusted and (spare_at is None or spare_at > snapshot.now)
     return ahead[0].closes_at if is_worth_keeping else min(kept_until, ahead[0].closes_at)

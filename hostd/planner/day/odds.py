@@ -4,15 +4,20 @@ It falls as the job nears its last chance, so a plan that leaves a valuable job 
 one that gets it done early. With room to spare it is exactly one, which leaves the queue's order alone.
 """
 
-from hostd.planner.day.layout import Task
+from math import inf
+
+from hostd.planner.day.layout import Place, Task
 
 # Each is a share of the wait, and the risk that a job runs by having no time at all to spare.
 _OVERRUNS_AHEAD = (0.3, 0.3)
 _WORK_YET_TO_ARRIVE = (3.0, 0.3)
 
 
-def chance_in_time(task: Task, start_at: float, now: float) -> float:
+def chance_in_time(task: Task, place: Place, now: float) -> float:
+    if place.end_at == inf:
+        return 0.0
     chance = 1.0
+    start_at = place.start_at if len(place.pieces) == 1 else place.end_at - task.expected_s
     spare_s, own_overrun_s = task.due_at - start_at - task.expected_s, task.cautious_s - task.expected_s
     if spare_s < own_overrun_s:
         chance = max(0.0, 0.5 + 0.5 * spare_s / own_overrun_s) if own_overrun_s else 0.0

@@ -1,63 +1,85 @@
-"""A snapshot in the terms of a layout: the room ahead, the work that is running, and the tasks to place."""
+"""A snapshot in the terms of a layout: the room ahead, the work that is running, and the tasks to place.
+
+Each pool that a service could lend has a twin, which only quiet windows add to. A job that would keep a request waiting
+long needs room in both, so such jobs together never hold memory that is lent at a risky time.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import inf
 
-from hostd.core.claims import HOST, Amounts, Claim
+from hostd.core.claims import HOST, Amounts, Claim, Rank
 from hostd.core.leases import Lease
-from hostd.core.ledger import total
-from hostd.core.reasons import Reason, WaitsForJobs
+from hostd.core.ledger import Account, total
+from hostd.core.reasons import Reason, WaitsForJobs, WaitsForTime
 from hostd.core.units import MIB
-from hostd.planner.day.layout import Layout, Task
+from hostd.planner.clock import Span, merged
+from hostd.planner.day.layout import Attempt, Layout, Task
 from hostd.planner.day.timeline import Need, Packing, Timeline
 from hostd.planner.day_plan import HORIZON_S
 from hostd.planner.forecast.durations import UNKNOWN
 from hostd.planner.lenders import Lender, Window, windows
 from hostd.planner.placement import placements
+from hostd.planner.runs import Run
 from hostd.planner.snapshot import Snapshot
 from hostd.planner.waiter import Waiter
 
 _LEEWAY_SHARE = 0.4  # of a cautious run's excess; about one run in five ends that much early
+_CLEARLY_HIGHER_PRIORITY = 3
+_COST_PER_LOST_S = 2  # so that only a clear gain is worth an interruption
 
 
 @dataclass(frozen=True)
 class Running:
+    """Work that the plan must leave where it is."""
+
     lease: Lease
     held: Amounts
     expected_s: float  # left
     cautious_s: float
     is_open_ended: bool  # a plain lease, which its holder may keep for ever
+    is_preemptible: bool
+    takes_risk: bool
 
 
 class Outlook:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        ledger = snapshot.ledger
-        self._packing = Packing([*ledger.pools, *ledger.slots])
+        ledger, lenders = snapshot.ledger, snapshot.lendable
+        self._twins = {pool: f"{pool} when quiet" for lender in lenders for pool in lender.frees}
+        self._packing = Packing([*ledger.pools, *ledger.slots, *self._twins.values()])
         self._room = Counter(ledger.headroom_later())  # with nothing running, and every service awake
-        self._room.subtract(total(lender.frees for lender in snapshot.lendable if lender.is_away))
-        self.running = self._running()
-        self.queue = self._queue()
+        self._room.subtract(total(lender.frees for lender in lenders if lender.is_away))
+        self._own_room = self._packing.room(self._twinned(self._room))
+        self._most_room = self._own_room + sum(self._packing.pack(self._twinned(each.frees)) for each in lenders)
+        self._tolerable_s = min((lender.demand.tolerable_s for lender in lenders), default=0)
+        self.running: list[Running] = []
+        attempts = []
+        for account in (each for each in ledger.accounts if not each.is_lasting):
+            if task := self._attempt(account):
+                attempts.append(task)
+            else:
+                self.running.append(self._running(account))
+        self.queue = self._queue(attempts)
 
     def windows(self) -> list[Window]:
         """Return every window in which a service might be lent."""
         now, utc_offset_s = self._snapshot.now, self._snapshot.utc_offset_s
         open_ended = total(each.held for each in self.running if each.is_open_ended)
-        sure_room = self._packing.room(self._room) - self._packing.pack(open_ended)
+        sure_room = self._own_room - self._packing.pack(open_ended)
         stuck = (task for task in self.queue if _may_borrow(task.waiter.claim) and not _fits(task.options, sure_room))
         needed = {name for task in stuck for name in self.lenders_for(task)}
+        with_risk = any(task.takes_risk for task in self.queue)
         return [
             window
             for lender in self._snapshot.lendable
-            for window in windows(lender, now, utc_offset_s, is_needed=lender.name in needed)
+            for window in windows(lender, now, utc_offset_s, is_needed=lender.name in needed, with_risk=with_risk)
         ]
 
     def lenders_for(self, task: Task) -> list[str]:
         """Name the services that share a pool with `task`, the largest first, if lending them all would let it run."""
-        room = self._packing.room(self._room) + sum(self._packing.pack(each.frees) for each in self._snapshot.lendable)
-        needs = [need for need, _ in task.options if need.fits(room)]
+        needs = [need for need, _ in task.options if need.fits(self._most_room)]
         return [
             lender.name
             for lender in sorted(self._snapshot.lendable, key=lambda lender: -lender.frees.total())
@@ -66,42 +88,82 @@ class Outlook:
 
     def empty_layout(self, lent: Sequence[Window]) -> Layout:
         now = self._snapshot.now
-        timeline = Timeline(now, self._packing.room(self._room))
+        timeline = Timeline(now, self._own_room)
         for window in lent:
-            timeline.add(self._packing.pack(window.lender.frees), window.opens_at, window.closes_at)
+            frees = self._twinned(window.lender.frees) if window.is_quiet else window.lender.frees
+            timeline.add(self._packing.pack(frees), window.opens_at, window.closes_at)
         timeline.set_recalls(window.closes_at for window in lent)
         for each in self.running:
-            timeline.book(self._packing.pack(each.held), now, each.expected_s, each.cautious_s)
+            held = each.held if each.takes_risk else self._twinned(each.held)
+            timeline.book(self._packing.pack(held), now, now + each.expected_s, each.cautious_s)
         return Layout(timeline, self._packing, now + HORIZON_S)
 
     def set_last_starts(self, lent: Sequence[Window]) -> None:
+        quiet = [(each.opens_at, each.closes_at) for each in lent if each.is_quiet]
+        every = merged((each.opens_at, each.closes_at) for each in lent)
         for task in self.queue:
-            task.last_start_at = _last_start_at(task, lent)
+            task.last_start_at = _last_start_at(task, every if task.takes_risk else quiet)
             task.is_timed = task.ready_at - task.leeway_s <= task.last_start_at < inf
 
     def repaid_at(self, lender: Lender) -> float:
         """Return when enough of the running work should have ended for a lent service to wake."""
         room = self._room.copy()
-        for each in sorted(self.running, key=lambda each: each.expected_s, reverse=True):
+        for each in sorted(
+            (each for each in self.running if not each.is_preemptible), key=lambda each: each.expected_s, reverse=True
+        ):
             room.subtract(each.held)
             if any(room[pool] < 0 and each.held[pool] for pool in lender.frees):
                 return self._snapshot.now + each.expected_s
         return self._snapshot.now
 
-    def _running(self) -> list[Running]:
-        running = []
-        for account in self._snapshot.ledger.accounts:
-            if not account.is_lasting:
-                lease, forecast = account.leases[0], self._snapshot.run_of(account).forecast
-                elapsed_s = self._snapshot.now - lease.granted_at if forecast else 0
-                left_s = (forecast or UNKNOWN).expected_s(elapsed_s), (forecast or UNKNOWN).cautious_s(elapsed_s)
-                running.append(Running(lease, account.held, *left_s, is_open_ended=not (forecast or lease.job_id)))
-        return running
+    def _twinned(self, amounts: Mapping[str, int]) -> dict[str, int]:
+        return {**amounts, **{twin: amounts[pool] for pool, twin in self._twins.items() if pool in amounts}}
 
-    def _queue(self) -> list[Task]:
+    def _takes_risk(self, run: Run, elapsed_s: float) -> bool:
+        return run.preemptible is not None or run.longest_s(elapsed_s) <= self._tolerable_s
+
+    def _running(self, account: Account) -> Running:
+        lease, run = account.leases[0], self._snapshot.run_of(account)
+        elapsed_s = self._snapshot.now - lease.granted_at
+        return Running(
+            lease,
+            account.held,
+            run.expected_s(elapsed_s),
+            run.cautious_s(elapsed_s),
+            is_open_ended=not (run.forecast or lease.job_id),
+            is_preemptible=run.preemptible is not None,
+            takes_risk=self._takes_risk(run, elapsed_s),
+        )
+
+    def _attempt(self, account: Account) -> Task | None:
+        """Return a running preemptible job as a task, unless it runs in the floor, where the plan has no room."""
+        lease, run, now = account.leases[0], self._snapshot.run_of(account), self._snapshot.now
+        terms, need = run.preemptible, self._packing.need(account.held)
+        if not (terms and lease.job_id and need.fits(self._most_room)):
+            return None
+        claim = Claim(sum(lease.grant.amounts[pool] for pool in self._snapshot.ledger.pools))
+        waiter = Waiter(lease.job_id, f"job {lease.job_id} ({lease.name})", claim, lease.rank, is_job=True)
+        waiter = replace(waiter, forecast=run.forecast, deadline_at=run.deadline_at, preemptible=terms)
+        elapsed_s = now - lease.granted_at
+        task = self._task(waiter, [(need, lease.grant.card)], run, elapsed_s)
+        if run.stopping_since is not None:
+            task.ready_at = max(run.stopping_since + terms.grace_s, now + 1)
+            task.is_starved = False  # or it would be planned straight back into the room that it is leaving
+            return task
+        lost_s = terms.lost_s(elapsed_s)
+        cost = _COST_PER_LOST_S * lease.rank.priority * claim.memory_bytes * lost_s
+        task.attempt = Attempt(lost_s, cost, protected_until=lease.granted_at + terms.protected_s)
+        task.is_pinned = now < task.attempt.protected_until or task.expected_s <= lost_s
+        return task
+
+    def _queue(self, attempts: list[Task]) -> list[Task]:
+        """A running job comes before all waiters but those that clearly outrank it."""
         now = self._snapshot.now
         waiters = [self._snapshot.discounted(each) for each in self._snapshot.waiters if self._is_to_be_placed(each)]
-        tasks = {waiter.key: self._task(waiter) for waiter in sorted(waiters, key=lambda each: each.rank_at(now))}
+        waiting = [self._task(waiter, self._options(waiter), waiter.run) for waiter in waiters]
+        _weigh_interruptions([task for task in attempts if task.attempt], waiting)
+        in_order = sorted([*attempts, *waiting], key=lambda task: _rank(task, now))
+        tasks = {task.waiter.key: task for task in in_order}
         ends_at = {each.lease.job_id: now + each.expected_s for each in self.running}
         for task in tasks.values():
             for key in task.waiter.after:
@@ -114,27 +176,33 @@ class Outlook:
 
     def _is_to_be_placed(self, waiter: Waiter) -> bool:
         """Nothing foretells the end of a pause or the like, so the work that waits for one has no time."""
-        return waiter.is_planned and isinstance(self._snapshot.blocker(waiter), WaitsForJobs | None)
+        return waiter.is_planned and isinstance(self._snapshot.blocker(waiter), WaitsForJobs | WaitsForTime | None)
 
-    def _task(self, waiter: Waiter) -> Task:
-        ledger, claim, forecast = self._snapshot.ledger, waiter.claim, waiter.forecast or UNKNOWN
-        allowance = {HOST: self._floor_bytes(waiter)}
-        found = placements(claim, ledger)
+    def _options(self, waiter: Waiter) -> list[tuple[Need, int | None]]:
+        found = placements(waiter.claim, self._snapshot.ledger)
+        takes_risk = _may_borrow(waiter.claim) and self._takes_risk(waiter.run, 0)
+        shaped = dict if takes_risk else self._twinned
+        allowance = shaped({HOST: self._floor_bytes(waiter)})
         grants = [] if isinstance(found, Reason) else found
-        options = [(self._packing.need(grant.amounts, allowance), grant.card) for grant in grants]
-        fits = _fits(options, self._packing.room(self._room))
+        return [(self._packing.need(shaped(grant.amounts), allowance), grant.card) for grant in grants]
+
+    def _task(self, waiter: Waiter, options: list[tuple[Need, int | None]], run: Run, elapsed_s: float = 0) -> Task:
+        claim, now, fits = waiter.claim, self._snapshot.now, _fits(options, self._own_room)
+        expected_s, cautious_s = run.expected_s(elapsed_s), run.cautious_s(elapsed_s)
+        whole_s = (run.forecast or UNKNOWN).expected_s() if run.preemptible else expected_s
         return Task(
             waiter,
             options,
-            expected_s=inf if claim.is_lasting else forecast.expected_s(),
-            cautious_s=inf if claim.is_lasting else forecast.cautious_s(),
-            leeway_s=_LEEWAY_SHARE * (forecast.cautious_s() - forecast.expected_s()),
-            worth=waiter.rank.priority * max(claim.memory_bytes + claim.gpu_memory_bytes, MIB) * forecast.expected_s(),
+            expected_s=inf if claim.is_lasting else expected_s,
+            cautious_s=inf if claim.is_lasting else cautious_s,
+            leeway_s=_LEEWAY_SHARE * (cautious_s - expected_s),
+            worth=waiter.rank.priority * max(claim.memory_bytes + claim.gpu_memory_bytes, MIB) * whole_s,
             due_at=inf if waiter.deadline_at is None or claim.is_lasting else waiter.deadline_at,
-            ready_at=self._snapshot.now,
-            is_starved=waiter.is_starved(self._snapshot.now),
-            uses_floor=claim.may_use_floor or (allowance[HOST] > 0 and fits),
+            ready_at=max(now, waiter.earliest_at or now),
+            is_starved=waiter.is_starved(now),
+            uses_floor=claim.may_use_floor or (fits and self._floor_bytes(waiter) > 0),
             needs_loan=_may_borrow(claim) and not fits,
+            takes_risk=_may_borrow(claim) and self._takes_risk(run, elapsed_s),
         )
 
     def _floor_bytes(self, waiter: Waiter) -> int:
@@ -143,6 +211,27 @@ class Outlook:
             return floor.later_bytes - floor.above_bytes
         host = self._snapshot.ledger.pools[HOST]
         return host.floor_bytes - host.critical_bytes if waiter.claim.may_use_floor else 0
+
+
+def _rank(task: Task, now: float) -> Rank:
+    rank = task.waiter.rank_at(now)
+    if task.attempt:
+        return Rank(rank.priority + _CLEARLY_HIGHER_PRIORITY - 1, -inf)
+    return rank
+
+
+def _weigh_interruptions(attempts: Sequence[Task], waiting: Sequence[Task]) -> None:
+    """A deadline must be worth an interruption's cost, but a clearly higher priority is the owner's word.
+
+    A job that has only waited long is next, and interrupts nothing.
+    """
+    is_any_starved = bool(attempts) and any(task.is_starved for task in waiting)
+    undated = (task.waiter.rank.priority for task in waiting if task.due_at == inf)
+    highest = max(undated, default=0) if attempts else 0
+    for task in attempts:
+        task.is_pinned |= is_any_starved
+        if task.attempt and highest >= task.waiter.rank.priority + _CLEARLY_HIGHER_PRIORITY:
+            task.attempt = task.attempt._replace(cost=0)
 
 
 def _may_borrow(claim: Claim) -> bool:
@@ -154,12 +243,16 @@ def _fits(options: Sequence[tuple[Need, int | None]], room: int) -> bool:
     return any(need.fits(room) for need, _ in options)
 
 
-def _last_start_at(task: Task, lent: Sequence[Window]) -> float:
+def _last_start_at(task: Task, lent: Sequence[Span]) -> float:
     by_deadline = task.due_at - task.expected_s if task.due_at < inf else inf
     if not task.needs_loan:
         return by_deadline
+    if task.waiter.preemptible and task.waiter.preemptible.resumes:
+        usable = [(start, min(end, task.due_at)) for start, end in lent if start < task.due_at]
+        has_time = sum(end - start for start, end in usable) >= task.expected_s - task.leeway_s
+        return max(usable[-1][1] - task.expected_s, task.ready_at) if usable and has_time else -inf
     for run_s in (task.cautious_s, task.expected_s):
-        spans = [(each.opens_at - task.leeway_s, min(by_deadline, each.closes_at - run_s)) for each in lent]
+        spans = [(start - task.leeway_s, min(by_deadline, end - run_s)) for start, end in lent]
         if lasts := [last for first, last in spans if first <= last]:
             return max(lasts)
     return -inf

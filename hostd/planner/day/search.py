@@ -20,12 +20,12 @@ _CHECKPOINT_GAP = 8
 
 def best_order(empty: Layout, queue: Sequence[Task], earlier: Sequence[Task], now: float) -> list[Task]:
     """`earlier` is the last plan's order, so that each search carries on from the one before."""
-    starved = parents_first(task for task in queue if task.is_starved)
-    pinned = set(starved)
-    search = _Search(empty.filled(starved), [task for task in queue if task not in pinned], now)
+    first = parents_first([*(task for task in queue if task.is_pinned), *(task for task in queue if task.is_starved)])
+    pinned = set(first)
+    search = _Search(empty.filled(first), [task for task in queue if task not in pinned], now)
     if search.loss and len(search.order) > 1:
         search.improve([task for task in earlier if task not in pinned])
-    return starved + search.order
+    return first + search.order
 
 
 class _Search:
@@ -51,9 +51,14 @@ class _Search:
     def _rules_of_thumb(self) -> Iterator[list[Task]]:
         timed = [task for task in self._queue if task.is_timed]
         rest = [task for task in self._queue if not task.is_timed]
-        yield sorted(timed, key=lambda task: task.last_start_at) + rest
-        yield sorted(timed, key=lambda task: -task.worth / task.expected_s) + rest
-        yield sorted(timed, key=lambda task: (not task.needs_loan, -task.worth / task.expected_s)) + rest
+        for order in (
+            sorted(timed, key=lambda task: task.last_start_at) + rest,
+            sorted(timed, key=lambda task: -task.worth / task.expected_s) + rest,
+            sorted(timed, key=lambda task: (not task.needs_loan, -task.worth / task.expected_s)) + rest,
+        ):
+            yield order
+            if any(task.attempt for task in order):
+                yield sorted(order, key=lambda task: not task.attempt)
 
     def _neighbour(self, random: Random) -> list[Task]:
         order = self.order[:]
@@ -83,7 +88,9 @@ class _Search:
             self._placements_left -= 1
             place = layout.place(task)
             if task.is_timed:
-                loss += task.worth * (1 - chance_in_time(task, place.start_at, self._now) if place else 1)
+                loss += task.worth * (1 - chance_in_time(task, place, self._now) if place else 1)
+            if task.attempt and not (place and place.start_at == self._now and len(place.pieces) == 1):
+                loss += task.attempt.cost
             if loss > limit:
                 return
             if (index + 1) % _CHECKPOINT_GAP == 0:

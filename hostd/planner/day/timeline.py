@@ -79,8 +79,8 @@ class Timeline:
         for index in range(first, last):
             rooms[index] += packed
 
-    def book(self, taken: int, start: float, expected_s: float, cautious_s: float) -> None:
-        self.add(-taken, start, start + expected_s)
+    def book(self, taken: int, start: float, end: float, cautious_s: float) -> None:
+        self.add(-taken, start, end)
         for index, at in enumerate(self._recalls):
             if start < at < start + cautious_s:
                 self._rooms_at_recalls[index] -= taken
@@ -98,6 +98,16 @@ class Timeline:
             if start < at < start + cautious_s and not need.fits(room):
                 return self.first_fit(need, at, expected_s, cautious_s)
         return start
+
+    def free_until(self, need: Need, start: float) -> float:
+        """Return the first time from `start` at which `need` is not free, or infinity."""
+        for index in range(bisect_right(self._times, start) - 1, len(self._rooms)):
+            if not need.fits(self._rooms[index]):
+                return max(start, self._times[index])
+        return inf
+
+    def is_recall(self, at: float) -> bool:
+        return at in self._recalls
 
     def shortages(self, need: Need, start: float, end: float) -> list[tuple[float, float]]:
         """Return the parts of a time in which `need` is not free."""
