@@ -51,5 +51,7 @@ def explain(attempt: Attempt) -> str:
 
 
 def summarise(attempts: Sequence[Attempt]) -> str | None:
-    """Explain the latest attempt that went wrong: why the job failed, or else why it fell back."""
+    """Explain the latest attempt that went wrong: why the job failed or was cut short, or else why it fell back."""
+    if attempts and attempts[-1].detail and not attempts[-1].cause:
+        return attempts[-1].detail
     return next((explain(attempt) for attempt in reversed(attempts) if attempt.cause), None)

@@ -44,6 +44,7 @@ class Run:
     attempt: Attempt
     was_stopped: bool  # the user asked for it
     has_video: bool = False
+    was_closed_by_reader: bool = False
 
     @property
     def has_failed(self) -> bool:

@@ -13,7 +13,7 @@ from hostd.video.arguments import Arguments, parse_arguments
 from hostd.video.attempts.attempt import Hooks, Run, command_for, run_attempt, run_trial
 from hostd.video.attempts.progress import ProgressRelay
 from hostd.video.attempts.staging import AppendedPlaylists, Staging
-from hostd.video.attempts.taps import ReplayableInput, tapped, write_all
+from hostd.video.attempts.taps import ReplayableInput, has_lost_reader, tapped, write_all
 from hostd.video.attempts.ticket import Ticket
 from hostd.video.endpoints import Endpoint, endpoint_of, endpoints, is_replayable, local_path
 from hostd.video.failures import explain, summarise
@@ -95,9 +95,18 @@ class _Render:
             if not is_last and Endpoint.STANDARD_STREAM in endpoints(self._asked.outputs):
                 hooks = replace(hooks, stdout=taps.enter_context(tapped(self._pass_stdout)))
             run = run_attempt(launch, command, self._progress.take_over(staging.arguments), hooks)
-            run = self._published(run, staging)
+            run = self._published(self._excused(run), staging)
         self._ticket.note(run.attempt)
         return run
+
+    def _excused(self, run: Run) -> Run:
+        """A program that reads frames from a pipe ends ffmpeg once it has enough: by a signal, or by closing it."""
+        only_feeds_caller = all(endpoint_of(file) is Endpoint.STANDARD_STREAM for file in self._asked.outputs)
+        is_cut_short = run.result.exit_code and not (run.result.was_cancelled or run.result.error)
+        if not (only_feeds_caller and is_cut_short and (run.was_stopped or has_lost_reader(_STDOUT))):
+            return run
+        attempt = replace(run.attempt, cause=None, detail="its caller stopped reading")
+        return replace(run, attempt=attempt, was_stopped=True, was_closed_by_reader=True)
 
     def _published(self, run: Run, staging: Staging) -> Run:
         """Ctrl-C is how a recording ends, so what ffmpeg closed then is kept. A spec is all or nothing."""
@@ -115,7 +124,7 @@ class _Render:
         if self._writes_job_file and run.has_video:
             self._write_job_files(run)
         self._progress.finish()
-        self._ticket.finish(run.result)
+        self._ticket.finish(run.result, as_cancelled=run.was_closed_by_reader)
 
     def _write_job_files(self, run: Run) -> None:
         attempts = self._ticket.launch.attempts

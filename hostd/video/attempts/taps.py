@@ -23,6 +23,13 @@ def write_all(descriptor: int, data: bytes) -> None:
             select.select([], [descriptor], [])
 
 
+def has_lost_reader(descriptor: int) -> bool:
+    """Say whether the other end of a pipe or socket has been closed."""
+    events = select.poll()
+    events.register(descriptor, 0)
+    return any(event & (select.POLLERR | select.POLLHUP) for _, event in events.poll(0))
+
+
 @contextmanager
 def tapped(receive: Callable[[bytes], None]) -> Iterator[int]:
     """Yield a descriptor for a child to write to. By the end of the block, `receive` has had all of it."""

@@ -14,7 +14,7 @@ from hostd.core.encodes import ATTEMPTS_KEPT, Attempt, Encode
 from hostd.errors import HostdError, InvalidRequestError
 from hostd.runner.folder import JobFolder, Launch, Result
 from hostd.runner.spool import Spool
-from hostd.runner.wrapper import exit_like
+from hostd.runner.wrapper import exit_like, this_process
 
 _PATIENCE_S = 10.0  # long enough for a restart, which must not let a whole queue of encodes loose
 
@@ -69,9 +69,13 @@ class Ticket:
             with suppress(HostdError):
                 self._client._report(self.job_id, "progress", progress=progress, on_air=on_air)
 
-    def finish(self, result: Result) -> NoReturn:
-        result = replace(result, attempts=self.launch.attempts)
-        if self.job_id:
+    def finish(self, result: Result, *, as_cancelled: bool = False) -> NoReturn:
+        """`as_cancelled` changes only the record. The caller sees what ffmpeg itself would have shown."""
+        result = replace(result, attempts=self.launch.attempts, was_cancelled=result.was_cancelled or as_cancelled)
+        if self.job_id and as_cancelled:
+            with suppress(OSError):
+                JobFolder(self._state.job(self.job_id)).write_result(this_process(), result)
+        elif self.job_id:
             record(JobFolder(self._state.job(self.job_id)), result)
         else:
             with suppress(OSError):  # a service's account may have no home to keep it in
