@@ -3,10 +3,10 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from aiohttp import web
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from hostd import replies
 from hostd._validation import Model, Name
@@ -16,7 +16,7 @@ from hostd.api.job_views import JobViews
 from hostd.api.listeners import Listeners
 from hostd.api.route import Route
 from hostd.core.encodes import Attempt
-from hostd.core.jobs import Job, State
+from hostd.core.jobs import Job, Outcome, State
 from hostd.daemon.jobs.dispatcher import Dispatcher
 from hostd.daemon.jobs.intake import Intake
 from hostd.daemon.jobs.presets import Presets
@@ -29,6 +29,7 @@ from hostd.runner import logs
 _LOG_CHUNK_BYTES = 256 * 1024
 _LOG_POLL_S = 0.1
 _LARGEST_INTEGER = 2**63 - 1
+_COMMA_SEPARATED = BeforeValidator(lambda text: text.split(","))
 
 
 class PresetRun(Model):
@@ -40,6 +41,11 @@ class ListQuery(Model):
     limit: int = Field(50, ge=1, le=1000)
     before: int | None = Field(None, ge=1, le=_LARGEST_INTEGER)
     state: State | None = None
+    name: str | None = None
+    outcome: Annotated[list[Outcome], _COMMA_SEPARATED] = Field(
+        default_factory=list, description="One or more, separated by commas."
+    )
+    since: float | None = Field(None, ge=0, allow_inf_nan=False, description="Leave out jobs that had ended by then.")
 
 
 class LogQuery(Model):
@@ -106,7 +112,9 @@ class JobRoutes:
 
     async def newest(self, request: web.Request) -> web.Response:
         query = validated(ListQuery, request.query)
-        jobs = self._jobs.newest(query.limit + 1, query.before, query.state)
+        jobs = self._jobs.newest(
+            query.limit + 1, query.before, query.state, name=query.name, outcomes=query.outcome, since=query.since
+        )
         page = jobs[: query.limit]
         next_before = page[-1].id if len(jobs) > query.limit else None
         return web.json_response(replies.JobPage(jobs=self._views.fresh(page), next_before=next_before))

@@ -185,9 +185,23 @@ class Client:
         """Set the window that `auto` takes for this model's mount and format. A window of 0 is off."""
         return cast(replies.Tuning, self._transport.call("POST", "/v1/tunings", _model(model) | {"window": window}))
 
-    def jobs(self, *, state: str | None = None, limit: int = 50, before: str | None = None) -> replies.JobPage:
-        """Return jobs, newest first. Pass a page's `next_before` as `before` to get the page after it."""
-        query = {"state": state, "limit": limit, "before": before}
+    def jobs(
+        self,
+        *,
+        state: str | None = None,
+        limit: int = 50,
+        before: str | None = None,
+        name: str | None = None,
+        outcome: str | Sequence[str] = (),
+        since: float | None = None,
+    ) -> replies.JobPage:
+        """Return jobs, newest first. Pass a page's `next_before` as `before` to get the page after it.
+
+        `outcome` is one or several. `since`, in seconds since 1970, leaves out the jobs that had ended by then.
+        """
+        outcomes = outcome if isinstance(outcome, str) else ",".join(outcome)
+        query = {"state": state, "name": name, "outcome": outcomes or None, "since": since}
+        query |= {"limit": limit, "before": before}
         return cast(replies.JobPage, self._transport.call("GET", "/v1/jobs", query))
 
     def job(self, job_id: str) -> replies.Job:
@@ -319,6 +333,10 @@ class Client:
                     event_type = value.strip()
                 elif field == "data" and value.endswith("\n"):
                     yield replies.Event(type=event_type, data=json.loads(value))
+
+    def _log_tail(self, job_id: str, size_bytes: int) -> bytes:
+        with self._transport.open("GET", _path("jobs", job_id, "log"), {"tail": size_bytes}) as response:
+            return response.read()
 
     def _create_job(self, **request: Any) -> replies.Job:
         return cast(replies.Job, self._transport.call("POST", "/v1/jobs", request))

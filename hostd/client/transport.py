@@ -48,7 +48,8 @@ class Transport:
     ) -> Iterator[http.client.HTTPResponse]:
         """Send `fields`, less those that are None: as the query of a GET, or else as the body."""
         given = {name: value for name, value in (fields or {}).items() if value is not None}
-        target, body = (f"{path}?{urlencode(given)}", None) if method == "GET" else (path, json.dumps(given))
+        is_query = method == "GET"
+        target, body = (f"{path}?{urlencode(given, errors='replace')}", None) if is_query else (path, json.dumps(given))
         try:
             with closing(self._connect(None if may_block else _TIMEOUT_S)) as connection:
                 connection.request(method, target, body, self._headers)

@@ -46,6 +46,12 @@ def _with_phase(service: dict[str, Any]) -> None:
         service["phase"] = after if rest.pop("is_released") else during
 
 
+def indexed(field: str) -> str:
+    """Return the expression by which a field of a job's record is indexed. A query must use the very same."""
+    value = f"CASE WHEN json_valid(record) THEN json_extract(record, '$.{field}') END"
+    return f"coalesce({value}, 9e999)" if field == "finished_at" else value  # an unfinished job ends after any time
+
+
 _STEPS: tuple[str | Callable[[sqlite3.Connection], None], ...] = (
     """
     CREATE TABLE jobs (
@@ -64,6 +70,11 @@ _STEPS: tuple[str | Callable[[sqlite3.Connection], None], ...] = (
     """,
     "CREATE TABLE memory_samples (at REAL PRIMARY KEY, record TEXT NOT NULL);",
     _rewrite_records,
+    f"""
+    CREATE INDEX IF NOT EXISTS jobs_by_name ON jobs ({indexed("name")});
+    CREATE INDEX IF NOT EXISTS jobs_by_outcome ON jobs ({indexed("outcome")});
+    CREATE INDEX IF NOT EXISTS jobs_by_end ON jobs ({indexed("finished_at")});
+    """,
 )
 
 

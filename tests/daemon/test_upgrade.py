@@ -140,6 +140,8 @@ def test_jobs_and_their_history_outlast_the_restart_into_this_version(box, insta
         assert {field: now[field] for field in before} == before
         assert stderr_of(box, "show", before["id"]) == ""
     assert box.output_of(ended[0]) == "long ago\n"
+    failed = box.client.job(ended[1])
+    assert box.client.jobs(name=failed["name"], outcome="failed", since=failed["finished_at"])["jobs"] == [failed]
 
 
 def test_a_sleeping_service_and_a_queued_image_outlast_the_restart_into_this_version(box, paper, installed):
