@@ -1,12 +1,12 @@
 """`hostd batch` and `hostd retry`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from hostd.cli import options
+from hostd.cli import job_ids, options
 from hostd.cli.output import print_json, print_queued
 from hostd.client import Client
 from hostd.client.messages import say
@@ -46,15 +46,21 @@ def _mistakes(read: "Batch") -> Iterator["Problem"]:
 
 
 @click.command()
-@options.job_id
+@job_ids.argument
 @click.option("--memory", type=options.size, help="Claim this much this time.")
 @options.as_json
-def retry(job_id: str, memory: int | None, as_json: bool) -> None:
-    """Queue a job that did not succeed again, with those that were skipped because of it.
+def retry(words: Sequence[str], memory: int | None, as_json: bool) -> None:
+    """Queue jobs that did not succeed again, with those that were skipped because of them.
 
     A job's environment is not kept once it ends, so a command gets this one.
     """
-    print_queued(Client().retry(job_id, memory=memory, env=original_environment()), as_json)
+    client = Client()
+    found = [client.job(job_id) for job_id in job_ids.resolve_to_retry(client, words)]  # a mistyped id retries nothing
+    for job in sorted(found, key=lambda job: int(job["id"])):
+        if job["outcome"] == "skipped" and (now := client.job(job["id"]))["outcome"] != "skipped":
+            print_queued(now, as_json)  # it came back with the job before it
+        else:
+            print_queued(client.retry(job["id"], memory=memory, env=original_environment()), as_json)
 
 
 COMMANDS = (batch, retry)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from hostd._paths import current_folder
-from hostd.cli import options
+from hostd.cli import job_ids, options
 from hostd.cli.following import end_as, follow
 from hostd.cli.output import print_json, print_queued
 from hostd.client import Client
@@ -39,6 +39,7 @@ def image(workflow: Path, changes: dict[str, str], detach: bool, as_json: bool, 
     """
     client = Client()
     terms["name"] = terms["name"] or printable(workflow.stem)[:100].strip() or None
+    terms["after"] = job_ids.resolve(client, terms["after"])
     job = client.image(read_workflow(workflow), changes, cwd=current_folder(), **terms)
     if detach:
         print_queued(job, as_json)

@@ -12,7 +12,7 @@ from hostd import replies
 from hostd.client import Client
 from hostd.errors import ConflictError, NotFoundError
 
-_PAGE = 1000
+_PAGE = 100
 _IDS_SHOWN = 10
 
 argument = click.argument("words", metavar="ID|NAME...", nargs=-1, required=True)
@@ -73,7 +73,7 @@ def _named(client: Client, name: str, state: str | None = None) -> Iterator[repl
     """Newest first."""
     before = None
     while True:
-        page = client.jobs(state=state, limit=_PAGE, before=before)
-        yield from (job for job in page["jobs"] if job["name"] == name)
+        page = client.jobs(state=state, name=name, limit=_PAGE, before=before)
+        yield from page["jobs"]
         if not (before := page["next_before"]):
             return

@@ -1,56 +1,162 @@
 """The commands about jobs that exist: `jobs`, `show`, `logs`, `why`, `wait` and `cancel`."""
 
+import re
 import shlex
 import sys
 import time
+from collections.abc import Sequence
 
 import click
 
 from hostd import replies
-from hostd.cli import options
+from hostd.cli import job_ids, options
 from hostd.cli.output import clock, load_facts, load_progress, outlook, print_facts, print_json, with_gpu
+from hostd.cli.since import parse_since
 from hostd.client import Client
 from hostd.client.messages import say, wait_for
+from hostd.core.jobs import Outcome
 from hostd.core.text import printable
 from hostd.core.units import format_duration, format_size
 
 _WHY = ("id", "state", "reason", "outcome", "detail", "expected_start_at", "deadline_at", "will_miss_deadline")
+_LOG_LINES, _LOG_TAIL_BYTES, _LONGEST_LOG_LINE = 10, 64 * 1024, 400
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 @click.command()
 @click.option("--state", type=click.Choice(["queued", "running", "finished"]), help="Only jobs in this state.")
+@click.option(
+    "--outcome",
+    "outcomes",
+    type=click.Choice([each.value for each in Outcome]),
+    multiple=True,
+    help="Only jobs that ended this way. It may be repeated.",
+)
+@click.option("--since", type=parse_since, metavar="TIME", help="Leave out jobs that had ended by then: 22:00, or 12h.")
 @click.option("--limit", type=click.IntRange(1, 1000), default=20, show_default=True, help="How many to list.")
 @click.option("--before", metavar="ID", help="Only jobs older than this one.")
 @options.as_json
-def jobs(state: str | None, limit: int, before: str | None, as_json: bool) -> None:
+def jobs(
+    state: str | None, outcomes: Sequence[str], since: float | None, limit: int, before: str | None, as_json: bool
+) -> None:
     """List jobs, newest first."""
-    page = Client().jobs(state=state, limit=limit, before=before)
+    page = Client().jobs(state=state, limit=limit, before=before, outcome=outcomes, since=since)
     if as_json:
         print_json(page)
+    elif not page["jobs"] and (outcomes or since is not None):
+        print("No jobs match.")
     elif not page["jobs"]:
         print("No jobs. Start one with 'hostd run -- COMMAND' or 'hostd submit -- COMMAND'.")
     else:
         from hostd.cli.drawing import print_table
 
         rows = [
-            (job["id"], job["name"], _state(job), _claim(job), _peak(job), _time(job), _note(job))
+            (job["id"], job["name"], _state(job), _claim(job), _peak(job), *_span(job), _time(job), _note(job))
             for job in page["jobs"]
         ]
-        print_table(("ID", "NAME", "STATE", "CLAIM", "PEAK", "TIME", "NOTE"), rows)
+        print_table(("ID", "NAME", "STATE", "CLAIM", "PEAK", "START", "END", "TIME", "NOTE"), rows)
         if page["next_before"]:
             say(f"for older jobs, add --before {page['next_before']}")
 
 
 @click.command()
-@options.job_id
+@job_ids.argument
 @options.as_json
-def show(job_id: str, as_json: bool) -> None:
-    """Show all that is known about a job."""
-    job = Client().job(job_id)
-    if as_json:
-        print_json(job)
-        return
-    facts = [
+def show(words: Sequence[str], as_json: bool) -> None:
+    """Show all that is known about jobs."""
+    for index, job in enumerate(_to_read(Client(), words)):
+        if as_json:
+            print_json(job)
+        else:
+            print(end="\n" if index else "")
+            print_facts(_facts(job))
+
+
+@click.command()
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the job has finished.")
+@job_ids.argument
+def logs(words: Sequence[str], follow: bool) -> None:
+    """Print submitted jobs' output, one job after another."""
+    client = Client()
+    found = _to_read(client, words)
+    for job in found:
+        if job["attached"]:
+            say(f"job {job['id']} has no log: its output went to the terminal that ran it")
+            continue
+        if len(found) > 1:
+            say(printable(f"job {job['id']} ({job['name']}):"))
+        for chunk in client.log(job["id"], follow=follow):
+            sys.stdout.buffer.write(chunk)
+            sys.stdout.buffer.flush()
+
+
+@click.command()
+@job_ids.argument
+@options.as_json
+def why(words: Sequence[str], as_json: bool) -> None:
+    """Say why jobs are waiting, or how they ended. A failure ends with the last lines of its log."""
+    client = Client()
+    for job in _to_read(client, words):
+        if as_json:
+            print_json({key: value for key, value in job.items() if key in _WHY})
+            continue
+        print(printable(f"job {job['id']} {_explanation(job)}"))
+        if planned := outlook(job):
+            print(f"It {planned}.")
+        has_gone_wrong = job["started_at"] and job["outcome"] not in (None, "succeeded", "cancelled")
+        if has_gone_wrong and (lines := _last_lines(client, job["id"])):
+            print("Its log ends:", *lines, sep="\n  ")
+
+
+@click.command()
+@job_ids.argument
+@options.as_json
+def wait(words: Sequence[str], as_json: bool) -> None:
+    """Wait for jobs to finish, and exit with the exit code of the first that did not succeed.
+
+    A job that did not succeed and has no failing code of its own gives 1.
+    """
+    client, exit_code = Client(), 0
+    for job in _to_read(client, words):
+        job = wait_for(client.watch(job["id"]), "finished")
+        if as_json:
+            print_json(job)
+        if job["outcome"] != "succeeded":
+            say(printable(f"job {job['id']} {_explanation(job)}"))
+            exit_code = exit_code or job["exit_code"] or 1
+    raise SystemExit(exit_code)
+
+
+@click.command()
+@job_ids.argument
+def cancel(words: Sequence[str]) -> None:
+    """Stop jobs, with all their processes and containers, and wait until they are gone."""
+    client = Client()
+    found = [client.job(job_id) for job_id in job_ids.resolve(client, words)]  # so a mistyped id cancels nothing
+    # The queued and the newest first, or one would start in the room that another leaves, or be skipped because of it.
+    for job in sorted(found, key=lambda job: (job["state"] != "queued", -int(job["id"]))):
+        client.cancel(job["id"])
+    for each in found:
+        shown = None
+        for job in client.watch(each["id"]):
+            if (job["state"] == "finished" or job["detail"]) and _explanation(job) != shown:
+                shown = _explanation(job)
+                say(printable(f"job {job['id']} {shown}"))
+
+
+def _to_read(client: Client, words: Sequence[str]) -> list[replies.Job]:
+    return [client.job(job_id) for job_id in job_ids.resolve_to_read(client, words)]
+
+
+def _last_lines(client: Client, job_id: str) -> list[str]:
+    """Show them as a terminal would have: without colours, and with only the last state of a progress bar."""
+    text = _COLOUR.sub("", client._log_tail(job_id, _LOG_TAIL_BYTES).decode(errors="replace"))
+    lines = [line.rstrip().rpartition("\r")[2] for line in text.split("\n") if line.strip()]
+    return [printable(line.expandtabs()[:_LONGEST_LOG_LINE]) for line in lines[-_LOG_LINES:]]
+
+
+def _facts(job: replies.Job) -> list[tuple[str, str | None]]:
+    facts: list[tuple[str, str | None]] = [
         ("job", f"{job['id']} ({job['name']}), {job['kind']}, priority {job['priority']}"),
         ("state", _explanation(job)),
         ("command", shlex.join(job["command"])),
@@ -71,64 +177,7 @@ def show(job_id: str, as_json: bool) -> None:
     ]
     for attempt in job["attempts"]:
         facts += [("attempt", _attempt(attempt)), ("dropped", ", ".join(attempt["dropped_options"]))]
-    print_facts(facts)
-
-
-@click.command()
-@click.option("-f", "--follow", is_flag=True, help="Keep printing until the job has finished.")
-@options.job_id
-def logs(job_id: str, follow: bool) -> None:
-    """Print a submitted job's output."""
-    client = Client()
-    if client.job(job_id)["attached"]:
-        say(f"job {job_id} has no log: its output went to the terminal that ran it")
-        return
-    for chunk in client.log(job_id, follow=follow):
-        sys.stdout.buffer.write(chunk)
-        sys.stdout.buffer.flush()
-
-
-@click.command()
-@options.job_id
-@options.as_json
-def why(job_id: str, as_json: bool) -> None:
-    """Say why a job is waiting, or how it ended."""
-    job = Client().job(job_id)
-    if as_json:
-        print_json({key: value for key, value in job.items() if key in _WHY})
-    else:
-        print(printable(f"job {job['id']} {_explanation(job)}"))
-        if planned := outlook(job):
-            print(f"It {planned}.")
-
-
-@click.command()
-@options.job_id
-@options.as_json
-def wait(job_id: str, as_json: bool) -> None:
-    """Wait for a job to finish, and exit with its exit code.
-
-    A job that did not succeed and has no failing code of its own gives 1.
-    """
-    job = wait_for(Client().watch(job_id), "finished")
-    if as_json:
-        print_json(job)
-    if job["outcome"] != "succeeded":
-        say(printable(f"job {job['id']} {_explanation(job)}"))
-        raise SystemExit(job["exit_code"] or 1)
-
-
-@click.command()
-@options.job_id
-def cancel(job_id: str) -> None:
-    """Stop a job, with all its processes and its container, and wait until they are gone."""
-    client = Client()
-    client.cancel(job_id)
-    shown = None
-    for job in client.watch(job_id):
-        if (job["state"] == "finished" or job["detail"]) and _explanation(job) != shown:
-            shown = _explanation(job)
-            say(printable(f"job {job['id']} {shown}"))
+    return facts
 
 
 def _state(job: replies.Job) -> str:
@@ -167,6 +216,18 @@ def _claim(job: replies.Job) -> str:
 
 def _peak(job: replies.Job) -> str:
     return with_gpu(job["peak_bytes"], job["gpu_peak_bytes"]) if job["peak_bytes"] else ""
+
+
+def _span(job: replies.Job) -> tuple[str, str]:
+    """A time that the plan only expects is marked with a tilde."""
+    return _moment(job["started_at"], job["expected_start_at"]), _moment(job["finished_at"], job["expected_end_at"])
+
+
+def _moment(actual_at: float | None, expected_at: float | None) -> str:
+    if not (at := actual_at or expected_at):
+        return ""
+    is_today = time.localtime(at)[:3] == time.localtime()[:3]
+    return ("" if actual_at else "~") + time.strftime("%H:%M" if is_today else "%d %b %H:%M", time.localtime(at))
 
 
 def _time(job: replies.Job) -> str:

@@ -34,7 +34,7 @@ def timing(command: Callable[..., None]) -> Callable[..., None]:
     estimate = click.option("--estimate", type=duration, help="How long it takes. Default: as long as like jobs did.")
     after = click.option(
         "--after",
-        metavar="ID",
+        metavar="ID|NAME",
         multiple=True,
         callback=lambda _context, _option, given: [each.strip() for listed in given for each in listed.split(",")],
         help="Start once this job has succeeded, and not at all if it fails. It may be repeated.",
@@ -43,7 +43,6 @@ def timing(command: Callable[..., None]) -> Callable[..., None]:
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the API's reply.")
-job_id = click.argument("job_id", metavar="ID")
 priority = click.option("--priority", type=click.IntRange(1, 10), help="Higher goes first. Default: 5.")
 name = click.option("--name", help="What to call the job.")
 detach = click.option("-d", "--detach", is_flag=True, help="Print the job's id, and do not wait for it.")

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from hostd._paths import StateDir, current_folder
-from hostd.cli import options
+from hostd.cli import job_ids, options
 from hostd.cli.output import print_queued, progress_bar
 from hostd.client import Client
 from hostd.client.attached import prepare_to_wrap
@@ -43,6 +43,7 @@ def render(spec_path: Path, output: Path | None, detach: bool, **terms: Any) -> 
 
     spec = read_model(spec_path, Spec).model_dump() | ({"output": str(output.absolute())} if output else {})
     folder = str(spec_path.absolute().parent)
+    terms["after"] = job_ids.resolve(Client(), terms["after"])
     if detach:
         print_queued(Client().render(spec, cwd=folder, **terms), as_json=False)
         return

@@ -9,7 +9,7 @@ import click
 
 from hostd import replies
 from hostd._paths import StateDir, current_folder
-from hostd.cli import options
+from hostd.cli import job_ids, options
 from hostd.cli.output import print_queued
 from hostd.client import Client, attached
 from hostd.client.messages import EXIT_NOT_RUN, fail, say
@@ -89,6 +89,7 @@ def submit(as_json: bool, **given: Any) -> None:
 
 def _create(client: Client, given: dict[str, Any], **extra: Any) -> replies.Job:
     place = {"stores": stores_in(os.environ), "cwd": current_folder(), "cards": _visible_cards(client)}
+    given = given | {"after": job_ids.resolve(client, given["after"])}
     job = client._create_job(kind="command", **given, **extra, **place)
     if job["claim_basis"] != "given" and (sys.stderr.isatty() or not job["attached"]):
         size = format_size(job["memory_bytes"] + job["gpu_memory_bytes"])
