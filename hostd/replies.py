@@ -404,6 +404,15 @@ class Guard(TypedDict):
     actions: list[GuardAction]
 
 
+class Delivery(TypedDict):
+    receiver: str  # such as "URL 1 (ntfy)", and never the URL itself
+    problem: str | None  # None if it was sent
+
+
+class Deliveries(TypedDict):
+    deliveries: list[Delivery]
+
+
 class Reload(TypedDict):
     reloads: int
 

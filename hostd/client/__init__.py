@@ -272,6 +272,10 @@ class Client:
         """Return the guard's latest actions, oldest first."""
         return cast(replies.Guard, self._transport.call("GET", "/v1/guard"))
 
+    def test_notify(self) -> replies.Deliveries:
+        """Have the daemon send a notice to every receiver in the config's `notify`, and return how each fared."""
+        return cast(replies.Deliveries, self._transport.call("POST", "/v1/notify/test"))
+
     def reload(self) -> None:
         """Have the daemon take up its changed config, and wait for that. If this raises, the old one stays in force."""
         earlier = self._transport.call("POST", "/v1/reload")["reloads"]

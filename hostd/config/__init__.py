@@ -10,6 +10,7 @@ from hostd._validation import Duration, Model, Name, Problem, Size
 from hostd._yaml_file import read_model
 from hostd.config.addresses import Address, Listen
 from hostd.config.limits import LimitsConfig
+from hostd.config.notify import NotifyConfig
 from hostd.config.presets import PresetConfig, ScheduleConfig
 from hostd.config.services import ServiceConfig
 from hostd.config.storage import StorageConfig
@@ -62,6 +63,7 @@ class Config(Model):
     services: dict[Name, ServiceConfig] = Field(default_factory=dict)
     presets: dict[Name, PresetConfig] = Field(default_factory=dict)
     schedules: dict[Name, ScheduleConfig] = Field(default_factory=dict)
+    notify: NotifyConfig = NotifyConfig()
 
 
 def load_config(path: Path, check: Callable[[Config], Iterable[Problem]] | None = None) -> Config:

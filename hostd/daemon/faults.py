@@ -44,11 +44,14 @@ class Faults:
         now = self._clock.monotonic()
         return [f"{part} failed: {each.cause}" for part, each in self._by_part.copy().items() if now < each.shown_until]
 
-    def note(self, part: str, error: BaseException, shown_s: float = _SHOWN_S) -> None:
+    def note(self, part: str, error: BaseException, shown_s: float = _SHOWN_S, *, is_expected: bool = False) -> None:
+        """An error that is expected is no bug of hostd's, and is logged with no traceback."""
         now = self._clock.monotonic()
         recent = {name: each for name, each in self._by_part.copy().items() if now - each.at < _QUIET_S}
         if part not in recent:
-            _log.error("%s failed: %s", part, cause_of(error), exc_info=None if is_shortage(error) else error)
+            _log.error(
+                "%s failed: %s", part, cause_of(error), exc_info=None if is_expected or is_shortage(error) else error
+            )
         self._by_part = recent | {part: _Fault(cause_of(error), now, now + shown_s)}
 
     @contextmanager

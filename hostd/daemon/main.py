@@ -26,6 +26,7 @@ from hostd.api.leases import LeaseRoutes
 from hostd.api.listeners import Listeners
 from hostd.api.models import ModelRoutes
 from hostd.api.news import relay
+from hostd.api.notices import NoticeRoutes
 from hostd.api.overview import OverviewRoutes
 from hostd.api.page import PageRoutes
 from hostd.api.planning import PlanningRoutes
@@ -72,6 +73,7 @@ from hostd.daemon.leases.controller import LeaseController
 from hostd.daemon.leases.table import LeaseTable
 from hostd.daemon.monitor.monitor import Monitor
 from hostd.daemon.monitor.reading import Subjects
+from hostd.daemon.notices.notices import Notices
 from hostd.daemon.reloading import Reloader
 from hostd.daemon.services.backends import ServiceBackends
 from hostd.daemon.services.model import weigh_running
@@ -252,6 +254,7 @@ class _Daemon:
             faults,
             time,
         )
+        self.notices = Notices(config.notify, events, jobs, self.day_planner, services.configured, store, faults, time)
         events.round.subscribe(lambda _: self.guard.brief())
         events.job.subscribe(self.dispatcher.note)
         events.job.subscribe(self.backends.note)
@@ -307,6 +310,7 @@ class _Daemon:
                     "the black box": self.recorder.run,
                     "keeping the state folder": partial(self._keep_state, own_socket, runner),
                     "feeding the watchdog": partial(notifier.feed_watchdog, self.scheduler.is_alive),
+                    **self.notices.duties(),
                 }
                 # Only now that every port is open, so that a config that cannot start changes nothing.
                 for name, duty in duties.items():
@@ -342,6 +346,7 @@ class _Daemon:
                 self.pause, self.lease_controller, self.guard, self.registry, queue, ledger, self.reloader, self.store
             ).routes(),
             *PresetRoutes(self.presets).routes(),
+            *NoticeRoutes(self.notices).routes(),
             *TokenRoutes(tokens).routes(),
             *SignInRoutes(tokens).routes(),
             *PageRoutes().routes(),

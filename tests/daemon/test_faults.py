@@ -31,6 +31,7 @@ LIVED_IN = {
             "memory": "1GiB",
         }
     },
+    "notify": {"command": ["true"]},
     "presets": {"nothing": {"kind": "command", "command": ["true"], "memory": "16MiB"}},
     "schedules": {"yearly": {"preset": "nothing", "cron": "0 0 1 7 *"}},
 }
@@ -75,6 +76,7 @@ def test_an_error_in_each_task_in_turn_stops_nothing_else(box, saboteur):
     job, holder = live_in(box)
     tasks = saboteur.tasks()
     assert {"the scheduler", "the black box", f"job {job}", "service web", "reader"} < set(tasks)
+    assert "the outbox of the command" in tasks
     Random(SEED).shuffle(tasks)
     tasks.remove("to the reader")
     for task in (each for each in tasks if not each.startswith("poll")):  # those last only a moment
@@ -113,6 +115,7 @@ TURNS = [
     "hostd.servers.watch:ServerWatch.update",
     "hostd.servers.service:Service.holding",
     "hostd.daemon.services.standings:Standings.lenders",
+    "hostd.daemon.notices.outages:Outages.review",
     "hostd.api.status.advice_for",
 ]
 

@@ -3,14 +3,13 @@
 import json
 import subprocess
 import time
-import uuid
 
 import pytest
 
 from hostd.core.units import GIB
 from hostd.daemon.black_box.tape import Tape
 from tests.support.box import HOSTD, until, until_exists
-from tests.support.paper import IDLE_GIB, holding, program
+from tests.support.paper import IDLE_GIB, holding, new_boot, program
 
 pytestmark = pytest.mark.long
 
@@ -20,13 +19,6 @@ for size_gib in range(4, 84, 4):
     time.sleep(0.25)
 time.sleep(600)
 """
-
-
-def new_boot(box):
-    """Return the words that run a command in it."""
-    boot_id = box.folder / str(uuid.uuid4())
-    boot_id.write_text(boot_id.name)
-    return ["sh", "-c", 'mount --no-mtab --bind "$0" /proc/sys/kernel/random/boot_id && exec "$@"', str(boot_id)]
 
 
 def last_frame(box):

@@ -11,6 +11,7 @@ import json
 import os
 import subprocess
 import threading
+import uuid
 from functools import cache
 
 from hostd.core.units import GIB
@@ -129,3 +130,10 @@ class Paper:
         rows["AnonPages"] = total_bytes - unused_bytes  # CUDA's memory is in no row, as on a real GB10
         # In place and at a fixed width, because a bind mount would not follow a new file.
         os.pwrite(self._meminfo, "".join(f"{name}: {size // 1024:12} kB\n" for name, size in rows.items()).encode(), 0)
+
+
+def new_boot(box):
+    """Return the words that run a command in it."""
+    boot_id = box.folder / str(uuid.uuid4())
+    boot_id.write_text(boot_id.name)
+    return ["sh", "-c", 'mount --no-mtab --bind "$0" /proc/sys/kernel/random/boot_id && exec "$@"', str(boot_id)]
