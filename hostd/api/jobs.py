@@ -3,10 +3,10 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 from aiohttp import web
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from hostd import replies
 from hostd._validation import Model, Name
@@ -29,7 +29,6 @@ from hostd.runner import logs
 _LOG_CHUNK_BYTES = 256 * 1024
 _LOG_POLL_S = 0.1
 _LARGEST_INTEGER = 2**63 - 1
-_COMMA_SEPARATED = BeforeValidator(lambda text: text.split(","))
 
 
 class PresetRun(Model):
@@ -42,9 +41,7 @@ class ListQuery(Model):
     before: int | None = Field(None, ge=1, le=_LARGEST_INTEGER)
     state: State | None = None
     name: str | None = None
-    outcome: Annotated[list[Outcome], _COMMA_SEPARATED] = Field(
-        default_factory=list, description="One or more, separated by commas."
-    )
+    outcome: list[Outcome] = Field(default_factory=list)
     since: float | None = Field(None, ge=0, allow_inf_nan=False, description="Leave out jobs that had ended by then.")
 
 
@@ -111,7 +108,8 @@ class JobRoutes:
         return web.json_response(self._views.one(job.id))
 
     async def newest(self, request: web.Request) -> web.Response:
-        query = validated(ListQuery, request.query)
+        outcomes = [each for listed in request.query.getall("outcome", ()) for each in listed.split(",")]
+        query = validated(ListQuery, {**request.query, "outcome": outcomes})
         jobs = self._jobs.newest(
             query.limit + 1, query.before, query.state, name=query.name, outcomes=query.outcome, since=query.since
         )

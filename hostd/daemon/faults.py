@@ -62,8 +62,11 @@ class Faults:
         except Exception as error:
             self.note(part, error)
         else:
-            if fault := self._by_part.get(part):
-                self._by_part[part] = fault._replace(shown_until=0)
+            self.note_recovery(part)
+
+    def note_recovery(self, part: str) -> None:
+        if fault := self._by_part.get(part):
+            self._by_part[part] = fault._replace(shown_until=0)
 
     async def keep_trying(self, part: str, work: Callable[[], Awaitable[_Result]]) -> _Result:
         """Do `work`, and begin it again after each error."""

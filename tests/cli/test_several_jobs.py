@@ -58,6 +58,7 @@ raise SystemExit(0 if os.path.exists("fixed") else 3)"""
     assert listed("--since", datetime.fromtimestamp(evening).isoformat()) == ["4", "3", "2"]
     assert listed("--since", "1h", "--outcome", "failed", "--outcome", "succeeded") == ["2", "1"]
     assert box.cli("jobs", "--outcome", "lost").stdout == "No jobs match.\n"
+    assert len(box.request("GET", "/v1/jobs?outcome=failed&outcome=skipped").body["jobs"]) == 2
     assert box.request("GET", "/v1/jobs?outcome=failed,broken").status == 422
     assert box.request("GET", "/v1/jobs?since=nan").status == 422
     ended = time.strftime("%H:%M", time.localtime(box.client.job("2")["finished_at"]))

@@ -81,6 +81,11 @@ def test_the_test_says_which_receiver_failed_and_why_but_shows_no_url(box, webho
     assert webhook.secret not in status + box.daemon_log() + report.stdout + report.stderr + report_file.read_text()
     assert not any(webhook.secret.encode() in file.read_bytes() for file in box.state.glob("hostd.db*"))
 
+    (box.folder / "config.yaml").write_text(json.dumps(box.config))
+    box.client.reload()
+    assert "notifying" not in json.dumps(box.client.status())
+    assert "there is nobody to notify; set notify.urls" in box.cli("notify", "test").stderr
+
 
 @pytest.mark.parametrize(
     ("text", "error"),

@@ -26,9 +26,13 @@ _CAUSES = {
 
 def problem_with(url: str, title: str, body: str | None) -> str | None:
     """With no body, only check the URL."""
-    sender = apprise.Apprise(asset=apprise.AppriseAsset(app_id="hostd", app_desc="hostd", interpret_emojis=False))
+    # With no icon, or the owner's phone would fetch Apprise's from GitHub.
+    asset = apprise.AppriseAsset(
+        app_id="hostd", app_desc="hostd", interpret_emojis=False, image_url_mask="", image_url_logo=""
+    )
+    sender = apprise.Apprise(asset=asset)
     with apprise.LogCapture(level=apprise.logging.DEBUG, fmt="%(message)s") as log:  # type: ignore[no-untyped-call]
-        service = apprise.Apprise.instantiate(url, asset=sender.asset)
+        service = apprise.Apprise.instantiate(url, asset=asset)
         if service is None:
             return _mistake_in(url)
         sender.add(service)

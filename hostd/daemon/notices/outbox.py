@@ -36,21 +36,15 @@ class Outbox:
             asyncio.get_running_loop().call_soon(self._save)
 
     async def run(self) -> None:
-        """The gap between messages doubles for as long as there is more to send, be that news or a retry."""
         try:
-            await self.receiver.check()
-        except NotSentError as error:
-            self._note_failure(error)
-        while True:
-            while not self._waiting:
-                self._has_news.clear()
-                await self._has_news.wait()
-            await asyncio.sleep(_GATHER_S)
-            gap_s = _FIRST_GAP_S
-            while self._waiting:
-                await self._send_waiting()
-                await asyncio.sleep(gap_s)
-                gap_s = min(2 * gap_s, _LONGEST_GAP_S)
+            try:
+                await self.receiver.check()
+            except NotSentError as error:
+                self._note_failure(error)
+            while True:
+                await self._send_burst()
+        finally:
+            self._faults.note_recovery(self._part)  # the next config may have mended or removed this receiver
 
     async def send(self, message: Message) -> str | None:
         """Return why it could not be sent. The status shows that until something is."""
@@ -59,8 +53,20 @@ class Outbox:
         except NotSentError as error:
             self._note_failure(error)
             return str(error)
-        with self._faults.contain(self._part):  # a block that succeeds clears the part's warning
-            return None
+        self._faults.note_recovery(self._part)
+        return None
+
+    async def _send_burst(self) -> None:
+        """The gap between messages doubles for as long as there is more to send, be that news or a retry."""
+        while not self._waiting:
+            self._has_news.clear()
+            await self._has_news.wait()
+        await asyncio.sleep(_GATHER_S)
+        gap_s = _FIRST_GAP_S
+        while self._waiting:
+            await self._send_waiting()
+            await asyncio.sleep(gap_s)
+            gap_s = min(2 * gap_s, _LONGEST_GAP_S)
 
     async def _send_waiting(self) -> None:
         self._in_flight, self._waiting = self._waiting, Digest()
