@@ -24,8 +24,8 @@ guard: "on"
 
 # Whom to tell when a job fails or will be late, a service is down, the guard acts, or the box froze. Try it with `hostd notify test`.
 notify:
-  # urls: [ntfy://HOST/TOPIC]   # Apprise's, such as json://HOST/PATH for a webhook. No reply or log shows them
-  # command: [./tell-me.sh]     # it gets the text on standard input, and the title in HOSTD_TITLE
+  # urls: ["ntfy://HOST/TOPIC"]   # Apprise's, such as json://HOST/PATH for a webhook. No reply or log shows them
+  # command: [./tell-me.sh]       # it gets the text on standard input, and the title in HOSTD_TITLE
 
 # Past a count, hostd refuses more. Past a size or an age, it drops the oldest.
 limits:
