@@ -25,6 +25,11 @@ def print_comparison(scenario: Scenario, planned: Schedule) -> None:
     print(
         "\nVALUE is priority x GiB x hours of the jobs that end on time. DELAYED requests found their service asleep."
     )
+    own = scores["planner"]
+    if own.delayed:
+        print(f"The longest of those waits is {format_duration(own.longest_wait_s)}.")
+    if own.interruptions:
+        print(f"Interruptions: {own.interruptions}, of {printable(', '.join(planned.interrupted))}.")
     for name, sleeps in planned.sleeps.items():
         if sleeps:
             spans = ", ".join(

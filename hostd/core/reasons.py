@@ -358,6 +358,7 @@ class WaitsForQuiet(Reason):
     run_s: float  # how long the service must do without its memory
     start_at: float | None  # None when the next 24 hours have no such stretch
     start_clock: str | None
+    is_preemptible: bool = False
 
     def __str__(self) -> str:
         need = f"needs {self.service}'s memory for up to {format_duration(self.run_s)}"
@@ -366,6 +367,7 @@ class WaitsForQuiet(Reason):
         return (
             f"{need}, and the next 24 hours have no free stretch that long in which it may be lent; "
             f"name more hours for lending it, allow it more swaps, or stop {self.service}"
+            + ("" if self.is_preemptible else ". A job with --preemptible or a short --timeout may borrow more often")
         )
 
 

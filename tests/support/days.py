@@ -1,5 +1,6 @@
 """Seeded days of the same kinds as tests/data/scenarios, so that the planner is not judged on those twelve alone."""
 
+from itertools import accumulate
 from math import exp
 from random import Random
 
@@ -32,6 +33,28 @@ def make_day(mix, seed):
     chat["requests_s"] = [at for at in requests if 0 <= at < DAY]
     box = {"name": f"{mix}-{seed}", "horizon_s": DAY, "memory_gib": 112, "slots": {"gpu": 2, "nvenc": 2}}
     return box | {"services": [chat], "jobs": _jobs(random, counts, deadline_share)}
+
+
+def make_irregular_day(mix, seed, bursts_a_day=2.5, hours=(8, 23)):
+    """The same jobs, beside chat that comes in bursts at any time within `hours`."""
+    day, random, requests = make_day(mix, seed), Random(f"irregular {mix} {seed}"), []
+    for midnight in range(-14 * DAY, DAY, DAY):
+        hour = hours[0]
+        while (hour := hour + random.expovariate(bursts_a_day / (hours[1] - hours[0]))) < hours[1]:
+            gaps_s = [random.expovariate(1 / 240) for _ in range(random.randint(1, 14))]
+            requests += [round(midnight + hour * HOUR + at) for at in accumulate(gaps_s)]
+    day["services"][0] |= {
+        "max_sleeps": 12,
+        "history_s": sorted(at for at in requests if at < 0),
+        "requests_s": sorted(at for at in requests if 0 <= at < DAY),
+    }
+    return day
+
+
+def with_checkpoints(day, checkpoint_s):
+    """Make every job preemptible, or with None, no job."""
+    jobs = [{key: value for key, value in job.items() if key != "checkpoint_s"} for job in day["jobs"]]
+    return day | {"jobs": [job | {"checkpoint_s": checkpoint_s} if checkpoint_s else job for job in jobs]}
 
 
 def _jobs(random, counts, deadline_share):

@@ -23,7 +23,7 @@ def loans(snapshot: Snapshot) -> tuple[list[str], list[str]]:
     if not (day and (day.lend or day.restore)) or (now - day.made_at >= _FRESH_PLAN_S and needs_new_plan(snapshot)):
         return [], []
     lend = [each.name for each in snapshot.lendable if each.name in day.lend and each.may_go(now)]
-    lent = (each for each in snapshot.lendable if each.name in day.restore and each.state is LenderState.LENT)
+    lent = (each for each in snapshot.lenders if each.name in day.restore and each.state is LenderState.LENT)
     return lend, [each.name for each in lent if not _is_borrowed(each, snapshot)]
 
 

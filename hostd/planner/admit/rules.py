@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
-from hostd.core.claims import HOST, Amounts, Grant
+from hostd.core.claims import HOST, Amounts, Grant, Slot
 from hostd.core.leases import Lease, outermost
 from hostd.core.ledger import BoxKind, ServiceHolding, total
 from hostd.core.reasons import (
@@ -145,7 +145,8 @@ class Rules:
         waiter, frees = preemption.waiter, preemption.frees + (trade.frees if trade else Counter())
         room = with_more(self._room.left(waiter), frees)
         self._preemption = preemption
-        self._freed_room = Reservation(waiter, [preemption.option], room, Counter(), 0, self._ledger.slots)
+        passed: Amounts = Counter({Slot.CPU_ENCODE: 1})  # as if one had, so that an encode has no right of way
+        self._freed_room = Reservation(waiter, [preemption.option], room, passed, 0, self._ledger.slots)
         self._adopt(trade)
 
     def _preemption_for_job(self, waiter: Waiter, options: list[Grant]) -> Preemption | None:
@@ -269,7 +270,10 @@ class Rules:
         return self._unrest(waiter, option) or self._owed(waiter, option)
 
     def _wanted(self, waiter: Waiter, option: Grant) -> Reason | None:
-        return self._freed_room.objection(waiter, option) if self._freed_room else None
+        """Return why it may not have room that is being freed for another. It may be the very job that freed it."""
+        if self._freed_room:
+            return self._freed_room.objection(waiter, option)
+        return self._trade_under_way(option) if waiter.preemptible else None
 
     def _unrest(self, waiter: Waiter, option: Grant) -> Reason | None:
         """vLLM sizes itself by what is free as it starts, and on unified memory any job changes that.

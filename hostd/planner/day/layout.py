@@ -48,6 +48,7 @@ class Task:
     is_awaited: bool = False
     is_timed: bool = False  # it has a deadline or needs a loan, so it can be lost by waiting
     last_start_at: float = inf  # any later, and it misses its deadline or the last window that it fits
+    loan_time: Sequence[Span] = ()  # before its deadline, if it needs a loan and may run in pieces
 
     @property
     def yields_if_late(self) -> bool:

@@ -16,12 +16,13 @@ _WORK_YET_TO_ARRIVE = (3.0, 0.3)
 def chance_in_time(task: Task, place: Place, now: float) -> float:
     if place.end_at == inf:
         return 0.0
-    chance = 1.0
+    chance, own_overrun_s = 1.0, task.cautious_s - task.expected_s
     start_at = place.start_at if len(place.pieces) == 1 else place.end_at - task.expected_s
-    spare_s, own_overrun_s = task.due_at - start_at - task.expected_s, task.cautious_s - task.expected_s
-    if spare_s < own_overrun_s:
-        chance = max(0.0, 0.5 + 0.5 * spare_s / own_overrun_s) if own_overrun_s else 0.0
-    spare_s = max(0.0, task.last_start_at - start_at)
+    own_spare_s, spare_s = task.due_at - start_at - task.expected_s, max(0.0, task.last_start_at - start_at)
+    if task.loan_time and own_spare_s > 0:  # only the time in which it could run is time to spare
+        own_spare_s = spare_s = sum(max(0, end - max(start, place.end_at)) for start, end in task.loan_time)
+    if own_spare_s < own_overrun_s:
+        chance = max(0.0, 0.5 + 0.5 * own_spare_s / own_overrun_s) if own_overrun_s else 0.0
     for share_of_wait, risk in (_OVERRUNS_AHEAD, _WORK_YET_TO_ARRIVE):
         if spare_s < (slip_s := share_of_wait * (start_at - now)):
             chance *= 1 - risk * (1 - spare_s / slip_s) ** 2

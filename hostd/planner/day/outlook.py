@@ -14,7 +14,7 @@ from hostd.core.leases import Lease
 from hostd.core.ledger import Account, total
 from hostd.core.reasons import Reason, WaitsForJobs, WaitsForTime
 from hostd.core.units import MIB
-from hostd.planner.clock import Span, merged
+from hostd.planner.clock import Span, merged, without
 from hostd.planner.day.layout import Attempt, Layout, Task
 from hostd.planner.day.timeline import Need, Packing, Timeline
 from hostd.planner.day_plan import HORIZON_S
@@ -26,6 +26,7 @@ from hostd.planner.snapshot import Snapshot
 from hostd.planner.waiter import Waiter
 
 _LEEWAY_SHARE = 0.4  # of a cautious run's excess; about one run in five ends that much early
+_SOONEST_STOP_S = 1
 _CLEARLY_HIGHER_PRIORITY = 3
 _COST_PER_LOST_S = 2  # so that only a clear gain is worth an interruption
 
@@ -54,13 +55,7 @@ class Outlook:
         self._own_room = self._packing.room(self._twinned(self._room))
         self._most_room = self._own_room + sum(self._packing.pack(self._twinned(each.frees)) for each in lenders)
         self._tolerable_s = min((lender.demand.tolerable_s for lender in lenders), default=0)
-        self.running: list[Running] = []
-        attempts = []
-        for account in (each for each in ledger.accounts if not each.is_lasting):
-            if task := self._attempt(account):
-                attempts.append(task)
-            else:
-                self.running.append(self._running(account))
+        self.running, attempts = self._sort_work()
         self.queue = self._queue(attempts)
 
     def windows(self) -> list[Window]:
@@ -102,6 +97,8 @@ class Outlook:
         quiet = [(each.opens_at, each.closes_at) for each in lent if each.is_quiet]
         every = merged((each.opens_at, each.closes_at) for each in lent)
         for task in self.queue:
+            if task.needs_loan and task.waiter.preemptible and task.waiter.preemptible.resumes:
+                task.loan_time = without(every, [(task.due_at, inf)])
             task.last_start_at = _last_start_at(task, every if task.takes_risk else quiet)
             task.is_timed = task.ready_at - task.leeway_s <= task.last_start_at < inf
 
@@ -122,6 +119,24 @@ class Outlook:
     def _takes_risk(self, run: Run, elapsed_s: float) -> bool:
         return run.preemptible is not None or run.longest_s(elapsed_s) <= self._tolerable_s
 
+    def _sort_work(self) -> tuple[list[Running], list[Task]]:
+        """Return the work that must stay as it is, and the preemptible jobs as tasks.
+
+        Such a task needs no more than the room that there is now. Otherwise a box that is a little overdrawn would look
+        like a reason to interrupt it.
+        """
+        ledger, running, attempts = self._snapshot.ledger, [], []
+        left = Counter(ledger.headroom_later())
+        ending = (account for account in ledger.accounts if not account.is_lasting)
+        for account in sorted(ending, key=lambda each: self._snapshot.run_of(each).preemptible is not None):
+            needed = account.held & left
+            if self._snapshot.run_of(account).preemptible and needed.keys() == account.held.keys():
+                attempts.append(self._attempt(account.leases[0], needed))
+            else:
+                running.append(self._running(account))
+            left -= account.held
+        return running, attempts
+
     def _running(self, account: Account) -> Running:
         lease, run = account.leases[0], self._snapshot.run_of(account)
         elapsed_s = self._snapshot.now - lease.granted_at
@@ -135,19 +150,18 @@ class Outlook:
             takes_risk=self._takes_risk(run, elapsed_s),
         )
 
-    def _attempt(self, account: Account) -> Task | None:
-        """Return a running preemptible job as a task, unless it runs in the floor, where the plan has no room."""
-        lease, run, now = account.leases[0], self._snapshot.run_of(account), self._snapshot.now
-        terms, need = run.preemptible, self._packing.need(account.held)
-        if not (terms and lease.job_id and need.fits(self._most_room)):
-            return None
+    def _attempt(self, lease: Lease, needed: Amounts) -> Task:
+        run, now = self._snapshot.runs[lease.id], self._snapshot.now
+        terms, need = run.preemptible, self._packing.need(needed)
+        assert terms
+        assert lease.job_id
         claim = Claim(sum(lease.grant.amounts[pool] for pool in self._snapshot.ledger.pools))
         waiter = Waiter(lease.job_id, f"job {lease.job_id} ({lease.name})", claim, lease.rank, is_job=True)
         waiter = replace(waiter, forecast=run.forecast, deadline_at=run.deadline_at, preemptible=terms)
         elapsed_s = now - lease.granted_at
         task = self._task(waiter, [(need, lease.grant.card)], run, elapsed_s)
         if run.stopping_since is not None:
-            task.ready_at = max(run.stopping_since + terms.grace_s, now + 1)
+            task.ready_at = max(run.stopping_since + terms.grace_s, now + _SOONEST_STOP_S)
             task.is_starved = False  # or it would be planned straight back into the room that it is leaving
             return task
         lost_s = terms.lost_s(elapsed_s)
@@ -247,10 +261,13 @@ def _last_start_at(task: Task, lent: Sequence[Span]) -> float:
     by_deadline = task.due_at - task.expected_s if task.due_at < inf else inf
     if not task.needs_loan:
         return by_deadline
-    if task.waiter.preemptible and task.waiter.preemptible.resumes:
-        usable = [(start, min(end, task.due_at)) for start, end in lent if start < task.due_at]
-        has_time = sum(end - start for start, end in usable) >= task.expected_s - task.leeway_s
-        return max(usable[-1][1] - task.expected_s, task.ready_at) if usable and has_time else -inf
+    if task.loan_time:
+        left_s = task.expected_s - task.leeway_s
+        for start, end in reversed(task.loan_time):
+            if left_s <= end - start:
+                return end - left_s - task.leeway_s
+            left_s -= end - start
+        return -inf
     for run_s in (task.cautious_s, task.expected_s):
         spans = [(start - task.leeway_s, min(by_deadline, end - run_s)) for start, end in lent]
         if lasts := [last for first, last in spans if first <= last]:

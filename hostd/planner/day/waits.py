@@ -34,7 +34,8 @@ class Waits:
         start_at = place.start_at if place else None
         clock = format_clock(place.start_at, self._snapshot.utc_offset_s) if place else None
         if task.needs_loan and (lenders := self._outlook.lenders_for(task)):
-            return WaitsForQuiet(self._lenders.get(task, lenders[0]), task.cautious_s, start_at, clock)
+            lender, is_preemptible = self._lenders.get(task, lenders[0]), task.waiter.preemptible is not None
+            return WaitsForQuiet(lender, task.cautious_s, start_at, clock, is_preemptible)
         ahead = next((each for each in self._ahead[:2] if each is not task), None)
         if ahead is None or start_at == now:
             return None
