@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from math import inf
 
 from hostd.core.claims import Amounts
 from hostd.planner.clock import DAY_S, HOUR_S, MINUTE_S, Span, daily, merged, without
 from hostd.planner.forecast.demand import Demand
 
 _HABIT_SKIPPED_AFTER_S = 2 * HOUR_S
+_LONGEST_OVERTIME_S = HOUR_S
 
 
 class LenderState(StrEnum):
@@ -41,6 +43,11 @@ class Lender:
         """Return it as if it were in use for just long enough that no loan can begin before then."""
         state = LenderState.WANTED if self.is_away else self.state
         return replace(self, state=state, idle_since=max(self.idle_since, until - self.after_idle_s))
+
+    def tolerable_s(self, now: float) -> float:
+        """The longest job that may borrow outside quiet times, although it cannot be interrupted."""
+        is_in_habit = any(start <= now < end for start, end in self.demand.habits((now, now)))
+        return 0 if is_in_habit else self.demand.tolerable_s
 
     def may_go(self, now: float) -> bool:
         """Whether its owner's terms allow a loan to begin now."""
@@ -88,6 +95,22 @@ def windows(lender: Lender, now: float, utc_offset_s: float, *, is_needed: bool,
             is_open = lender.state is LenderState.LENT and opens_at == now
             found.append(Window(lender, opens_at, closes_at, is_open, is_quiet))
     return found
+
+
+def overtime(lender: Lender, chosen: Sequence[Window], now: float) -> Window | None:
+    """Return the first part of a habit, as a window into which the loan that is under way could run on.
+
+    A habit begins later on some days than on others, and a loan that only goes on costs no swap.
+    """
+    own = [window for window in chosen if window.lender is lender]
+    opens_at = max((window.closes_at for window in own if window.is_open), default=now)
+    next_at = min((window.opens_at for window in own if not window.is_open), default=inf)
+    habits = merged(lender.demand.habits((now - DAY_S, now + DAY_S))) if lender.state is LenderState.LENT else []
+    for start, end in habits:
+        closes_at = min(start + _LONGEST_OVERTIME_S, end, next_at)
+        if start - _LONGEST_OVERTIME_S <= opens_at < closes_at:
+            return Window(lender, opens_at, closes_at, is_open=True, is_quiet=False)
+    return None
 
 
 def _idle_at(lender: Lender, idle_s: float, now: float) -> float:

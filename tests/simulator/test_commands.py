@@ -20,13 +20,29 @@ def test_the_same_scenario_gives_the_same_schedule_in_every_process():
     command = [sys.executable, "-m", "hostd", "simulate", SCENARIO, "--json"]
     first, second = (subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12")
     assert first == second
-    assert json.loads(first).keys() == {"starts", "sleeps"}
+    assert json.loads(first).keys() == {"starts", "sleeps", "interrupted"}
 
 
 def test_the_planner_is_shown_beside_fifo():
     lines = CliRunner().invoke(simulate, [str(SCENARIO)], catch_exceptions=False).output.splitlines()
     assert lines[3].split()[:2] == ["FIFO", "897.1"]
     assert [line.split("  ")[0] for line in lines[4:6]] == ["planner, not lending", "planner"]
+
+
+def test_interruptions_are_named(tmp_path):
+    urgent = JOB | {
+        "id": "b",
+        "arrival_s": 600,
+        "deadline_s": 900,
+        "duration_s": 200,
+        "estimate_s": 200,
+        "priority": 10,
+    }
+    path = tmp_path / "day.json"
+    path.write_text(
+        json.dumps({"memory_gib": 1, "jobs": [JOB | {"duration_s": 7200, "checkpoint_s": 60, "priority": 1}, urgent]})
+    )
+    assert "Interruptions: 1, of a." in CliRunner().invoke(simulate, [str(path)], catch_exceptions=False).output
 
 
 @pytest.mark.parametrize(
@@ -38,6 +54,7 @@ def test_the_planner_is_shown_beside_fifo():
         ([JOB | {"slots": {"gpu": 1}}], "no such slot"),
         ([JOB | {"memory": 1}], "did you mean 'memory_gib'"),
         ([JOB | {"duration_s": float("nan")}], "jobs.0.duration_s"),
+        ([JOB | {"checkpoint_s": 0}], "jobs.0.checkpoint_s"),
         ([JOB] * 2001, "at most 2000"),
     ],
 )

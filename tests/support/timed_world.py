@@ -12,7 +12,7 @@ from hostd.planner.forecast.demand import learn_demand
 from hostd.planner.forecast.durations import Forecast
 from hostd.planner.lenders import Lender, LenderState
 from hostd.planner.replanning import needs_new_plan
-from hostd.planner.snapshot import Run, Snapshot
+from hostd.planner.snapshot import Snapshot
 from tests.support.world import World, decisions, host
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -42,7 +42,7 @@ class TimedWorld(World):
     def minute(self):
         return (self.now - MIDNIGHT) / MINUTE
 
-    def submit(self, name, memory, estimate=None, *, takes=None, due=None, after=(), **claim):
+    def submit(self, name, memory, estimate=None, *, takes=None, due=None, after=(), timeout=None, terms=None, **claim):
         self.queue(name, memory, **claim)
         self._takes_s[name] = (takes or estimate or inf) * MINUTE
         self.waiters[name] = replace(
@@ -51,6 +51,8 @@ class TimedWorld(World):
             forecast=estimate and Forecast(estimate * MINUTE),
             deadline_at=due and MIDNIGHT + due * MINUTE,
             after=tuple(after),
+            timeout_s=timeout and timeout * MINUTE,
+            preemptible=terms,
         )
 
     def lendable(self, name, gib, **terms):
@@ -109,7 +111,7 @@ class TimedWorld(World):
             waiter = self.waiters[name]
             if isinstance(decision, Grant):
                 self.leases[name] = Lease(name, name, decision, waiter.rank, self.now, "", job_id=name)
-                self.runs[name] = Run(waiter.forecast, waiter.deadline_at)
+                self.runs[name] = waiter.run
                 self.starts[name], self._ends_at[name] = self.minute, self.now + self._takes_s.get(name, inf)
                 started.append(name)
             else:

@@ -96,6 +96,10 @@ class Layout:
             self.timeline.book(place.need.taken, start_at, end_at, place.allowed_s)
         self.places[task] = place
 
+    def has_time_for(self, task: Task) -> bool:
+        found = self.find(task)
+        return found is not None and not task.is_lost_at(found)
+
     def find(self, task: Task) -> Place | None:
         ready_at = task.ready_at
         for parent in task.parents:

@@ -91,7 +91,8 @@ def decide_lending(snapshot: Snapshot, needed: Sequence[Use], repaid_at: Callabl
     loans = [Loan(use.window.lender.name, use.start_at, use.end_at) for use in needed if not use.window.is_open]
     is_any_starting = any(service.is_starting for service in snapshot.ledger.services)
     lend = [loan.service for loan in loans if loan.start_at == now and not is_any_starting]
-    needed_until = {use.window.lender.name: use.end_at for use in needed if use.window.is_open}
+    under_way = sorted((use for use in needed if use.window.is_open), key=lambda use: use.end_at)
+    needed_until = {use.window.lender.name: use.end_at for use in under_way}
     kept_before = snapshot.day.kept_until if snapshot.day else {}
     restore, kept_until = [], {}
     for lender in (lender for lender in snapshot.lendable if lender.is_away):

@@ -19,7 +19,7 @@ from hostd.planner.day.layout import Attempt, Layout, Task
 from hostd.planner.day.timeline import Need, Packing, Timeline
 from hostd.planner.day_plan import HORIZON_S
 from hostd.planner.forecast.durations import UNKNOWN
-from hostd.planner.lenders import Lender, Window, windows
+from hostd.planner.lenders import Lender, Window, overtime, windows
 from hostd.planner.placement import placements
 from hostd.planner.runs import Run
 from hostd.planner.snapshot import Snapshot
@@ -54,7 +54,7 @@ class Outlook:
         self._room.subtract(total(lender.frees for lender in lenders if lender.is_away))
         self._own_room = self._packing.room(self._twinned(self._room))
         self._most_room = self._own_room + sum(self._packing.pack(self._twinned(each.frees)) for each in lenders)
-        self._tolerable_s = min((lender.demand.tolerable_s for lender in lenders), default=0)
+        self._tolerable_s = min((lender.tolerable_s(snapshot.now) for lender in lenders), default=0)
         self.running, attempts = self._sort_work()
         self.queue = self._queue(attempts)
 
@@ -71,6 +71,25 @@ class Outlook:
             for lender in self._snapshot.lendable
             for window in windows(lender, now, utc_offset_s, is_needed=lender.name in needed, with_risk=with_risk)
         ]
+
+    def with_overtime(self, chosen: list[Window]) -> list[Window]:
+        """Let loans run on into a habit, if nothing else can keep a job's deadline.
+
+        A request is then likely, so all the work that could have the memory must be preemptible.
+        """
+        borrowers = [task for task in self.queue if task.takes_risk]
+        dated = [task for task in borrowers if task.needs_loan and task.due_at < inf]
+        is_safe = all(task.waiter.preemptible for task in borrowers) and not any(
+            each.takes_risk and not each.is_preemptible for each in self.running
+        )
+        if not (dated and is_safe):
+            return chosen
+        more = (overtime(lender, chosen, self._snapshot.now) for lender in self._snapshot.lendable)
+        longer = [*chosen, *filter(None, more)]
+        usual, stretched = self.empty_layout(chosen), self.empty_layout(longer)
+        return (
+            longer if any(stretched.has_time_for(task) and not usual.has_time_for(task) for task in dated) else chosen
+        )
 
     def lenders_for(self, task: Task) -> list[str]:
         """Name the services that share a pool with `task`, the largest first, if lending them all would let it run."""

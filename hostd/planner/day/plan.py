@@ -32,6 +32,7 @@ def plan_day(snapshot: Snapshot) -> DayPlan:
     windows = choose_windows(
         offered, lambda lent: outlook.empty_layout(lent).worth_of(parents_first(earlier[:_JOBS_WEIGHED]))
     )
+    windows = outlook.with_overtime(windows)
     outlook.set_last_starts(windows)
     empty = outlook.empty_layout(windows)
     layout = empty.filled(order := best_order(empty, outlook.queue, earlier, now))
