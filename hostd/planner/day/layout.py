@@ -133,6 +133,9 @@ class Layout:
         if whole and whole.start_at == ready_at:
             return whole
         for need, card in task.options if task.attempt or task.waiter.preemptible.resumes else ():
+            whole_at = whole.start_at if whole else inf
+            if not (task.attempt or self.timeline.is_free_up_to_a_recall(need, ready_at, whole_at)):
+                continue  # it could have no first piece, and this is much quicker to ask
             split = self._in_pieces(task, need, card, ready_at)
             if split and (task.attempt or not whole or split.end_at + RESUMING_S < whole.end_at):
                 whole = split

@@ -4,8 +4,10 @@ It falls as the job nears its last chance, so a plan that leaves a valuable job 
 one that gets it done early. With room to spare it is exactly one, which leaves the queue's order alone.
 """
 
+from collections.abc import Sequence
 from math import inf
 
+from hostd.planner.clock import Span
 from hostd.planner.day.layout import Place, Task
 
 # Each is a share of the wait, and the risk that a job runs by having no time at all to spare.
@@ -27,3 +29,22 @@ def chance_in_time(task: Task, place: Place, now: float) -> float:
         if spare_s < (slip_s := share_of_wait * (start_at - now)):
             chance *= 1 - risk * (1 - spare_s / slip_s) ** 2
     return chance
+
+
+def last_start_at(task: Task, lent: Sequence[Span]) -> float:
+    """Return its last chance, given the times at which it may borrow."""
+    by_deadline = task.due_at - task.expected_s if task.due_at < inf else inf
+    if not task.needs_loan:
+        return by_deadline
+    if task.loan_time:
+        left_s = task.expected_s - task.leeway_s
+        for start, end in reversed(task.loan_time):
+            if left_s <= end - start:
+                return end - left_s - task.leeway_s
+            left_s -= end - start
+        return -inf
+    for run_s in (task.cautious_s, task.expected_s):
+        spans = [(start - task.leeway_s, min(by_deadline, end - run_s)) for start, end in lent]
+        if lasts := [last for first, last in spans if first <= last]:
+            return max(lasts)
+    return -inf

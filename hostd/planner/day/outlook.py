@@ -1,7 +1,7 @@
 """A snapshot in the terms of a layout: the room ahead, the work that is running, and the tasks to place.
 
-Each pool that a service could lend has a twin, which only quiet windows add to. A job that would keep a request waiting
-long needs room in both, so such jobs together never hold memory that is lent at a risky time.
+A long job that cannot be interrupted may borrow only at quiet times. To enforce that, each pool that a service could
+lend has a twin, which grows only in quiet windows, while the pool itself grows in all. Such a job needs room in both.
 """
 
 from collections import Counter
@@ -9,13 +9,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 
-from hostd.core.claims import HOST, Amounts, Claim, Rank
+from hostd.core.claims import HOST, Amounts, Claim
 from hostd.core.leases import Lease
 from hostd.core.ledger import Account, total
 from hostd.core.reasons import Reason, WaitsForJobs, WaitsForTime
 from hostd.core.units import MIB
-from hostd.planner.clock import Span, merged, without
-from hostd.planner.day.layout import Attempt, Layout, Task
+from hostd.planner.clock import merged, without
+from hostd.planner.day.attempts import mark_running, rank_of, weigh_against
+from hostd.planner.day.layout import Layout, Task
+from hostd.planner.day.odds import last_start_at
 from hostd.planner.day.timeline import Need, Packing, Timeline
 from hostd.planner.day_plan import HORIZON_S
 from hostd.planner.forecast.durations import UNKNOWN
@@ -26,9 +28,6 @@ from hostd.planner.snapshot import Snapshot
 from hostd.planner.waiter import Waiter
 
 _LEEWAY_SHARE = 0.4  # of a cautious run's excess; about one run in five ends that much early
-_SOONEST_STOP_S = 1
-_CLEARLY_HIGHER_PRIORITY = 3
-_COST_PER_LOST_S = 2  # so that only a clear gain is worth an interruption
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class Outlook:
         for task in self.queue:
             if task.needs_loan and task.waiter.preemptible and task.waiter.preemptible.resumes:
                 task.loan_time = without(every, [(task.due_at, inf)])
-            task.last_start_at = _last_start_at(task, every if task.takes_risk else quiet)
+            task.last_start_at = last_start_at(task, every if task.takes_risk else quiet)
             task.is_timed = task.ready_at - task.leeway_s <= task.last_start_at < inf
 
     def repaid_at(self, lender: Lender) -> float:
@@ -171,31 +170,20 @@ class Outlook:
 
     def _attempt(self, lease: Lease, needed: Amounts) -> Task:
         run, now = self._snapshot.runs[lease.id], self._snapshot.now
-        terms, need = run.preemptible, self._packing.need(needed)
-        assert terms
         assert lease.job_id
         claim = Claim(sum(lease.grant.amounts[pool] for pool in self._snapshot.ledger.pools))
         waiter = Waiter(lease.job_id, f"job {lease.job_id} ({lease.name})", claim, lease.rank, is_job=True)
-        waiter = replace(waiter, forecast=run.forecast, deadline_at=run.deadline_at, preemptible=terms)
-        elapsed_s = now - lease.granted_at
-        task = self._task(waiter, [(need, lease.grant.card)], run, elapsed_s)
-        if run.stopping_since is not None:
-            task.ready_at = max(run.stopping_since + terms.grace_s, now + _SOONEST_STOP_S)
-            task.is_starved = False  # or it would be planned straight back into the room that it is leaving
-            return task
-        lost_s = terms.lost_s(elapsed_s)
-        cost = _COST_PER_LOST_S * lease.rank.priority * claim.memory_bytes * lost_s
-        task.attempt = Attempt(lost_s, cost, protected_until=lease.granted_at + terms.protected_s)
-        task.is_pinned = now < task.attempt.protected_until or task.expected_s <= lost_s
+        waiter = replace(waiter, forecast=run.forecast, deadline_at=run.deadline_at, preemptible=run.preemptible)
+        task = self._task(waiter, [(self._packing.need(needed), lease.grant.card)], run, now - lease.granted_at)
+        mark_running(task, run, lease.granted_at, now)
         return task
 
     def _queue(self, attempts: list[Task]) -> list[Task]:
-        """A running job comes before all waiters but those that clearly outrank it."""
         now = self._snapshot.now
         waiters = [self._snapshot.discounted(each) for each in self._snapshot.waiters if self._is_to_be_placed(each)]
         waiting = [self._task(waiter, self._options(waiter), waiter.run) for waiter in waiters]
-        _weigh_interruptions([task for task in attempts if task.attempt], waiting)
-        in_order = sorted([*attempts, *waiting], key=lambda task: _rank(task, now))
+        weigh_against(attempts, waiting)
+        in_order = sorted([*attempts, *waiting], key=lambda task: rank_of(task, now))
         tasks = {task.waiter.key: task for task in in_order}
         ends_at = {each.lease.job_id: now + each.expected_s for each in self.running}
         for task in tasks.values():
@@ -246,27 +234,6 @@ class Outlook:
         return host.floor_bytes - host.critical_bytes if waiter.claim.may_use_floor else 0
 
 
-def _rank(task: Task, now: float) -> Rank:
-    rank = task.waiter.rank_at(now)
-    if task.attempt:
-        return Rank(rank.priority + _CLEARLY_HIGHER_PRIORITY - 1, -inf)
-    return rank
-
-
-def _weigh_interruptions(attempts: Sequence[Task], waiting: Sequence[Task]) -> None:
-    """A deadline must be worth an interruption's cost, but a clearly higher priority is the owner's word.
-
-    A job that has only waited long is next, and interrupts nothing.
-    """
-    is_any_starved = bool(attempts) and any(task.is_starved for task in waiting)
-    undated = (task.waiter.rank.priority for task in waiting if task.due_at == inf)
-    highest = max(undated, default=0) if attempts else 0
-    for task in attempts:
-        task.is_pinned |= is_any_starved
-        if task.attempt and highest >= task.waiter.rank.priority + _CLEARLY_HIGHER_PRIORITY:
-            task.attempt = task.attempt._replace(cost=0)
-
-
 def _may_borrow(claim: Claim) -> bool:
     """A stream would never give the memory back, and a CPU encode has the floor."""
     return not claim.is_lasting and not claim.may_use_floor
@@ -274,21 +241,3 @@ def _may_borrow(claim: Claim) -> bool:
 
 def _fits(options: Sequence[tuple[Need, int | None]], room: int) -> bool:
     return any(need.fits(room) for need, _ in options)
-
-
-def _last_start_at(task: Task, lent: Sequence[Span]) -> float:
-    by_deadline = task.due_at - task.expected_s if task.due_at < inf else inf
-    if not task.needs_loan:
-        return by_deadline
-    if task.loan_time:
-        left_s = task.expected_s - task.leeway_s
-        for start, end in reversed(task.loan_time):
-            if left_s <= end - start:
-                return end - left_s - task.leeway_s
-            left_s -= end - start
-        return -inf
-    for run_s in (task.cautious_s, task.expected_s):
-        spans = [(start - task.leeway_s, min(by_deadline, end - run_s)) for start, end in lent]
-        if lasts := [last for first, last in spans if first <= last]:
-            return max(lasts)
-    return -inf

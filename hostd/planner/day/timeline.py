@@ -7,7 +7,6 @@ bits that survive say which had enough.
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
-from copy import copy
 from math import inf
 from typing import NamedTuple, Self
 
@@ -54,9 +53,10 @@ class Timeline:
         self._rooms_at_recalls: list[int] = []
 
     def copy(self) -> Self:
-        twin = copy(self)
-        twin._times, twin._rooms, twin._rooms_at_recalls = self._times[:], self._rooms[:], self._rooms_at_recalls[:]
-        return twin
+        other = object.__new__(type(self))  # several times as fast as `copy.copy`
+        other._recalls = self._recalls
+        other._times, other._rooms, other._rooms_at_recalls = self._times[:], self._rooms[:], self._rooms_at_recalls[:]
+        return other
 
     def set_recalls(self, times: Iterable[float]) -> None:
         """Call this once the loans are in, and before any work is."""
@@ -108,6 +108,12 @@ class Timeline:
 
     def is_recall(self, at: float) -> bool:
         return at in self._recalls
+
+    def is_free_up_to_a_recall(self, need: Need, after: float, by: float) -> bool:
+        for at in self._recalls:
+            if after < at <= by and need.fits(self._rooms[bisect_left(self._times, at) - 1]):
+                return True
+        return False
 
     def shortages(self, need: Need, start: float, end: float) -> list[tuple[float, float]]:
         """Return the parts of a time in which `need` is not free."""
