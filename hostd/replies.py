@@ -219,6 +219,20 @@ class Attempt(TypedDict):
     dropped_options: list[str]
 
 
+class EarlierAttempt(TypedDict):
+    """A run that was interrupted, or that ended and was retried."""
+
+    outcome: str  # a job's outcome, or "interrupted"
+    exit_code: int | None
+    detail: str | None
+    started_at: float
+    ended_at: float | None
+    memory_bytes: int  # these two are what it claimed
+    gpu_memory_bytes: int
+    peak_bytes: int | None
+    gpu_peak_bytes: int | None
+
+
 class Job(TypedDict):
     id: str
     kind: str
@@ -255,6 +269,13 @@ class Job(TypedDict):
     expected_start_at: float | None
     expected_end_at: float | None
     will_miss_deadline: bool
+    earliest_at: float | None
+    timeout_s: float | None
+    preemptible: bool
+    grace_s: float | None  # None for the config's `stop_timeout`
+    interruptions: int  # since it was submitted or retried
+    ran_s: float  # before those; `started_at` is the latest attempt's
+    earlier_attempts: list[EarlierAttempt]  # the latest 20, oldest first
 
 
 class Batch(TypedDict):

@@ -7,7 +7,7 @@ from typing import cast
 from hostd import replies
 from hostd.core.claims import HOST, Amounts, Slot, card_pool
 from hostd.core.encodes import Attempt
-from hostd.core.jobs import Job, State
+from hostd.core.jobs import EarlierAttempt, Job, State
 from hostd.core.leases import Lease
 from hostd.core.ledger import Ledger, Pool, total
 from hostd.core.reasons import Reason
@@ -155,6 +155,27 @@ def job(job: Job, reason: Reason | None, booking: Booking | None) -> replies.Job
         expected_start_at=booking.start_at if is_queued else None,
         expected_end_at=booking.end_at,
         will_miss_deadline=booking.will_miss_deadline,
+        earliest_at=job.earliest_at,
+        timeout_s=job.timeout_s,
+        preemptible=job.is_preemptible,
+        grace_s=job.grace_s,
+        interruptions=job.interruptions,
+        ran_s=job.ran_s,
+        earlier_attempts=list(map(_earlier_attempt, job.earlier_attempts)),
+    )
+
+
+def _earlier_attempt(attempt: EarlierAttempt) -> replies.EarlierAttempt:
+    return replies.EarlierAttempt(
+        outcome=attempt.outcome or "interrupted",
+        exit_code=attempt.exit_code,
+        detail=attempt.detail,
+        started_at=attempt.started_at,
+        ended_at=attempt.ended_at,
+        memory_bytes=attempt.claim.memory_bytes,
+        gpu_memory_bytes=attempt.claim.gpu_memory_bytes,
+        peak_bytes=attempt.peak.memory_bytes if attempt.peak else None,
+        gpu_peak_bytes=attempt.peak.gpu_memory_bytes if attempt.peak else None,
     )
 
 

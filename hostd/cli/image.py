@@ -30,6 +30,7 @@ from hostd.servers.comfyui.workflow import read_workflow
 @options.detach
 @options.priority
 @options.timing
+@options.limits
 @options.name
 @options.as_json
 def image(workflow: Path, changes: dict[str, str], detach: bool, as_json: bool, **terms: Any) -> None:

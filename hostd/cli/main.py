@@ -16,7 +16,7 @@ from hostd.errors import HostdError
 # The likeliest first, since each module is imported only until the command is found.
 _MODULES = (
     *("work", "jobs", "status", "video", "image", "models", "batches", "presets", "services", "controls"),
-    *("planning", "access", "daemon", "setup", "importing", "doctor", "notify"),
+    *("steering", "planning", "access", "daemon", "setup", "importing", "doctor", "notify"),
 )
 _other_versions: set[str | None] = set()
 

@@ -39,6 +39,7 @@ def fit(model: str, context: int | None, shards: list[str], as_json: bool) -> No
 @options.readahead
 @options.shards
 @options.priority
+@options.limits
 @options.name
 @options.detach
 @options.as_json

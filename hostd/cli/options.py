@@ -42,6 +42,24 @@ def timing(command: Callable[..., None]) -> Callable[..., None]:
     return deadline(after(estimate(command)))
 
 
+def limits(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that say when a job may start, and when it may be stopped."""
+    at = click.option("--at", metavar="TIME", help="Do not start before then: 01:00, or 3h.")
+    timeout = click.option("--timeout", type=duration, help="Stop it, as a failure, once it has run this long.")
+    preemptible = click.option(
+        "--preemptible",
+        is_flag=True,
+        callback=lambda _context, _option, given: given or None,  # an older daemon would refuse the key
+        help="When its memory is wanted, send it SIGTERM and queue it again. A command then has HOSTD_RESUMING=1.",
+    )
+    grace = click.option(
+        "--grace",
+        type=duration,
+        help="The time from SIGTERM to SIGKILL. Default: 30s with --preemptible, or else the config's stop_timeout.",
+    )
+    return at(timeout(preemptible(grace(command))))
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the API's reply.")
 priority = click.option("--priority", type=click.IntRange(1, 10), help="Higher goes first. Default: 5.")
 name = click.option("--name", help="What to call the job.")

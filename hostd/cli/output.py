@@ -22,6 +22,11 @@ def print_queued(job: replies.Job, as_json: bool) -> None:
         print_json(job)
         return
     print(job["id"])
+    say_outlook(job)
+
+
+def say_outlook(job: replies.Job) -> None:
+    """Tell the owner of a job that was just queued or changed what it waits for, and what it may cost."""
     if job["reason"] and job["state"] == "queued":
         say(f"job {job['id']} waits: {job['reason']['message']}")
     if job["will_miss_deadline"]:

@@ -35,6 +35,7 @@ _encoder = click.option(
 @_encoder
 @options.priority
 @options.timing
+@options.limits
 @options.name
 def render(spec_path: Path, output: Path | None, detach: bool, **terms: Any) -> None:
     """Make a video from a YAML or JSON spec, with a job file beside it that names the encoder."""

@@ -43,6 +43,7 @@ _CLAIM_OPTIONS = (
     click.option("--container", metavar="NAME", help="Count this Docker container. 'docker run' needs no flag."),
     options.priority,
     options.timing,
+    options.limits,
     options.name,
     click.argument("command", nargs=-1, required=True),
 )

@@ -85,8 +85,16 @@ class Client:
         deadline: float | str | None = None,
         after: Sequence[str] = (),
         estimate: float | str | None = None,
+        at: float | str | None = None,
+        timeout: float | str | None = None,
+        preemptible: bool = False,
+        grace: float | str | None = None,
     ) -> replies.Job:
-        """Queue a command for the daemon to run, by default in this process's folder and environment."""
+        """Queue a command for the daemon to run, by default in this process's folder and environment.
+
+        A `preemptible` job gets SIGTERM when its memory is wanted, has `grace` to save its work, and is queued again.
+        It then runs with HOSTD_RESUMING=1.
+        """
         claim = {"memory": memory, "gpu_memory": gpu_memory, "gpu": gpu, "context": context}
         model_fields = {
             "model": model and _path_or_name(model),
@@ -96,6 +104,7 @@ class Client:
         }
         place = {"cwd": _absolute(cwd), "env": dict(os.environ if env is None else env), "container": container}
         terms = {"name": name, "priority": priority, "deadline": deadline, "after": list(after), "estimate": estimate}
+        terms |= _limits(at, timeout, preemptible, grace)
         return self._create_job(kind="command", command=list(command), **terms, **claim, **place, **model_fields)
 
     def render(
@@ -110,10 +119,15 @@ class Client:
         deadline: float | str | None = None,
         after: Sequence[str] = (),
         estimate: float | str | None = None,
+        at: float | str | None = None,
+        timeout: float | str | None = None,
+        preemptible: bool = False,
+        grace: float | str | None = None,
     ) -> replies.Job:
         """Queue a render spec for the daemon to run. Its paths are relative to `cwd`."""
         terms = {"encoder": encoder, "overwrite": overwrite, "name": name, "priority": priority}
         timing = {"deadline": deadline, "after": list(after), "estimate": estimate}
+        terms |= _limits(at, timeout, preemptible, grace)
         return self._create_job(kind="render", spec=dict(spec), cwd=_absolute(cwd), **terms, **timing)
 
     def image(
@@ -130,10 +144,15 @@ class Client:
         deadline: float | str | None = None,
         after: Sequence[str] = (),
         estimate: float | str | None = None,
+        at: float | str | None = None,
+        timeout: float | str | None = None,
+        preemptible: bool = False,
+        grace: float | str | None = None,
     ) -> replies.Job:
         """Queue a ComfyUI workflow in API format. `changes` sets inputs by "NODE.INPUT"; results go to `output`."""
         work = {"workflow": dict(workflow), "set": dict(changes or {}), "service": service, "memory": memory}
         terms = {"name": name, "priority": priority, "deadline": deadline, "after": list(after), "estimate": estimate}
+        terms |= _limits(at, timeout, preemptible, grace)
         return self._create_job(kind="image", output=os.fspath(output), cwd=_absolute(cwd), **work, **terms)
 
     def batch(
@@ -164,9 +183,14 @@ class Client:
         shards: Sequence[int | str] = (),
         name: str | None = None,
         priority: int | None = None,
+        at: float | str | None = None,
+        timeout: float | str | None = None,
+        preemptible: bool = False,
+        grace: float | str | None = None,
     ) -> replies.Job:
         """Queue a job that reads a model into the page cache. Give a path, a Hugging Face id or an Ollama name."""
-        return self._create_job(kind="load", readahead=readahead, name=name, priority=priority, **_model(model, shards))
+        terms = {"name": name, "priority": priority} | _limits(at, timeout, preemptible, grace)
+        return self._create_job(kind="load", readahead=readahead, **terms, **_model(model, shards))
 
     def fit(
         self, model: str | os.PathLike[str], *, context: int | None = None, shards: Sequence[int | str] = ()
@@ -210,6 +234,25 @@ class Client:
     def cancel(self, job_id: str) -> replies.Job:
         """Ask a job to stop. It may still be running when this returns; `wait` for its end."""
         return cast(replies.Job, self._transport.call("DELETE", _path("jobs", job_id)))
+
+    def change(
+        self,
+        job_id: str,
+        *,
+        priority: int | None = None,
+        memory: int | str | None = None,
+        gpu_memory: int | str | None = None,
+        deadline: float | str | None = None,
+        at: float | str | None = None,
+    ) -> replies.Job:
+        """Change a queued job. `deadline="none"` removes its deadline, and `at="now"` lets it start at once."""
+        terms = {"priority": priority, "memory": memory, "gpu_memory": gpu_memory, "deadline": deadline, "at": at}
+        return cast(replies.Job, self._transport.call("PATCH", _path("jobs", job_id), terms))
+
+    def interrupt(self, job_id: str, duration: float | str | None = None) -> replies.Job:
+        """Ask a preemptible job to save its work and go back in the queue, and not to start again for `duration`."""
+        reply = self._transport.call("POST", _path("jobs", job_id, "interrupt"), {"duration": duration})
+        return cast(replies.Job, reply)
 
     def watch(self, job_id: str) -> Iterator[replies.Job]:
         """Yield the job now and after each change, until it has finished. This outlasts a restart of the daemon."""
@@ -351,6 +394,13 @@ class Client:
 
 def _path(*parts: str) -> str:
     return "/v1/" + "/".join(quote(str(part), safe="", errors="replace") for part in parts)
+
+
+def _limits(
+    at: float | str | None, timeout: float | str | None, preemptible: bool, grace: float | str | None
+) -> dict[str, Any]:
+    """What is not used is None, and so is not sent: an older daemon would refuse the key."""
+    return {"at": at, "timeout": timeout, "preemptible": preemptible or None, "grace": grace}
 
 
 def _model(model: str | os.PathLike[str], shards: Sequence[int | str] = ()) -> dict[str, Any]:

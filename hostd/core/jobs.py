@@ -9,6 +9,9 @@ from hostd.core.encodes import Attempt
 from hostd.core.leases import ProcessId
 from hostd.core.loads import LoadRecord, Readahead
 
+DEFAULT_GRACE_S = 30.0
+_EARLIER_ATTEMPTS_KEPT = 20
+
 
 class State(StrEnum):
     QUEUED = "queued"
@@ -27,7 +30,7 @@ class Outcome(StrEnum):
 
 class Step(StrEnum):
     ADMIT = "admit"
-    REQUEUE = "requeue"  # it needs another claim, or its command never started
+    REQUEUE = "requeue"  # it was interrupted, it needs another claim, or its command never started
     END = "end"
 
 
@@ -63,6 +66,31 @@ class Ending:
 
 
 @dataclass(frozen=True)
+class Stopping:
+    """A preemptible job has been told to save its work and stop."""
+
+    since: float
+    why: str
+
+
+@dataclass(frozen=True)
+class EarlierAttempt:
+    """A run of a job that was then queued again."""
+
+    outcome: Outcome | None  # None if it was interrupted
+    exit_code: int | None
+    detail: str | None
+    started_at: float
+    ended_at: float | None  # None if the box went down with no warning
+    claim: Claim
+    peak: Peak | None
+
+    @property
+    def duration_s(self) -> float:
+        return 0 if self.ended_at is None else max(0, self.ended_at - self.started_at)
+
+
+@dataclass(frozen=True)
 class ServiceUse:
     """A service does the job's work, so the service's growth counts as the job's."""
 
@@ -91,6 +119,7 @@ class Work:
     likeness: str | None = None  # equal for jobs whose peaks should follow one trend with `bulk`
     bulk: float | None = None  # what its memory grows with
     effort: float | None = None  # what its time grows with
+    can_resume: bool = False  # after an interruption it may go on from a checkpoint; other work starts again
 
 
 @dataclass(frozen=True)
@@ -127,10 +156,35 @@ class Job:
     deadline_at: float | None = None
     estimate_s: float | None = None  # the owner's
     forecast: tuple[float, float] | None = None  # a typical duration in seconds, and its spread
+    earliest_at: float | None = None  # it may not start before then
+    timeout_s: float | None = None
+    has_timed_out: bool = False  # that is why it is being cancelled
+    grace_s: float | None = None  # from SIGTERM to SIGKILL; None for the config's `stop_timeout`
+    is_preemptible: bool = False
+    stopping: Stopping | None = None
+    interruptions: int = 0  # since it was submitted or retried
+    ran_s: float = 0  # before those
+    earlier_attempts: list[EarlierAttempt] = field(default_factory=list)  # the latest few, oldest first
+
+    @property
+    def is_told_to_stop(self) -> bool:
+        return self.is_cancelling or self.stopping is not None
+
+    @property
+    def kept_s(self) -> float:
+        """The running time that the present attempt goes on from."""
+        return self.ran_s if self.work.can_resume else 0
+
+    @property
+    def attempt_timeout_s(self) -> float | None:
+        return None if self.timeout_s is None else max(0, self.timeout_s - self.kept_s)
+
+    def attempts_up_to(self, latest: EarlierAttempt) -> list[EarlierAttempt]:
+        return [*self.earlier_attempts, latest][-_EARLIER_ATTEMPTS_KEPT:]
 
     def advanced(self, step: Step, **changes: Any) -> "Job":
         return replace(self, state=TRANSITIONS[self.state, step], progress=None, is_on_air=False, **changes)
 
     def ended(self, ending: Ending, at: float, **changes: Any) -> "Job":
         work = replace(self.work, environment=None)
-        return self.advanced(Step.END, **vars(ending), finished_at=at, work=work, **changes)
+        return self.advanced(Step.END, **vars(ending), finished_at=at, work=work, stopping=None, **changes)

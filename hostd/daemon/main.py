@@ -37,6 +37,7 @@ from hostd.api.route import Route
 from hostd.api.sign_in import SignInRoutes
 from hostd.api.status import StatusReport
 from hostd.api.status_feed import StatusFeed
+from hostd.api.steering import SteeringRoutes
 from hostd.api.token_table import TokenTable
 from hostd.api.tokens import TokenRoutes
 from hostd.config import Config
@@ -57,6 +58,7 @@ from hostd.daemon.events import Events
 from hostd.daemon.faults import Duty, Faults, Tasks
 from hostd.daemon.guard.guard import Guard, Remedies
 from hostd.daemon.guard.lookout import Lookout
+from hostd.daemon.jobs.changes import JobChanges
 from hostd.daemon.jobs.dependencies import Dependencies
 from hostd.daemon.jobs.dispatcher import Dispatcher
 from hostd.daemon.jobs.forecasts import Forecasts
@@ -248,6 +250,7 @@ class _Daemon:
             self.snapshots.take,
             queue,
             self.registry,
+            self.dispatcher.interrupt,
             evictions,
             self.day_planner,
             self.listeners.are_there,
@@ -338,6 +341,7 @@ class _Daemon:
             *JobRoutes(
                 jobs, job_views, self.intake, self.presets, self.dispatcher, self.supervisor, listeners
             ).routes(),
+            *SteeringRoutes(JobChanges(jobs, self._context), self.supervisor, job_views).routes(),
             *PlanningRoutes(
                 jobs, job_views, self.intake, queue, self.day_planner, self.standings, self.use.times, ledger
             ).routes(),
@@ -378,6 +382,8 @@ class _Daemon:
         self.registry.review()
         with self.faults.contain("reviewing the queued jobs"):
             self.dispatcher.review()
+        with self.faults.contain("enforcing the jobs' timeouts"):
+            self.supervisor.stop_overdue()
         ledger = self.monitor.ledger()
         with self.faults.contain("measuring the jobs' peaks"):
             self.jobs.note_use(ledger, is_gpu_hidden=self.monitor.reading.gpus.is_hidden_for(_GPU_HIDDEN_AFTER_S))

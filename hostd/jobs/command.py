@@ -23,6 +23,8 @@ from hostd.models.model import Weights
 from hostd.planner.forecast.estimates import DEFAULT_CLAIM_BYTES
 from hostd.runner.folder import JobFolder, Launch
 
+_RESUMING = "HOSTD_RESUMING"
+
 
 def _with_usable_names(environment: object) -> object:
     """Checked as a whole, because an error about one key would repeat it, and NAME=secret is a likely wrong key."""
@@ -81,19 +83,31 @@ class CommandKind(JobKind[CommandRequest]):
             claim=claim,
             claim_basis="; ".join([basis, *(weights.notes if weights else ())]),
             cwd=request.cwd,
-            environment=request.env,
+            # A job that is resuming may submit another, which is not.
+            environment=request.env and {name: value for name, value in request.env.items() if name != _RESUMING},
             fingerprint=fingerprint,
             container_name=request.container,
             model_files=weights.files if weights else [],
             readahead=Readahead(window_bytes(request.readahead), request.pattern, is_direct),
+            can_resume=True,
         )
+
+    def resized(self, claim: Claim, memory_bytes: int | None, gpu_memory_bytes: int | None, context: Context) -> Claim:
+        if memory_bytes is not None:
+            claim = replace(claim, memory_bytes=memory_bytes)
+        if gpu_memory_bytes is not None:
+            slots = {Slot.GPU.value: 1} if gpu_memory_bytes else {}
+            claim = replace(claim, gpu_memory_bytes=gpu_memory_bytes, slots=slots | claim.slots)
+        return claim
 
     def launch(self, job: Job, grant: Grant, folder: JobFolder, context: Context) -> Launch:
         launch = super().launch(job, grant, folder, context)
-        if call := engine_call(job.work.command):
-            command = call.with_tracking(folder.container_id, folder.mark, launch.added_environment)
-            return replace(launch, command=command)
-        return launch
+        command, resuming = launch.command, {_RESUMING: "1"} if job.interruptions else {}
+        if call := engine_call(command):
+            command = call.with_variables(resuming).with_tracking(
+                folder.container_id, folder.mark, launch.added_environment
+            )
+        return replace(launch, command=command, added_environment=launch.added_environment | resuming)
 
 
 KIND = CommandKind()

@@ -1,4 +1,4 @@
-"""A deadline as people give it, read on this box's clock."""
+"""A deadline or a start as people give it, read on this box's clock."""
 
 import re
 import time
@@ -16,10 +16,22 @@ _FORMS = "write a time such as 07:00, a date and time such as '2027-01-31 07:00'
 
 
 def parse_deadline(given: object, now: float) -> float:
+    return _parse_moment(given, now, "a deadline")
+
+
+def parse_start(given: object, now: float) -> float:
+    return now if str(given).strip().lower() == "now" else _parse_moment(given, now, "a time to start")
+
+
+def _deadline_or_none(given: object) -> float | None:
+    return None if str(given).strip().lower() == "none" else parse_deadline(given, time.time())
+
+
+def _parse_moment(given: object, now: float, what: str) -> float:
     is_number = isinstance(given, int | float)
     moment = given if isinstance(given, int | float) else _moment_in(str(given).strip(), now)
     if moment is None or not _EARLIEST < moment < _LATEST:
-        raise ValueError(f"{str(given)[:40]!r} is not a deadline; {_FORMS}")
+        raise ValueError(f"{str(given)[:40]!r} is not {what}; {_FORMS}")
     if moment < now and not is_number:  # a program's may pass on its way here, and the job still runs
         raise ValueError(f"{str(given)[:40]!r} has passed; {_FORMS}")
     return moment
@@ -38,4 +50,8 @@ def _moment_in(text: str, now: float) -> float | None:
 
 Deadline = Annotated[
     float, BeforeValidator(lambda given: parse_deadline(given, time.time()), json_schema_input_type=float | str)
+]
+DeadlineOrNone = Annotated[float | None, BeforeValidator(_deadline_or_none, json_schema_input_type=float | str)]
+Start = Annotated[
+    float, BeforeValidator(lambda given: parse_start(given, time.time()), json_schema_input_type=float | str)
 ]

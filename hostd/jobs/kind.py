@@ -6,18 +6,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Generic, Protocol, TypeVar
+from typing import Annotated, Any, Generic, Protocol, Self, TypeVar
 
-from pydantic import AfterValidator, Field, StrictBool
+from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from hostd._validation import LONGEST_NAME, Duration, Model, Name, Priority, Text
 from hostd.config import Config
-from hostd.core.claims import DEFAULT_PRIORITY, HOST, Grant
+from hostd.core.claims import DEFAULT_PRIORITY, HOST, Claim, Grant
 from hostd.core.encodes import Attempt
 from hostd.core.jobs import Ending, Job, Peak, Work
 from hostd.core.ledger import Ledger
 from hostd.core.reasons import Reason
-from hostd.jobs.deadlines import Deadline
+from hostd.errors import InvalidRequestError
+from hostd.jobs.deadlines import Deadline, Start
 from hostd.models.model import ModelQuery, Weights
 from hostd.planner.forecast.durations import SHORTEST_S
 from hostd.planner.forecast.estimates import claim_for_peak
@@ -34,7 +35,8 @@ def _absolute(path: str) -> str:
 AbsolutePath = Annotated[Text, AfterValidator(_absolute)]
 _JobId = Annotated[str, Field(coerce_numbers_to_str=True)]
 _MOST_PARENTS = 1000
-_LONGEST_ESTIMATE_S = 365 * 86400
+_LONGEST_RUN_S = 365 * 86400
+_LONGEST_GRACE_S = 3600
 
 
 class JobRequest(Model):
@@ -44,8 +46,18 @@ class JobRequest(Model):
     cwd: AbsolutePath = Field(default_factory=lambda: str(Path.home()))
     deadline: Deadline | None = None
     after: Annotated[list[_JobId], Field(max_length=_MOST_PARENTS)] = Field(default_factory=list)
-    estimate: Annotated[Duration, Field(ge=SHORTEST_S, le=_LONGEST_ESTIMATE_S)] | None = None
+    estimate: Annotated[Duration, Field(ge=SHORTEST_S, le=_LONGEST_RUN_S)] | None = None
+    at: Start | None = None
+    timeout: Annotated[Duration, Field(ge=SHORTEST_S, le=_LONGEST_RUN_S)] | None = None
+    preemptible: StrictBool = False
+    grace: Annotated[Duration, Field(le=_LONGEST_GRACE_S)] | None = None
     attached: StrictBool = False  # the calling process will be the job's wrapper
+
+    @model_validator(mode="after")
+    def _can_be_started_again(self) -> Self:
+        if self.preemptible and self.attached:
+            raise ValueError("a job that its caller runs cannot be preemptible; use 'hostd submit', or --detach")
+        return self
 
 
 @dataclass(frozen=True)
@@ -111,7 +123,7 @@ class JobKind(ABC, Generic[_Request]):
     wrapper_module = "hostd.runner"  # what the daemon spawns, unless the caller runs the job
     awaits_inputs = False  # whether `prepare` reads files that the jobs before it may be making
     has_steady_duration = True  # whether jobs with one fingerprint take about as long as each other
-    is_endless = False  # then it cannot be part of a batch
+    is_endless = False  # then it cannot be part of a batch, or preemptible
 
     @abstractmethod
     async def prepare(self, request: _Request, context: Context) -> Work:
@@ -124,6 +136,10 @@ class JobKind(ABC, Generic[_Request]):
         """Return what to store so that it can be run again, if that can be done with no secret."""
         return request.model_dump(exclude={"env", "attached", "after"}, exclude_defaults=True) | {"cwd": request.cwd}
 
+    def resized(self, claim: Claim, memory_bytes: int | None, gpu_memory_bytes: int | None, context: Context) -> Claim:
+        """Return the claim as a request with these sizes would have made it. None leaves a size as it is."""
+        raise InvalidRequestError(f"hostd works out the size of a {self.kind} job itself, so that cannot be changed")
+
     def launch(self, job: Job, grant: Grant, folder: JobFolder, context: Context) -> Launch:
         # CUDA numbers cards by speed unless it is told to use NVML's order.
         on_card = {"CUDA_VISIBLE_DEVICES": str(grant.card), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
@@ -132,7 +148,7 @@ class JobKind(ABC, Generic[_Request]):
             cwd=None if job.is_attached else job.work.cwd,
             environment=job.work.environment,
             added_environment={} if grant.card is None else on_card,
-            stop_timeout_s=context.config.stop_timeout,
+            stop_timeout_s=grace_s_of(job, context.config.stop_timeout),
         )
 
     def conclude(self, job: Job, ending: Ending, folder: JobFolder, context: Context) -> Ending | Work:
@@ -150,6 +166,10 @@ class JobKind(ABC, Generic[_Request]):
     def encoder(self, work: Work) -> str | None:
         """Name the video encoder that the work is to use."""
         return None
+
+
+def grace_s_of(job: Job, stop_timeout_s: float) -> float:
+    return stop_timeout_s if job.grace_s is None else job.grace_s
 
 
 def tidy_name(text: str) -> str:

@@ -49,6 +49,7 @@ class Record:
     was_on_demand: bool = False  # when that was spawned
     should_be_up: bool = False  # so its end is a crash, and a start that fails is tried again
     halted_because: str | None = None  # what its owner is told, once it has run away
+    pinned_until: float | None = None  # its owner wants it up till then, so it gives its memory to nobody
     swaps: list[float] = field(default_factory=list)  # when each recent loan began
     has_leftovers: bool = False  # it may still hold models that it loaded for a job
     model_bytes: dict[str, int] = field(default_factory=dict)  # what each load that it was asked for came to

@@ -66,10 +66,13 @@ class StandInDocker:
     def _answer(self, verb, arguments):
         if verb == "run":
             return self._run(arguments)
-        exists = (each for each in self.containers if not each.removes_itself or each.process.poll() is None)
-        container = next((each for each in exists if arguments[-1] in (each.id, each.name)), None)
+        wanted = arguments[0 if verb == "rename" else -1]
+        container = next((each for each in self._existing() if wanted in (each.id, each.name)), None)
         if container is None:
-            return 1, f"Error: No such container: {arguments[-1]}"
+            return 1, f"Error: No such container: {wanted}"
+        if verb == "rename":
+            container.name = arguments[1]
+            return 0, ""
         if verb == "inspect":
             is_running = container.process.poll() is None
             state = {"Running": is_running, "Pid": container.process.pid if is_running else 0}
@@ -83,6 +86,9 @@ class StandInDocker:
         assert verb == "wait"
         return 0, container.exit_code()
 
+    def _existing(self):
+        return (each for each in self.containers if not each.removes_itself or each.process.poll() is None)
+
     def _settings(self, container):
         program, *arguments = map(str, container.process.args)
         return {"Path": program, "Args": arguments, "HostConfig": {"AutoRemove": container.removes_itself}}
@@ -91,7 +97,12 @@ class StandInDocker:
         options = {}
         while (word := arguments.pop(0)).startswith("-"):
             options[word] = word in ("-d", "--rm") or arguments.pop(0)
-        container = self.start(arguments, options.get("--name"), "--rm" in options)
+        if "--name" in options and any(each.name == options["--name"] for each in self._existing()):
+            return 125, "docker: Error response from daemon: Conflict. The container name is already in use"
+        if "--cidfile" in options and Path(options["--cidfile"]).exists():
+            return 125, "docker: container ID file found, make sure the other container isn't running or delete it"
+        environment = self._box.env | dict([options["--env"].split("=", 1)] if "=" in options.get("--env", "") else [])
+        container = self.start(arguments, options.get("--name"), "--rm" in options, env=environment)
         if "--cidfile" in options:
             Path(options["--cidfile"]).write_text(container.id)
         return (0, container.id) if "-d" in options else (container.exit_code(), "")

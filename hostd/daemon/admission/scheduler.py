@@ -4,10 +4,11 @@ Nothing is awaited between the snapshot and the last grant, so no memory is gran
 share one reading. Each part takes its turn alone, so an error in one costs the others nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from hostd.core.clock import Clock
+from hostd.core.swaps import Interruption
 from hostd.daemon.admission.day_planner import DayPlanner
 from hostd.daemon.admission.evictions import Evictions
 from hostd.daemon.admission.queue import Queue
@@ -32,6 +33,7 @@ class Scheduler:
     _snapshot: Callable[[], Snapshot]
     _queue: Queue
     _services: ServiceRegistry
+    _interrupt: Callable[[Mapping[str, Interruption]], None]
     _evictions: Evictions
     _day_planner: DayPlanner
     _is_followed: Callable[[], bool]
@@ -63,6 +65,7 @@ class Scheduler:
         if decided is None:
             return True
         self._queue.carry_out(decided)
+        self._interrupt(decided.interrupt)
         with self._faults.contain("passing decisions to the services"):
             self._services.carry_out(decided)
         with self._faults.contain("evicting model files"):

@@ -12,8 +12,8 @@ from hostd.daemon.admission.evictions import Evictions
 from hostd.daemon.admission.pause import Pause
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.faults import Faults
-from hostd.daemon.jobs.forecasts import forecast_of
 from hostd.daemon.jobs.table import JobTable
+from hostd.daemon.jobs.waiters import run_of
 from hostd.daemon.monitor.monitor import Monitor
 from hostd.daemon.services.standings import Standings
 from hostd.planner.forecast.durations import Forecast
@@ -36,7 +36,7 @@ class Snapshots:
 
     def take(self) -> Snapshot:
         ledger, now, day = self.monitor.ledger(), self.clock.time(), self.day_planner.day
-        runs = {job.lease_id or "": Run(forecast_of(job), job.deadline_at) for job in self.jobs.running}
+        runs = {job.lease_id or "": run_of(job) for job in self.jobs.running}
         for lease in ledger.leases.values():
             if lease.expires_at and not (lease.process or lease.container):  # as a hold is
                 runs[lease.id] = Run(Forecast(lease.expires_at - lease.granted_at, spread=0))
@@ -56,6 +56,7 @@ class Snapshots:
             suspended_pids=self.monitor.reading.suspended_pids,
             can_evict=self.evictions.is_possible,
             evictions=self.evictions.are_over,
+            pinned_until=self.standings.pinned_until(),
         )
 
     def _standings(self, ledger: Ledger) -> tuple[Sequence[Lender], Mapping[str, ServiceStanding]]:

@@ -11,6 +11,7 @@ from hostd.core.leases import Baseline, Container, Lease, Usage
 from hostd.daemon.jobs.container_search import ContainerSearch
 from hostd.daemon.jobs.table import JobTable
 from hostd.daemon.leases.table import LeaseTable
+from hostd.errors import InvalidRequestError
 from hostd.machine import pidfd, procfs
 from hostd.machine.commands import CommandError
 from hostd.machine.containers import control, engine
@@ -21,6 +22,7 @@ _FIRST_GAP_S, _LONGEST_GAP_S = 0.05, 2.0  # between looks
 _EXIT_CODE_TIMEOUT_S = 10.0
 _STOP_RETRY_S = 5.0
 _CLOCK_TICK_S = 0.02
+_ENGINE_PATIENCE_S = 120.0  # after a reboot, hostd may be up before Docker is
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,31 @@ class JobContainers:
         finally:
             for task in (*self._helpers, *self._exit_codes.values()):
                 task.cancel()
+
+    async def make_way(self) -> None:
+        """Once the job has been interrupted, free the id file and the name that `docker run` will want again."""
+        call, container_id = self._search.call, self._search.name
+        if not (call and call.verb in ("run", "compose run")):
+            return
+        if "name" in call.options:
+            for each in {*filter(None, [container_id]), *(each.id for each in self._lease.containers)}:
+                await self._rename(each, call.options["name"])
+        if container_id:
+            with suppress(OSError):
+                call.id_file(self._job.work.cwd, self._jobs.folder(self._job.id).container_id).unlink()
+
+    async def _rename(self, container_id: str, name: str) -> None:
+        """It is not removed, since it may hold files that its owner wants."""
+        give_up_at = time.monotonic() + _ENGINE_PATIENCE_S
+        while time.monotonic() < give_up_at and not self._jobs.get(self._job.id).is_cancelling:
+            with suppress(InvalidRequestError):
+                if found := await engine.inspect(container_id, self._search.engine):
+                    with suppress(CommandError):  # `--rm` may remove it first
+                        if found.is_active:  # its restart policy brought it back at boot
+                            await engine.stop(container_id, self._search.engine, self._stop_timeout_s)
+                        await engine.ask(self._search.engine, "rename", container_id, f"{name}-{container_id[:12]}")
+                return
+            await asyncio.sleep(_LONGEST_GAP_S)
 
     async def _follow_runs(self) -> None:
         search, gap_s, was_command_gone = self._search, _FIRST_GAP_S, False
@@ -152,9 +179,13 @@ class JobContainers:
         await self._cancelled.wait()
         while procfs.is_alive(container.init):
             try:
-                is_killed = self._jobs.get(self._job.id).stopped_because
-                await control.stop(container, 0 if is_killed else self._stop_timeout_s)
+                await control.stop(container, self._grace_left_s())
             except CommandError as error:
                 trouble = f"cannot stop container {container.id[:12]}, so it keeps its lease: {error}"
                 self._jobs.note_trouble(self._job.id, trouble)
             await asyncio.sleep(_STOP_RETRY_S)
+
+    def _grace_left_s(self) -> float:
+        job = self._jobs.get(self._job.id)
+        used_s = time.time() - job.stopping.since if job.stopping else 0  # an earlier daemon may have begun the stop
+        return 0 if job.stopped_because else max(0, self._stop_timeout_s - used_s)

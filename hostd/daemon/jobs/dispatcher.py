@@ -1,6 +1,6 @@
 """Jobs in the queue: keeping each queued job there as a waiter, and acting on the answer that it gets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from hostd.core.claims import Grant
@@ -8,12 +8,13 @@ from hostd.core.encodes import ATTEMPTS_KEPT, Attempt
 from hostd.core.jobs import Ending, Job, Outcome, Peak, State
 from hostd.core.leases import Baseline, Usage
 from hostd.core.reasons import CannotStart, Reason
+from hostd.core.swaps import Interruption
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.faults import Faults
 from hostd.daemon.jobs.dependencies import Dependencies
-from hostd.daemon.jobs.forecasts import forecast_of
 from hostd.daemon.jobs.supervisor import Supervisor
 from hostd.daemon.jobs.table import JobTable
+from hostd.daemon.jobs.waiters import waiter_of
 from hostd.daemon.leases.table import LeaseTable
 from hostd.daemon.monitor.monitor import Monitor
 from hostd.daemon.services.backends import ServiceBackends
@@ -41,7 +42,7 @@ class Dispatcher:
         self._unnoted[job.id] = job
         with self._faults.contain(f"queueing job {job.id}"):
             self._dependencies.note(job)
-            if job.state is State.QUEUED and not job.is_cancelling:
+            if job.state is State.QUEUED and not job.is_told_to_stop:
                 self._queue.put(self._waiter(job), self)
             else:
                 self._queue.remove(job.id)
@@ -52,6 +53,11 @@ class Dispatcher:
             self.note(job)
         for job in self._dependencies.review():
             self.note(job)
+
+    def interrupt(self, interruptions: Mapping[str, Interruption]) -> None:
+        for job_id, interruption in interruptions.items():
+            with self._faults.contain(f"interrupting job {job_id}"):
+                self._supervisor.interrupt(job_id, str(interruption))
 
     def admit(self, waiter: Waiter, grant: Grant) -> None:
         job = self._jobs.unfinished[waiter.key]
@@ -91,20 +97,5 @@ class Dispatcher:
         self._jobs.requeue(job.id, work=work, attempts=attempts[-ATTEMPTS_KEPT:])
 
     def _waiter(self, job: Job) -> Waiter:
-        return Waiter(
-            key=job.id,
-            label=f"job {job.id} ({job.name})",
-            claim=job.work.claim,
-            rank=job.rank,
-            may_wait=job.work.may_wait or job.work.is_provisional,
-            parent_id=job.parent_lease_id if job.parent_lease_id in self._leases.open else None,
-            obeys_pause=job.started_at is None,  # else it is under way, and only needs another claim
-            is_job=True,
-            forecast=forecast_of(job),
-            deadline_at=job.deadline_at,
-            after=self._dependencies.awaited_by(job),
-            is_provisional=job.work.is_provisional,
-            caller_pid=job.wrapper.pid if job.wrapper else None,
-            is_attached=job.is_attached,
-            service=job.work.service,
-        )
+        parent_id = job.parent_lease_id if job.parent_lease_id in self._leases.open else None
+        return waiter_of(job, parent_id, self._dependencies.awaited_by(job))

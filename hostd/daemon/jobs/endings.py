@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hostd.core.jobs import Ending, Job, Outcome, State
+from hostd.core.units import format_duration
 from hostd.daemon.jobs.containers import ContainerEnd
 from hostd.machine import procfs
 from hostd.runner.folder import Result
@@ -23,10 +24,31 @@ def ending_of(job: Job, result: Result | None, container: ContainerEnd | None) -
     If its wrapper was killed, this first kills what that had started, which would otherwise run on with no lease.
     """
     ending = _ending(job, result, container)
+    if ending and ending.outcome is Outcome.CANCELLED:
+        ending = cancellation_of(job, ending)
     if result or job.wrapper is None or job.state is State.QUEUED:
         return ending
     fates = _fates(kill_orphans(job.wrapper))
     return ending and replace(ending, detail="; ".join(filter(None, [ending.detail, *fates])) or None)
+
+
+def cancellation_of(job: Job, ending: Ending) -> Ending:
+    """A job that runs out of time is stopped as a cancelled one is, but nobody asked for that, so it has failed."""
+    if not (job.has_timed_out and job.timeout_s):
+        return ending
+    return Ending(Outcome.FAILED, ending.exit_code, f"it reached its timeout of {format_duration(job.timeout_s)}")
+
+
+def interruption_of(job: Job, result: Result | None, container: ContainerEnd | None) -> str | None:
+    """Return why a preemptible job was cut short, if it was. Its exit code then says nothing of its work."""
+    if not job.is_preemptible or job.is_cancelling:
+        return None
+    # It may have ended by itself just before the signal came. Only its wrapper can tell, and not for a container.
+    if job.stopping and (result is None or result.was_cancelled or container):
+        return job.stopping.why
+    was_signalled_at_shutdown = result is not None and result.was_signalled and _was_before_this_boot(job)
+    ending = _RESTARTED if was_signalled_at_shutdown else _ending(job, result, container)
+    return ending.detail if ending and ending in (_RESTARTED, _MANAGER_ENDED) else None
 
 
 def _fates(orphans: Sequence[Orphan]) -> list[str]:

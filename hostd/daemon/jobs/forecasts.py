@@ -4,7 +4,6 @@ from dataclasses import astuple
 
 from hostd.core.jobs import Job, Outcome, Peak, Work
 from hostd.jobs.kinds import job_kinds
-from hostd.planner.forecast.durations import Forecast
 from hostd.planner.forecast.estimates import RUNS_REMEMBERED, highest
 from hostd.planner.forecast.like_jobs import Example, Features, forecast_duration, forecast_peak
 from hostd.store.database import Store
@@ -37,10 +36,6 @@ class Forecasts:
         return astuple(forecast) if forecast else None
 
 
-def forecast_of(job: Job) -> Forecast | None:
-    return Forecast(*job.forecast) if job.forecast else None
-
-
 def _example(job: Job, kind: str) -> Example:
     features = Features(kind, job.work.fingerprint, job.work.effort, job.work.bulk, job.estimate_s)
-    return Example(features, (job.finished_at or 0) - (job.started_at or 0), job.peak)
+    return Example(features, job.kept_s + (job.finished_at or 0) - (job.started_at or 0), job.peak)

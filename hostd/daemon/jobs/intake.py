@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from hostd._validation import in_one_line, problems
 from hostd.core.claims import HOST, Claim, Rank
 from hostd.core.clock import Clock
-from hostd.core.jobs import Job, Outcome, State, Work
+from hostd.core.jobs import DEFAULT_GRACE_S, Job, Outcome, State, Work
 from hostd.core.leases import ProcessId
 from hostd.core.ledger import BoxKind
 from hostd.daemon.admission.refusals import refuse_the_impossible
@@ -76,7 +76,7 @@ class Intake:
         """Work a job out anew, now that those before it have made its inputs."""
         work = await self._work_for(_request_of(self._jobs.get(job_id), {}))
         if (job := self._jobs.unfinished.get(job_id)) and job.work.is_provisional:
-            self._jobs.replace_work(job_id, work, self._forecasts.duration(job.kind, work, job.estimate_s))
+            self._jobs.change(job_id, work=work, forecast=self._forecasts.duration(job.kind, work, job.estimate_s))
 
     async def _reopen(self, job: Job, environment: Mapping[str, str] | None, changes: dict[str, Any]) -> None:
         if "env" in job_kinds()[job.kind].request_model.model_fields:
@@ -110,6 +110,8 @@ class Intake:
 
     async def _draft(self, request: JobRequest, *, has_parents: bool, keeps_request: bool = True) -> Job:
         kind = job_kinds()[request.kind]
+        if request.preemptible and kind.is_endless:
+            raise InvalidRequestError(f"a {kind.kind} runs until it is cancelled, so it cannot be preemptible")
         after = list(dict.fromkeys(self._jobs.get(each).id for each in request.after))
         kept = kind.keepable(request) if keeps_request else None
         is_provisional = has_parents and kind.awaits_inputs and kept is not None
@@ -131,6 +133,10 @@ class Intake:
             deadline_at=request.deadline,
             estimate_s=request.estimate,
             forecast=self._forecasts.duration(request.kind, work, request.estimate),
+            earliest_at=request.at,
+            timeout_s=request.timeout,
+            grace_s=DEFAULT_GRACE_S if request.preemptible and request.grace is None else request.grace,
+            is_preemptible=request.preemptible,
         )
 
     async def _work_for(self, request: JobRequest) -> Work:

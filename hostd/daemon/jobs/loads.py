@@ -56,7 +56,7 @@ class JobLoads:
 
     def _end_if_warmed(self, job: Job, record: LoadRecord) -> None:
         """With no loader, reading is all the work. So the daemon writes the result that a wrapper otherwise would."""
-        if job.work.readahead.only_warms and job.wrapper and not job.is_cancelling:
+        if job.work.readahead.only_warms and job.wrapper and not job.is_told_to_stop:
             is_short = record.loaded_bytes < record.size_bytes or not record.size_bytes
             problem = record.problem or ("it was stopped before all was read" if is_short else None)
             with suppress(OSError):

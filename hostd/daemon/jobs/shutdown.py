@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from hostd.core.leases import Container, ProcessId
 from hostd.daemon.jobs.containers import own_containers
+from hostd.jobs.kind import grace_s_of
 from hostd.machine import pidfd, procfs
 from hostd.machine.commands import CommandError
 from hostd.machine.containers import control
@@ -28,13 +29,14 @@ async def stop_jobs(store: Store, stop_timeout_s: float) -> None:
     running = [job for job in store.unfinished_jobs() if job.lease_id in leases and not job.is_attached]
     if not running:
         return
-    _log.info("shutting down: job %s may take %g s to stop", ", ".join(job.id for job in running), stop_timeout_s)
-    containers = [each for job in running for each in own_containers(leases[job.lease_id or ""])]
+    longest_s = max(grace_s_of(job, stop_timeout_s) for job in running)
+    _log.info("shutting down: job %s may take %g s to stop", ", ".join(job.id for job in running), longest_s)
+    containers = [(each, job) for job in running for each in own_containers(leases[job.lease_id or ""])]
     with suppress(TimeoutError):
-        async with asyncio.timeout(stop_timeout_s + _KILL_PATIENCE_S):
+        async with asyncio.timeout(longest_s + _KILL_PATIENCE_S):
             await asyncio.gather(
                 *(_stop_wrapper(job.wrapper) for job in running if job.wrapper),
-                *(_stop_container(container, stop_timeout_s) for container in containers),
+                *(_stop_container(container, grace_s_of(job, stop_timeout_s)) for container, job in containers),
             )
 
 

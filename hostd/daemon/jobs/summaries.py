@@ -12,4 +12,6 @@ def encoder_of(job: Job) -> str | None:
 
 
 def detail_of(job: Job) -> str | None:
+    if job.stopping and not job.detail:
+        return f"{job.stopping.why}; it is saving its work"
     return job.detail or summarise(job.attempts) or (job.load.problem if job.load else None)

@@ -1,4 +1,4 @@
-"""Running admitted jobs: starting each once, following it to its end, and cancelling it."""
+"""Running admitted jobs: starting each once, following it to its end, and cancelling or interrupting it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -13,13 +13,13 @@ from hostd.core.jobs import Ending, Job, Outcome, Peak, State, Work
 from hostd.core.leases import Lease, ProcessId
 from hostd.daemon.faults import Faults, cause_of, is_shortage
 from hostd.daemon.jobs.containers import ContainerEnd, JobContainers, own_containers
-from hostd.daemon.jobs.endings import ending_of
+from hostd.daemon.jobs.endings import cancellation_of, ending_of, interruption_of
 from hostd.daemon.jobs.loads import JobLoads
 from hostd.daemon.jobs.table import JobTable
 from hostd.daemon.jobs.wrappers import Wrappers
 from hostd.daemon.leases.table import LeaseTable
-from hostd.errors import HostdError
-from hostd.jobs.kind import Context
+from hostd.errors import ConflictError, HostdError
+from hostd.jobs.kind import Context, grace_s_of
 from hostd.jobs.kinds import job_kinds
 from hostd.runner.folder import Result
 
@@ -51,7 +51,7 @@ class Supervisor:
                     self._jobs.note_peak(job.id, Peak(is_whole=is_whole))
                     self._follow_container(job)
                     self._loads.resume(job)
-                if job.is_cancelling:
+                if job.is_told_to_stop:
                     self._stop(job)
 
     def start(self, job: Job, lease: Lease) -> None:
@@ -93,6 +93,23 @@ class Supervisor:
         self._jobs.note_cancelling(job_id)
         self._stop(job)
 
+    def interrupt(self, job_id: str, why: str, earliest_at: float | None = None) -> None:
+        """Have a preemptible job save its work and stop. It is queued again once nothing of it runs."""
+        job = self._jobs.get(job_id)
+        if job.state is not State.RUNNING:
+            raise ConflictError(f"job {job.id} is {job.state}, so there is nothing to interrupt")
+        if not job.is_preemptible:
+            fix = f"'hostd cancel {job.id}' ends it"
+            raise ConflictError(f"job {job.id} was not submitted as preemptible, so it cannot be interrupted; {fix}")
+        self._jobs.note_stopping(job_id, why, earliest_at)  # first, so that the next daemon knows why it stopped
+        if not job.is_told_to_stop:
+            self._stop(job)
+
+    def stop_overdue(self) -> None:
+        for job in self._jobs.overdue:
+            self._jobs.note_timed_out(job.id)
+            self._stop(job)
+
     def killers(self) -> dict[str, tuple[str, Callable[[], Awaitable[None]]]]:
         """For the guard: each running job's name, and how to end it at once, from another thread's loop."""
         followed = {job_id: containers for job_id, (containers, _) in self._containers.items()}
@@ -126,7 +143,8 @@ class Supervisor:
 
     def _follow_container(self, job: Job) -> None:
         if JobContainers.are_needed_by(job):
-            container = JobContainers(job, self._jobs, self._leases, self._context().config.stop_timeout)
+            grace_s = grace_s_of(job, self._context().config.stop_timeout)
+            container = JobContainers(job, self._jobs, self._leases, grace_s)
             part = f"following the containers of job {job.id}"
             following = self._see_through(job.id, part, container.follow, lambda _: ContainerEnd(None))
             self._containers[job.id] = container, self._tasks.create_task(following, name=f"container {job.id}")
@@ -172,23 +190,40 @@ class Supervisor:
             return  # it was skipped while its caller waited
         result = folder.read_result(wrapper)
         ending = ending_of(job, result, container_end)
+        if why := interruption_of(job, result, container_end):
+            await self._requeue_interrupted(job, why, result, container_end)
+            return
         if ending is None:
             await self._start_anew(job_id)
             return
         attempts = self._take_figures(job, result) if result else job.attempts
         concluded = job_kinds()[job.kind].conclude(self._jobs.unfinished[job_id], ending, folder, self._context())
         if isinstance(concluded, Work):
-            self._jobs.requeue(job_id, work=concluded, wrapper=None, attempts=attempts)
+            self._jobs.requeue(job_id, work=concluded, wrapper=None, stopping=None, attempts=attempts)
         else:
             ended_at = result.ended_at if result and not container_end else None
             self._jobs.finish(job_id, concluded, at=ended_at, attempts=attempts)
 
+    async def _requeue_interrupted(
+        self, job: Job, why: str, result: Result | None, container_end: ContainerEnd | None
+    ) -> None:
+        if result:
+            self._take_figures(job, result)
+        if job.id in self._containers:
+            await self._containers[job.id][0].make_way()
+        exit_code = container_end.exit_code if container_end else result.exit_code if result else None
+        if (job := self._jobs.unfinished[job.id]).is_cancelling:
+            self._jobs.finish(job.id, cancellation_of(job, Ending(Outcome.CANCELLED, exit_code)))
+            return
+        ended_at = job.stopping.since if job.stopping else result.ended_at if result else None
+        self._jobs.requeue_interrupted(job.id, why, exit_code, ended_at)
+
     async def _start_anew(self, job_id: str) -> None:
         await asyncio.sleep(_RESPAWN_GAP_S)  # a wrapper that dies at once must not spin
         if (job := self._jobs.unfinished.get(job_id)) and job.is_cancelling:
-            self._jobs.finish(job_id, Ending(Outcome.CANCELLED))
+            self._jobs.finish(job_id, cancellation_of(job, Ending(Outcome.CANCELLED)))
         elif job:
-            self._jobs.requeue(job_id, wrapper=None, started_at=None)
+            self._jobs.requeue(job_id, wrapper=None, started_at=None, stopping=None)
 
     def _take_figures(self, job: Job, result: Result) -> list[Attempt]:
         lease = self._leases.open.get(job.lease_id or "")

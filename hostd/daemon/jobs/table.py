@@ -11,7 +11,7 @@ from typing import Any
 from hostd._paths import StateDir
 from hostd.core.claims import HOST, card_pool
 from hostd.core.clock import Clock
-from hostd.core.jobs import Ending, Job, Outcome, Peak, State, Step, Work
+from hostd.core.jobs import EarlierAttempt, Ending, Job, Outcome, Peak, State, Step, Stopping
 from hostd.core.leases import Lease
 from hostd.core.ledger import Ledger
 from hostd.core.loads import LoadRecord
@@ -48,6 +48,18 @@ class JobTable:
     @property
     def running(self) -> list[Job]:
         return [self._unfinished[each.job_id] for each in self._leases.open.values() if each.job_id in self._unfinished]
+
+    @property
+    def overdue(self) -> list[Job]:
+        """Those that have run for their timeout, and have yet to be cancelled."""
+        now = self._clock.time()
+        return [
+            job
+            for job in self.running
+            if job.attempt_timeout_s is not None
+            and now >= (job.started_at or now) + job.attempt_timeout_s
+            and not job.is_cancelling
+        ]
 
     @property
     def trouble(self) -> str | None:
@@ -108,8 +120,9 @@ class JobTable:
             self._store.save_job(job)
         self._publish(job)
 
-    def replace_work(self, job_id: str, work: Work, forecast: tuple[float, float] | None) -> None:
-        self.reopen(replace(self._unfinished[job_id], work=work, forecast=forecast))
+    def change(self, job_id: str, **changes: Any) -> None:
+        """For a queued job. Raises, and changes nothing, if that cannot be recorded."""
+        self.reopen(replace(self._unfinished[job_id], **changes))
 
     def start(self, job_id: str, lease: Lease) -> None:
         """Raises, and changes nothing, if the start cannot be recorded."""
@@ -122,6 +135,16 @@ class JobTable:
 
     def requeue(self, job_id: str, **changes: Any) -> None:
         self._save_without_lease(self._unfinished[job_id].advanced(Step.REQUEUE, peak=None, **changes))
+
+    def requeue_interrupted(self, job_id: str, why: str, exit_code: int | None, ended_at: float | None) -> None:
+        """It keeps its id, its rank and its peak, and those that wait for it go on waiting."""
+        job = self._unfinished[job_id]
+        started_at = job.started_at or self._clock.time()
+        attempt = EarlierAttempt(None, exit_code, why, started_at, ended_at, job.work.claim, job.peak)
+        job = replace(job, wrapper=None, started_at=None, stopping=None, load=None, detail=None)
+        record = {"interruptions": job.interruptions + 1, "ran_s": job.ran_s + attempt.duration_s}
+        self._save_without_lease(job.advanced(Step.REQUEUE, earlier_attempts=job.attempts_up_to(attempt), **record))
+        _log.info("job %s (%s) is queued again: %s", job.id, job.name, why)
 
     def finish(self, job_id: str, ending: Ending, *, at: float | None = None, **changes: Any) -> None:
         job = self._unfinished[job_id].ended(ending, at or self._clock.time(), **changes)
@@ -136,6 +159,14 @@ class JobTable:
     def note_cancelling(self, job_id: str, stopped_because: str | None = None) -> None:
         job = self._unfinished[job_id]
         self._save(replace(job, is_cancelling=True, stopped_because=stopped_because or job.stopped_because))
+
+    def note_timed_out(self, job_id: str) -> None:
+        self._save(replace(self._unfinished[job_id], is_cancelling=True, has_timed_out=True))
+
+    def note_stopping(self, job_id: str, why: str, earliest_at: float | None) -> None:
+        job = self._unfinished[job_id]
+        stopping = job.stopping or Stopping(self._clock.time(), why)
+        self._save(replace(job, stopping=stopping, earliest_at=earliest_at or job.earliest_at))
 
     def note_progress(self, job_id: str, progress: float | None, is_on_air: bool) -> None:
         job = self.get(job_id)

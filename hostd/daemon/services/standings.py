@@ -50,6 +50,9 @@ class Standings:
                 lenders.append(lendable)
         return lenders
 
+    def pinned_until(self) -> dict[str, float]:
+        return {each.name: each.record.pinned_until for each in self._table.configured() if each.record.pinned_until}
+
     def all_as_lenders(self) -> list[Lender]:
         """Return every service as if it had opted in."""
         services = self._table.configured()

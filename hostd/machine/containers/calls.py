@@ -119,6 +119,12 @@ class EngineCall:
                 added += [word for name, value in card_environment.items() for word in ("--env", f"{name}={value}")]
         return [*self.command[: self.options_start], *added, *self.command[self.options_start :]]
 
+    def with_variables(self, environment: Mapping[str, str]) -> "EngineCall":
+        """Return it with these set inside the container. `compose up` passes on only what its file names."""
+        added = [word for name, value in environment.items() for word in ("--env", f"{name}={value}")]
+        command = [*self.command[: self.options_start], *added, *self.command[self.options_start :]]
+        return self if self.verb == "compose up" else engine_call(command) or self
+
     def in_foreground(self) -> "EngineCall":
         """Return it attached, and with no need of a terminal. The last of two options wins."""
         added = ["--detach=false"] * self.is_detached + ["--tty=false"] * self.is_set("tty", "t")

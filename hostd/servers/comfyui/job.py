@@ -89,6 +89,13 @@ class ImageKind(JobKind[ImageRequest]):
             effort=workflows.steps(workflow) * workflows.pixels(workflow) or None,
         )
 
+    def resized(self, claim: Claim, memory_bytes: int | None, gpu_memory_bytes: int | None, context: Context) -> Claim:
+        if memory_bytes is None or gpu_memory_bytes is not None:
+            raise InvalidRequestError("an image job has one size, which is on the card if there is one; give memory")
+        if context.ledger.kind is BoxKind.DISCRETE:
+            return replace(claim, gpu_memory_bytes=memory_bytes)
+        return replace(claim, memory_bytes=memory_bytes)
+
     def launch(self, job: Job, grant: Grant, folder: JobFolder, context: Context) -> Launch:
         command = [sys.executable, "-P", "-m", "hostd.servers.comfyui", str(folder.path)]
         return replace(super().launch(job, grant, folder, context), command=command, cwd="/")
