@@ -123,6 +123,23 @@ class Service(TypedDict):
     last_used_at: float | None
     requests: int  # through a gateway, since the daemon last started or reloaded
     has_old_command: bool  # the config has changed it since it started
+    pinned_until: float | None  # it was woken now, and gives its memory to nobody until then
+
+
+class Borrower(TypedDict):
+    """Work that has memory which a service needs."""
+
+    job_id: str | None  # None for a plain lease
+    name: str
+    ends_at: float | None  # None when nothing is known
+    is_guess: bool  # false when a grace, a timeout or an expiry ends it by then
+
+
+class Wake(Service):
+    """The lists are filled only for a wake with `now`."""
+
+    interrupted: list[Borrower]  # at once, or if any work is awaited, once that has ended
+    awaited: list[Borrower]  # it may not be interrupted
 
 
 class ServiceLog(TypedDict):
@@ -233,6 +250,14 @@ class EarlierAttempt(TypedDict):
     gpu_peak_bytes: int | None
 
 
+class Absence(TypedDict):
+    """How long a request could wait for the service whose memory a job borrows."""
+
+    service: str
+    wait_s: float | None  # None when nothing is known of the job's length
+    is_guess: bool  # false when the job's grace or timeout bounds it
+
+
 class Job(TypedDict):
     id: str
     kind: str
@@ -276,6 +301,9 @@ class Job(TypedDict):
     interruptions: int  # since it was submitted or retried
     ran_s: float  # before those; `started_at` is the latest attempt's
     earlier_attempts: list[EarlierAttempt]  # the latest 20, oldest first
+    overrun_bytes: int  # how far its peak passed its claim, if by over 32 MiB and 5%
+    absence: Absence | None
+    start_is_guess: bool  # `expected_start_at` follows work of whose length nothing is known
 
 
 class Batch(TypedDict):

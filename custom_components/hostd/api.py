@@ -14,7 +14,7 @@ from urllib.parse import quote
 from aiohttp import ClientError, ClientPayloadError, ClientResponse, ClientSession, ClientTimeout, hdrs
 from yarl import URL
 
-from .replies import Fit, Job, Lease, Preset, Status
+from .replies import Fit, Job, Lease, Preset, Status, Wake
 
 RECENT_JOBS = 100
 
@@ -122,6 +122,10 @@ class HostdClient:
     async def control(self, service: str, action: str) -> None:
         """Begin to start, stop, restart, sleep or wake a service."""
         await self._call("POST", "services", service, action)
+
+    async def wake_now(self, service: str) -> Wake:
+        """Begin to wake a service, and keep it up for an hour."""
+        return cast(Wake, await self._call("POST", "services", service, "wake", body={"now": True}))
 
     @asynccontextmanager
     async def events(self) -> AsyncIterator[tuple[Status, AsyncIterator[Event]]]:

@@ -60,6 +60,23 @@ class Service(TypedDict):
     size_bytes: NotRequired[int | None]
     last_used_at: NotRequired[float | None]
     requests: NotRequired[int]
+    pinned_until: NotRequired[float | None]
+
+
+class Borrower(TypedDict):
+    """Work that has memory which a service needs."""
+
+    job_id: str | None
+    name: str
+    ends_at: float | None
+    is_guess: bool
+
+
+class Wake(TypedDict):
+    """Whose work has the memory of a service that was woken now."""
+
+    interrupted: list[Borrower]
+    awaited: list[Borrower]
 
 
 class Swap(TypedDict):

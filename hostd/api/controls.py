@@ -69,7 +69,7 @@ class ControlRoutes:
                 replies.ServiceLog,
                 query=ServiceLogQuery,
             ),
-            *map(self._service_route, get_args(replies.ServiceAction)),
+            *(self._service_route(action) for action in get_args(replies.ServiceAction) if action != "wake"),
         ]
 
     async def pause(self, request: web.Request) -> web.Response:

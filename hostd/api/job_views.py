@@ -11,6 +11,8 @@ from hostd.daemon.admission.queue import Queue
 from hostd.daemon.admission.wait_reasons import WaitReasons
 from hostd.daemon.jobs.table import JobTable
 
+_SHORT_QUEUE = 20
+
 
 @dataclass(frozen=True)
 class JobViews:
@@ -20,12 +22,12 @@ class JobViews:
     _day_planner: DayPlanner
 
     def as_published(self, job: Job) -> replies.Job:
-        return views.job(job, self._queue.reason(job.id), self._day_planner.booking_of(job))
+        return views.job(job, self._queue.reason(job.id), self._day_planner.prospect_of(job))
 
     def fresh(self, jobs: Sequence[Job]) -> list[replies.Job]:
         """The planner is asked for their reasons now, so the figures in them are the latest reading's."""
-        reasons, booking_of = self._reasons.of(job.id for job in jobs), self._day_planner.booking_of
-        return [views.job(job, reasons.get(job.id) or self._queue.reason(job.id), booking_of(job)) for job in jobs]
+        reasons, prospect_of = self._reasons.of(job.id for job in jobs), self._day_planner.prospect_of
+        return [views.job(job, reasons.get(job.id) or self._queue.reason(job.id), prospect_of(job)) for job in jobs]
 
     def one(self, job_id: str) -> replies.Job:
         return self.fresh([self._jobs.get(job_id)])[0]
@@ -40,7 +42,12 @@ class JobViews:
     async def decided(self, job_id: str) -> replies.Job:
         """Wait for the next round, so that the job is running or has its reason."""
         await self._queue.until_decided()
-        if (job := self._jobs.unfinished.get(job_id)) and job.deadline_at:
+        job = self._jobs.unfinished.get(job_id)
+        # Only the plan knows whether it will borrow. A long queue is being filled by a program, which should not wait.
+        may_borrow = (
+            job and job.state is State.QUEUED and self._day_planner.may_lend and len(self._queue) <= _SHORT_QUEUE
+        )
+        if may_borrow or (job and job.deadline_at):
             await self._queue.until_decided()  # a grant is planned around only in the round after it
             await self._day_planner.until_current()
         return self.one(job_id)

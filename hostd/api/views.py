@@ -13,9 +13,9 @@ from hostd.core.ledger import Ledger, Pool, total
 from hostd.core.reasons import Reason
 from hostd.core.services import Phase
 from hostd.core.swaps import Swap
+from hostd.daemon.admission.day_planner import Prospect
 from hostd.daemon.jobs.summaries import detail_of, encoder_of
 from hostd.machine.gpus.protocol import Gpu
-from hostd.planner.day_plan import Booking
 from hostd.servers.advice import is_outdated
 from hostd.servers.service import Service
 from hostd.servers.sizes import awake_size
@@ -110,6 +110,7 @@ def service(service: Service, ledger: Ledger) -> replies.Service:
         last_used_at=service.activity.last_use,
         requests=service.activity.requests,
         has_old_command=is_outdated(service),
+        pinned_until=record.pinned_until if (record.pinned_until or 0) > time.time() else None,
     )
 
 
@@ -117,8 +118,8 @@ def swap(swap: Swap) -> replies.Swap:
     return cast(replies.Swap, asdict(swap))
 
 
-def job(job: Job, reason: Reason | None, booking: Booking | None) -> replies.Job:
-    is_queued, booking = job.state is State.QUEUED, booking or Booking()
+def job(job: Job, reason: Reason | None, prospect: Prospect) -> replies.Job:
+    is_queued, booking = job.state is State.QUEUED, prospect.booking
     return replies.Job(
         id=job.id,
         kind=job.kind,
@@ -162,6 +163,9 @@ def job(job: Job, reason: Reason | None, booking: Booking | None) -> replies.Job
         interruptions=job.interruptions,
         ran_s=job.ran_s,
         earlier_attempts=list(map(_earlier_attempt, job.earlier_attempts)),
+        overrun_bytes=job.overrun_bytes,
+        absence=cast(replies.Absence, asdict(prospect.absence)) if prospect.absence else None,
+        start_is_guess=is_queued and prospect.start_is_guess,
     )
 
 

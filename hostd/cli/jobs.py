@@ -10,7 +10,7 @@ import click
 
 from hostd import replies
 from hostd.cli import job_ids, options
-from hostd.cli.output import clock, load_facts, load_progress, outlook, print_facts, print_json, with_gpu
+from hostd.cli.output import attempt_facts, clock, load_facts, load_progress, outlook, print_facts, print_json, with_gpu
 from hostd.cli.since import parse_since
 from hostd.client import Client
 from hostd.client.messages import say, wait_for
@@ -121,8 +121,9 @@ def wait(words: Sequence[str], as_json: bool) -> None:
         job = wait_for(client.watch(job["id"]), "finished")
         if as_json:
             print_json(job)
-        if job["outcome"] != "succeeded":
+        if job["outcome"] != "succeeded" or job.get("overrun_bytes"):
             say(printable(f"job {job['id']} {_explanation(job)}"))
+        if job["outcome"] != "succeeded":
             exit_code = exit_code or job["exit_code"] or 1
     raise SystemExit(exit_code)
 
@@ -170,6 +171,7 @@ def _facts(job: replies.Job) -> list[tuple[str, str | None]]:
         ("estimate", format_duration(job["estimate_s"]) if job["estimate_s"] else ""),
         ("deadline", clock(job["deadline_at"]) if job["deadline_at"] else ""),
         ("plan", outlook(job)),
+        *attempt_facts(job),
         *(("output", output) for output in job["outputs"]),
         ("encoder", job["encoder"]),
         ("evicted", f"{format_size(job['evicted_bytes'])} of cached model files" if job["evicted_bytes"] else ""),

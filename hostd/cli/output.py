@@ -8,7 +8,7 @@ from typing import Any
 from hostd import replies
 from hostd.client.messages import say
 from hostd.core.text import printable
-from hostd.core.units import format_size
+from hostd.core.units import format_duration, format_size
 
 _BAR_CELLS = 40
 
@@ -31,6 +31,43 @@ def say_outlook(job: replies.Job) -> None:
         say(f"job {job['id']} waits: {job['reason']['message']}")
     if job["will_miss_deadline"]:
         say(f"job {job['id']} {outlook(job)}")
+    if away := _absence(job):
+        say(printable(f"job {job['id']} {away}"))
+
+
+def _absence(job: replies.Job) -> str:
+    """A 0.2.0 daemon may still be running after an upgrade, so the fields that came later are read with `get`."""
+    if not (away := job.get("absence")):
+        return ""
+    if away["wait_s"] is None:
+        wait = "for as long as the job runs, which is not known"
+    else:
+        wait = f"up to {format_duration(away['wait_s'])}{' (a guess)' * away['is_guess']}"
+    remedy = "; --preemptible or --timeout would bound that" * away["is_guess"]
+    return f"borrows the memory of {away['service']}, so a request may wait {wait}{remedy}"
+
+
+def attempt_facts(job: replies.Job) -> list[tuple[str, str]]:
+    """When it may start, when it may be stopped, and its earlier attempts."""
+    earliest_at, timeout_s, grace_s = job.get("earliest_at"), job.get("timeout_s"), job.get("grace_s")
+    terms = [
+        "preemptible" if job.get("preemptible") else "",
+        "" if grace_s is None else f"{format_duration(grace_s)} of grace",
+        f"a timeout of {format_duration(timeout_s)}" if timeout_s else "",
+        f"not before {clock(earliest_at)}" if earliest_at and job["state"] == "queued" else "",
+    ]
+    earlier = [("earlier", _earlier_attempt(each)) for each in job.get("earlier_attempts", [])]
+    return [("terms", ", ".join(filter(None, terms))), ("loan", _absence(job)), *earlier]
+
+
+def _earlier_attempt(attempt: replies.EarlierAttempt) -> str:
+    took = f" for {format_duration(attempt['ended_at'] - attempt['started_at'])}" if attempt["ended_at"] else ""
+    peak = f", peak {with_gpu(attempt['peak_bytes'], attempt['gpu_peak_bytes'])}" if attempt["peak_bytes"] else ""
+    outcome, detail = attempt["outcome"], attempt["detail"]
+    if outcome == "failed" and attempt["exit_code"]:
+        outcome = f"failed with exit code {attempt['exit_code']}"
+    ending = detail if detail and detail.startswith(outcome) else ": ".join(filter(None, [outcome, detail]))
+    return f"ran at {clock(attempt['started_at'])}{took}{peak}; {ending}"
 
 
 def print_facts(facts: Iterable[tuple[str, str | None]]) -> None:
@@ -42,7 +79,8 @@ def print_facts(facts: Iterable[tuple[str, str | None]]) -> None:
 def outlook(job: replies.Job) -> str:
     """Say what the plan expects of a job."""
     start_at, end_at, deadline_at = job["expected_start_at"], job["expected_end_at"], job["deadline_at"]
-    parts = [f"should start about {clock(start_at)}"] if start_at else []
+    guess = " (a guess: work ahead of it has no --estimate)" if job.get("start_is_guess") else ""
+    parts = [f"should start about {clock(start_at)}{guess}"] if start_at else []
     if job["will_miss_deadline"] and deadline_at:
         ending = f", and end about {clock(end_at)}" if end_at else ""
         parts.append(f"will miss its deadline of {clock(deadline_at)}{ending}")

@@ -34,7 +34,7 @@ def service_cells(service: replies.Service, now: float) -> dict[str, str]:
 
 def service_details(service: replies.Service) -> str:
     """Return what only some servers have, and what would make the table too wide."""
-    return ", ".join([*_memory(service), *_load(service), *_names(service)])
+    return ", ".join([*_memory(service), *_load(service), *_names(service), *_pin(service)])
 
 
 def swap_line(swap: replies.Swap) -> str:
@@ -96,3 +96,8 @@ def _names(service: replies.Service) -> Iterator[str]:
         yield f"also called {' or '.join(aliases)}"
     if models := service.get("models"):
         yield f"has loaded {' and '.join(models)}"
+
+
+def _pin(service: replies.Service) -> Iterator[str]:
+    if until := service.get("pinned_until"):
+        yield f"kept up until {clock(until)}"

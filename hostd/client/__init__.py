@@ -292,6 +292,14 @@ class Client:
         reply = self._transport.call("POST", _path("services", service, action), {"force": force or None})
         return cast(replies.Service, reply)
 
+    def wake_now(self, service: str, duration: float | str | None = None) -> replies.Wake:
+        """Begin to wake a service, and keep it up for `duration`, an hour by default.
+
+        The reply names the jobs that are interrupted for it, and the work that it must wait for.
+        """
+        reply = self._transport.call("POST", _path("services", service, "wake"), {"now": True, "duration": duration})
+        return cast(replies.Wake, reply)
+
     def service_log(self, service: str, lines: int = 100) -> list[str]:
         """Return the last lines that a service which hostd may start has written."""
         reply = self._transport.call("GET", _path("services", service, "log"), {"lines": lines}, may_block=True)

@@ -8,9 +8,11 @@ from hostd.core.claims import Claim, Rank
 from hostd.core.encodes import Attempt
 from hostd.core.leases import ProcessId
 from hostd.core.loads import LoadRecord, Readahead
+from hostd.core.units import MIB
 
 DEFAULT_GRACE_S = 30.0
 _EARLIER_ATTEMPTS_KEPT = 20
+_LEAST_OVERRUN_BYTES, _LEAST_OVERRUN_SHARE = 32 * MIB, 0.05  # a smaller one is not worth the owner's attention
 
 
 class State(StrEnum):
@@ -178,6 +180,18 @@ class Job:
     @property
     def attempt_timeout_s(self) -> float | None:
         return None if self.timeout_s is None else max(0, self.timeout_s - self.kept_s)
+
+    @property
+    def overrun_bytes(self) -> int:
+        """How far its peak passed its claim. With nothing seen on a card, its GPU memory is taken to be the host's."""
+        claim, peak = self.work.claim, self.peak or Peak()
+        claimed_bytes = claim.memory_bytes + claim.gpu_memory_bytes
+        over_bytes = peak.memory_bytes - claimed_bytes
+        if peak.gpu_memory_bytes:
+            parts = (peak.memory_bytes - claim.memory_bytes, peak.gpu_memory_bytes - claim.gpu_memory_bytes)
+            over_bytes = sum(max(0, part) for part in parts)
+        is_notable = claimed_bytes and over_bytes > max(_LEAST_OVERRUN_BYTES, claimed_bytes * _LEAST_OVERRUN_SHARE)
+        return over_bytes if is_notable else 0
 
     def attempts_up_to(self, latest: EarlierAttempt) -> list[EarlierAttempt]:
         return [*self.earlier_attempts, latest][-_EARLIER_ATTEMPTS_KEPT:]

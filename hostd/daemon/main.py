@@ -40,6 +40,7 @@ from hostd.api.status_feed import StatusFeed
 from hostd.api.steering import SteeringRoutes
 from hostd.api.token_table import TokenTable
 from hostd.api.tokens import TokenRoutes
+from hostd.api.waking import WakeRoutes
 from hostd.config import Config
 from hostd.core.claims import HOST
 from hostd.core.ledger import Ledger
@@ -349,6 +350,7 @@ class _Daemon:
             *ControlRoutes(
                 self.pause, self.lease_controller, self.guard, self.registry, queue, ledger, self.reloader, self.store
             ).routes(),
+            *WakeRoutes(self.registry, jobs, queue, self.snapshots.take).routes(),
             *PresetRoutes(self.presets).routes(),
             *NoticeRoutes(self.notices).routes(),
             *TokenRoutes(tokens).routes(),

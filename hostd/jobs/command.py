@@ -1,8 +1,7 @@
 """The `command` job: any program, with a size that was given, estimated from a model, or learned."""
 
 from dataclasses import replace
-from pathlib import PurePath
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
@@ -15,6 +14,7 @@ from hostd.core.units import format_size
 from hostd.errors import InvalidRequestError
 from hostd.jobs.kind import Context, JobKind, JobRequest, fingerprint_of
 from hostd.jobs.model_fields import ContextLength, ModelName, ModelPlace, PatternChoice, ReadaheadChoice, window_bytes
+from hostd.jobs.scripts import identity_of, name_of
 from hostd.machine.containers import engine
 from hostd.machine.containers.calls import engine_call
 from hostd.models.estimate import Estimate, estimate
@@ -62,7 +62,7 @@ class CommandKind(JobKind[CommandRequest]):
     request_model = CommandRequest
 
     def default_name(self, request: CommandRequest) -> str:
-        return PurePath(request.command[0]).name
+        return name_of(request.command)
 
     async def prepare(self, request: CommandRequest, context: Context) -> Work:
         weights = await _find_model(request, context)
@@ -72,12 +72,15 @@ class CommandKind(JobKind[CommandRequest]):
         if request.gpu or request.gpu_memory:
             slots.setdefault(Slot.GPU, 1)
         asked = Claim(request.memory or 0, request.gpu_memory or 0, slots, request.cards)
-        narrowing = filter(None, [request.shards, request.context])
-        fingerprint = fingerprint_of(request.command, request.cwd, weights and weights.path, *narrowing)
+        setting = (request.cwd, weights and weights.path, *filter(None, [request.shards, request.context]))
+        fingerprint, identity = fingerprint_of(request.command, *setting), identity_of(request.command)
+        likeness = fingerprint_of(identity, asked.uses_gpu, *setting) if identity else None
         tokens = request.context or context_in(request.command)
         model = estimate(weights, tokens, uses_gpu=asked.uses_gpu) if weights else None
         is_direct = uses_direct_io(request.command, is_unified=context.ledger.kind is BoxKind.UNIFIED)
-        claim, basis = _sized(asked, request, model, context.learned_bytes(fingerprint), context.ledger.kind)
+        is_sized = request.memory is not None and not (asked.uses_gpu and request.gpu_memory is None)
+        lesson = None if is_sized else _learned(fingerprint, likeness, context)
+        claim, basis = _sized(asked, request, model, lesson, context.ledger.kind)
         return Work(
             command=request.command,
             claim=claim,
@@ -86,6 +89,7 @@ class CommandKind(JobKind[CommandRequest]):
             # A job that is resuming may submit another, which is not.
             environment=request.env and {name: value for name, value in request.env.items() if name != _RESUMING},
             fingerprint=fingerprint,
+            likeness=likeness,
             container_name=request.container,
             model_files=weights.files if weights else [],
             readahead=Readahead(window_bytes(request.readahead), request.pattern, is_direct),
@@ -113,12 +117,36 @@ class CommandKind(JobKind[CommandRequest]):
 KIND = CommandKind()
 
 
+class _Lesson(NamedTuple):
+    """What earlier runs say that a command should claim."""
+
+    sizes: tuple[int, int]  # memory and GPU memory
+    basis: str
+    is_its_own: bool = False  # so it is trusted over a model's estimate
+    is_least: bool = False  # those runs did not succeed, so they may have died before they had all that they needed
+
+
+def _learned(fingerprint: str, likeness: str | None, context: Context) -> _Lesson | None:
+    if sizes := context.learned_bytes(fingerprint):
+        return _Lesson(sizes, "this command's earlier peak, plus a margin", is_its_own=True)
+    if not (likeness and (like := context.history.like_peak(likeness))):
+        return None
+    basis = f"the peak of a like command (job {like.job_id}), plus a margin"
+    return _Lesson(context.claim_for(like.peak), basis, is_least=not like.has_succeeded)
+
+
 def _sized(
-    asked: Claim, request: CommandRequest, model: Estimate | None, learned: tuple[int, int] | None, box: BoxKind
+    asked: Claim, request: CommandRequest, model: Estimate | None, lesson: _Lesson | None, box: BoxKind
 ) -> tuple[Claim, str]:
     """Fill in the sizes that were left out, and say where they came from."""
     is_on_a_card = asked.uses_gpu and box is BoxKind.DISCRETE
     estimated = _from_model(model, is_on_a_card) if model else (0, 0)
+    needs_size = bool(asked.uses_gpu or request.container or engine_call(request.command))
+    if lesson and not lesson.is_its_own:
+        otherwise_bytes = sum(estimated) if model else DEFAULT_CLAIM_BYTES if lesson.is_least else 0
+        if sum(lesson.sizes) <= otherwise_bytes or (lesson.is_least and needs_size and not model):
+            lesson = None
+    learned = lesson.sizes if lesson else None
     if request.memory is not None and is_on_a_card and request.gpu_memory is None:
         card_bytes = max(estimated[1], learned[1] if learned else 0)
         on_card = (
@@ -131,14 +159,15 @@ def _sized(
         # What unified memory taught includes the GPU's part already.
         memory_bytes = learned[0] if learned and box is BoxKind.DISCRETE else DEFAULT_CLAIM_BYTES
         return replace(asked, memory_bytes=memory_bytes), f"given, with {format_size(memory_bytes)} beside the GPU's"
-    if learned and any(learned):
+    if lesson and any(lesson.sizes):
         # Mapped weights are in no peak, so a measurement may lower a model's estimate only as far as its weights.
         weights_bytes = model.weights_bytes if model else 0
-        memory_bytes, gpu_memory_bytes = map(max, learned, (0, weights_bytes) if is_on_a_card else (weights_bytes, 0))
-        basis = "this command's earlier peak, plus a margin"
+        least = (0, weights_bytes) if is_on_a_card else (weights_bytes, 0)
+        memory_bytes, gpu_memory_bytes = map(max, lesson.sizes, least)
+        basis = lesson.basis
     elif model:
         (memory_bytes, gpu_memory_bytes), basis = estimated, _basis_of(model)
-    elif asked.uses_gpu or request.container or engine_call(request.command):
+    elif needs_size:
         raise InvalidRequestError(
             "GPU or container work needs a size the first time it runs, because a wrong guess can freeze the box; "
             f"give {'--gpu-memory' if is_on_a_card else '--memory'} SIZE or --model PATH"
@@ -154,7 +183,8 @@ def _from_model(model: Estimate, is_on_a_card: bool) -> tuple[int, int]:
 
 def _basis_of(model: Estimate) -> str:
     kv_cache = f", {format_size(model.kv_cache_bytes)} of KV cache for {model.context} tokens" if model.context else ""
-    return f"{format_size(model.weights_bytes)} of weights{kv_cache}, plus a margin"
+    purpose = "that is for inference, and training needs more: give --memory"
+    return f"{format_size(model.weights_bytes)} of weights{kv_cache}, plus a margin; {purpose}"
 
 
 async def _find_model(request: CommandRequest, context: Context) -> Weights | None:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Generic, Protocol, Self, TypeVar
 
@@ -15,13 +15,13 @@ from hostd.config import Config
 from hostd.core.claims import DEFAULT_PRIORITY, HOST, Claim, Grant
 from hostd.core.encodes import Attempt
 from hostd.core.jobs import Ending, Job, Peak, Work
-from hostd.core.ledger import Ledger
+from hostd.core.ledger import BoxKind, Ledger
 from hostd.core.reasons import Reason
 from hostd.errors import InvalidRequestError
 from hostd.jobs.deadlines import Deadline, Start
 from hostd.models.model import ModelQuery, Weights
 from hostd.planner.forecast.durations import SHORTEST_S
-from hostd.planner.forecast.estimates import claim_for_peak
+from hostd.planner.forecast.estimates import LikePeak, claim_for_peak
 from hostd.runner.folder import JobFolder, Launch
 from hostd.servers.server import Server
 
@@ -81,6 +81,8 @@ class History(Protocol):
 
     def likely_peak(self, likeness: str, bulk: float) -> Peak | None: ...
 
+    def like_peak(self, likeness: str) -> LikePeak | None: ...
+
 
 @dataclass(frozen=True)
 class Context:
@@ -96,15 +98,31 @@ class Context:
 
     def learned_bytes(self, fingerprint: str) -> tuple[int, int] | None:
         """Return the memory and GPU memory to claim for work that has run before."""
-        return self._claim_for(self.history.earlier_peak(fingerprint))
+        peak = self.history.earlier_peak(fingerprint)
+        return self.claim_for(peak) if peak else None
 
     def likely_bytes(self, likeness: str, bulk: float) -> tuple[int, int] | None:
         """Likewise, for work of which only other sizes have run."""
-        return self._claim_for(self.history.likely_peak(likeness, bulk))
+        peak = self.history.likely_peak(likeness, bulk)
+        return self.claim_for(peak) if peak else None
 
-    def _claim_for(self, peak: Peak | None) -> tuple[int, int] | None:
-        if peak is None:
-            return None
+    def covering(self, work: Work, peak: Peak, *, with_margin: bool = True) -> Work:
+        """Raise the claim of work that has passed it to its peak.
+
+        It never goes past what the box can grant, since the work did run here.
+        """
+        claim, host = work.claim, self.ledger.pools[HOST]
+        memory_bytes, card_bytes = self.claim_for(peak) if with_margin else (peak.memory_bytes, peak.gpu_memory_bytes)
+        in_host_bytes = claim.gpu_memory_bytes * (self.ledger.kind is not BoxKind.DISCRETE)
+        if peak.memory_bytes > claim.memory_bytes + in_host_bytes:
+            memory_bytes = min(memory_bytes, host.total_bytes - host.floor_bytes) - in_host_bytes
+            claim = replace(claim, memory_bytes=max(claim.memory_bytes, memory_bytes), is_guess=False)
+        if peak.gpu_memory_bytes > claim.gpu_memory_bytes and self.largest_card_bytes:
+            claim = replace(claim, gpu_memory_bytes=min(card_bytes, self.largest_card_bytes))
+        basis = "the peak that it reached" + ", plus a margin" * with_margin
+        return work if claim == work.claim else replace(work, claim=claim, claim_basis=basis)
+
+    def claim_for(self, peak: Peak) -> tuple[int, int]:
         host = self.ledger.pools[HOST]
         return (
             claim_for_peak(peak.memory_bytes, host.total_bytes - host.floor_bytes),

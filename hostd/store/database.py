@@ -117,6 +117,12 @@ class Store(Connection):
         condition = f"{recent} AND json_extract(record, ?) = ? ORDER BY id DESC LIMIT ?"
         return self._jobs(condition, _JOBS_SEARCHED, Outcome.SUCCEEDED, f"$.{field}", value, limit)
 
+    def latest_measured(self, likeness: str, limit: int) -> list[Job]:
+        """Like `latest_successes`, for the jobs that ended in any way with a peak worth learning from."""
+        recent = "id > (SELECT max(id) FROM jobs) - ? AND +fingerprint IS NOT NULL"
+        condition = f"{recent} AND json_extract(record, '$.work.likeness') = ? ORDER BY id DESC LIMIT ?"
+        return self._jobs(condition, _JOBS_SEARCHED, likeness, limit)
+
     def skipped_after(self, job_id: str) -> list[Job]:
         waits_for_it = "EXISTS (SELECT 1 FROM json_each(record, '$.after') WHERE value = ?)"
         condition = f"id > ? AND json_extract(record, '$.outcome') = ? AND {waits_for_it} ORDER BY id"

@@ -5,8 +5,11 @@ import re
 from playwright.sync_api import expect
 
 from tests.browser.test_page import card
+from tests.decisions.test_loans import start
 from tests.support.box import free_port, until
+from tests.support.paper import holding
 from tests.support.stand_ins import call
+from tests.support.trainer import trainer, until_noted
 
 CODER = "<img src=x onerror=alert(1)>" + "x" * 60
 
@@ -51,3 +54,16 @@ def test_a_service_is_restarted_and_older_swaps_are_folded_away(box, paper, open
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Restart chat").click()
     assert until(lambda: box.service_in("chat", "ready")["pid"] != first_pid)
+
+
+def test_wake_now_interrupts_the_job_that_has_chats_memory(box, paper, open_page):
+    start(box, paper.vllm(0.7))
+    box.submit(holding(59, trainer()), memory="60GiB", gpu=True, name="<b>tune</b>", preemptible=True)
+    until_noted(box, "ready")
+    page = open_page()
+    page.get_by_role("button", name="Wake now: chat").click()
+    expect(page.locator("#toast")).to_contain_text("<b>tune</b> is interrupted. chat is kept up until")
+    expect(card(page, "Services")).to_contain_text("kept up until")
+    expect(card(page, "Queue").locator(".badge")).to_have_text(["waiting", "interrupted"])
+    card(page, "Queue").get_by_role("link").click()
+    expect(card(page, "Earlier attempts")).to_contain_text("which its owner woke")

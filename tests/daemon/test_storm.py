@@ -1,4 +1,4 @@
-"""SIGKILLs at random moments lose no acknowledged job, run none twice, and leak no lease.
+"""SIGKILLs and interruptions at random moments lose no acknowledged job, run none twice, and leak no lease.
 
 For a long storm, set STORM_KILLS=200, and STORM_SEED for other moments.
 """
@@ -68,6 +68,17 @@ def check_ending(job, runs, jobs, callers):
         assert all(jobs[parent]["finished_at"] <= job["started_at"] for parent in job["after"]), job
 
 
+def check_interruptions(box, jobs, callers):
+    assert callers.interrupted
+    assert not (box.folder / "overlaps").exists()
+    attempts = [line.split() for line in (box.folder / "attempts").read_text().splitlines()]
+    for job_id, count in callers.interrupted.items():
+        job = jobs[job_id]
+        resuming = [flag for name, flag in attempts if name == job["name"]]  # one may be stopped before its first line
+        assert (resuming[-1], "0" in resuming[1:]) == ("1", False), job
+        assert max(count, len(resuming) - 1) <= job["interruptions"], job
+
+
 @pytest.mark.timeout(90 + 10 * KILLS)
 def test_a_storm_of_sigkills_loses_nothing_repeats_nothing_and_leaks_nothing(box):
     random, callers = Random(SEED), Callers(box)
@@ -92,5 +103,7 @@ def test_a_storm_of_sigkills_loses_nothing_repeats_nothing_and_leaks_nothing(box
     assert sum(name.startswith("batch") for name in ids) % 3 == 0  # all of a batch, or none
     for job in jobs.values():
         check_ending(job, runs[job["name"]], jobs, callers)
+    check_interruptions(box, jobs, callers)
     endings = Counter(f"{job['name'].rstrip('-0123456789')} {job['outcome']}" for job in jobs.values())
-    print(f"{KILLS} kills, {len(callers.leases_kept)} leases, {len(jobs)} jobs: {dict(sorted(endings.items()))}")
+    counts = f"{KILLS} kills, {callers.interrupted.total()} interruptions, {len(callers.leases_kept)} leases"
+    print(f"{counts}, {len(jobs)} jobs: {dict(sorted(endings.items()))}")

@@ -1,10 +1,13 @@
 """Getting a lent service back from the job that has its memory."""
 
+import re
+import time
 from contextlib import closing
 
 import pytest
 
 from tests.decisions.test_loans import caller, start
+from tests.support.box import until
 from tests.support.paper import holding
 from tests.support.trainer import steps, trainer, until_noted
 
@@ -32,3 +35,34 @@ def test_a_request_interrupts_the_borrower_which_resumes_in_the_next_loan(box, c
     (box.folder / "done").touch()
     assert (box.outcome_of(job_id), steps(box)) == ("succeeded", ["start afresh", "saving", "saved", "start 1"])
     assert "to make room for" in box.client.job(job_id)["earlier_attempts"][0]["detail"]
+
+
+def test_wake_now_interrupts_the_borrower_and_keeps_the_service_across_a_restart(box, chat):
+    start(box, chat)
+    job_id = borrow(box, preemptible=True)
+    woken = box.cli("service", "wake", "chat", "--now", "--for", "2h")
+    assert "job 1 (tune) is interrupted, and goes back in the queue" in woken.stderr
+    assert "it is kept up until" in woken.stderr
+    box.kill_daemon()
+    box.restart()
+    until_at = box.service_in("chat", "ready")["pinned_until"]
+    assert until_at == pytest.approx(time.time() + 7200, abs=120)
+    assert until(lambda: box.client.job(job_id)["expected_start_at"]) >= until_at
+
+    box.client.control("chat", "sleep")  # the owner's later word wins
+    until_noted(box, "start 1")
+
+
+def test_the_owner_hears_how_long_a_job_that_is_not_preemptible_may_keep_chat(box, chat):
+    start(box, chat)
+    work = ["--gpu", "--memory", "60GiB", "--name", "tune", "--estimate", "2h", "--", *holding(59, trainer())]
+    said = box.cli("submit", *work).stderr
+    assert re.search(r"borrows the memory of chat, so a request may wait up to 2h\d+m \(a guess\); --preemptible", said)
+    until_noted(box, "ready")
+
+    said = box.cli("service", "wake", "chat", "--now", "--no-wait").stderr
+    assert re.search(r"job 1 \(tune\) is not preemptible, and it should end about .* \(a guess\)", said)
+    assert box.request("POST", "/v1/services/chat/wake", {"duration": "1h"}).status == 422
+    (box.folder / "done").touch()
+    box.service_in("chat", "ready")
+    assert steps(box) == ["start afresh"]

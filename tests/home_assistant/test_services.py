@@ -1,5 +1,7 @@
 """Model servers as devices: appearing, failing, being switched, and going."""
 
+import time
+
 import pytest
 from homeassistant.exceptions import HomeAssistantError
 from homeassistant.helpers import device_registry as dr
@@ -68,6 +70,18 @@ async def test_the_button_restarts_a_service_and_that_is_no_trouble(home, box, c
 
     await eventually(is_back)
     assert not home.events("service", name="chat")
+
+
+async def test_the_wake_now_button_wakes_a_service_and_keeps_it_up(home, box, chat):
+    await home.start(services={"chat": chat | {"autostart": True, "lend": {"by": "stop"}}})
+    await home.sees("sensor.chat_state", "ready")
+    await home.use("switch.chat_awake", "turn_off")
+    await home.sees("sensor.chat_state", "asleep")
+    await home.use("button.chat_wake_now", "press")
+    await home.sees("sensor.chat_state", "ready")
+    assert box.service("chat")["pinned_until"] == pytest.approx(time.time() + 3600, abs=120)
+    attributes = home.hass.states.get("button.chat_wake_now").attributes
+    assert (attributes["interrupted"], attributes["awaited"]) == ([], [])
 
 
 async def test_a_start_that_fails_is_an_event_with_its_cause(home, chat):

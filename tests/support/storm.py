@@ -4,14 +4,24 @@ import shutil
 import subprocess
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 from itertools import count
 
-from hostd import DaemonUnreachableError, NotFoundError
+from hostd import ConflictError, DaemonUnreachableError, NotFoundError
 from tests.support.box import HOSTD, python
 
 # A gpu job fails with 99 if another holds the one slot. Its name's last digit is its exit code.
 JOB = 'echo "$0" >> runs; flock --nonblock --conflict-exit-code 99 "$1" sleep "$2" && exit "${0##*-}"'
+# It takes a while to save, under a lock that a second run at the same time would find taken.
+PREEMPTIBLE = """
+exec 9> "lock-$0"
+flock --nonblock 9 || { echo "$0" >> overlaps; exit 99; }
+echo "$0 ${HOSTD_RESUMING:-0}" >> attempts
+trap 'sleep 0.2; exit "$1"' TERM
+until [ -e "end-$0" ]; do sleep 0.05; done
+echo "$0" >> runs
+"""
 LEASING = """
 import os, time, hostd
 while not os.path.exists("calm"):
@@ -39,9 +49,11 @@ class Callers:
     def __init__(self, box):
         self.acknowledged = {}  # each job's id by its name
         self.cancelled = set()
+        self.interrupted = Counter()  # the interruptions that were seen through, by job id
         self.exit_codes = {}  # of `hostd run`, by the job's name
         self.leases_kept = []
         self.habits = [self.submit, self.submit, self.batch, self.run, self.render, self.lease, self.lease_for_a_time]
+        self.habits.append(self.interrupt)
         self._box, self._client = box, box.client
         self._numbers, self._calm = count(), threading.Event()
         box.install("ffmpeg", f'#!/bin/sh\necho "$*" >> {box.folder}/encodes\nexec {shutil.which("ffmpeg")} "$@"\n')
@@ -66,6 +78,29 @@ class Callers:
             self.cancelled.add(victim := random.choice([first, last]))
             insist(self._client.cancel, victim)
         insist(self._client.wait, last)
+
+    def interrupt(self, random):
+        name = f"preemptible{next(self._numbers)}-0"
+        in_a_shell = ["sh", "-c", '"$@"; exit', "sh", "sh", "-c", PREEMPTIBLE, name, str(random.choice([0, 1]))]
+        try:
+            terms = {"name": name, "memory": "16MiB", "cwd": self._box.folder, "preemptible": True}
+            job_id = self._note(self._client.submit(in_a_shell, **terms))
+            follower = self._note(self._client.submit(**self._job("submit", random), after=[job_id]))
+            for _ in range(random.randint(1, 3)):
+                self._interrupt_once(job_id, random)
+        finally:
+            (self._box.folder / f"end-{name}").touch()  # also for a job whose reply was lost
+        insist(self._client.wait, follower)
+
+    def _interrupt_once(self, job_id, random):
+        before = insist(self._client.job, job_id)["interruptions"]
+        while (job := insist(self._client.job, job_id))["interruptions"] == before:
+            assert not job["outcome"], job
+            time.sleep(random.uniform(0, 0.3))
+            if not job["detail"]:  # which says that it is stopping
+                with suppress(ConflictError, DaemonUnreachableError):
+                    self._client.interrupt(job_id)
+        self.interrupted[job_id] += 1
 
     def batch(self, random):
         *units, assembly = (self._job("batch", random) for _ in range(3))

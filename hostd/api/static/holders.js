@@ -3,8 +3,8 @@
 import { now, path } from "./api.js";
 import { box } from "./box.js";
 import { h } from "./dom.js";
-import { age, duration, joined, percent, sentence, size, sizeWithGpu } from "./format.js";
-import { action, badge, card, empty, meter } from "./parts.js";
+import { age, duration, joined, moment, percent, sentence, size, sizeWithGpu } from "./format.js";
+import { action, badge, card, empty, meter, toast } from "./parts.js";
 
 const ACTIONS_BY_STATE = {
   down: ["start"],
@@ -37,8 +37,9 @@ function memoryLine(service) {
   );
 }
 
-function useLine({ last_start: start, last_used_at: usedAt, requests, gateway }) {
+function useLine({ last_start: start, last_used_at: usedAt, requests, gateway, pinned_until: pinnedUntil }) {
   return joined(
+    pinnedUntil && `kept up until ${moment(pinnedUntil)}`,
     start && `started in ${start.ready_s < 10 ? `${start.ready_s.toFixed(1)}s` : duration(start.ready_s)}`,
     usedAt !== null && `last used ${age(now() - usedAt)}`,
     gateway && `${requests} ${requests === 1 ? "request" : "requests"}`, // only a gateway counts them
@@ -86,6 +87,7 @@ function serviceRow(service) {
     h(
       "div.buttons",
       {},
+      isAllowed("wake") && (service.lent || ["asleep", "down"].includes(state)) && wakeNowButton(name),
       verbs.map((verb) => serviceButton(name, verb)),
     ),
     isUsing(service) && shareBytes > 0 && meter(usedBytes / shareBytes, "services", "Share in use"),
@@ -100,6 +102,23 @@ function serviceButton(name, verb) {
     label,
     question: ["stop", "restart"].includes(verb) && `${label}?`,
   });
+}
+
+function wakeNowButton(name) {
+  const terms = { label: `Wake now: ${name}`, body: { now: true }, onReply: (woken) => toast(wakeNews(woken)) };
+  return action("Wake now", "POST", path("services", name, "wake"), terms);
+}
+
+function wakeNews({ name, interrupted, awaited, pinned_until: pinnedUntil }) {
+  const end = ({ ends_at: at, is_guess: isGuess }) =>
+    at ? `it should end by ${moment(at)}${isGuess ? " (a guess)" : ""}` : "nothing says when it will end";
+  return [
+    ...awaited.map((each) => `${each.name} cannot be interrupted, and ${end(each)}.`),
+    ...interrupted.map((each) => `${each.name} ${awaited.length ? "will then be" : "is"} interrupted.`),
+    pinnedUntil && `${name} is kept up until ${moment(pinnedUntil)}.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
 }
 
 export function gpuHoldersView() {

@@ -4,7 +4,7 @@ import { call, path, stream } from "./api.js";
 import { box, changed } from "./box.js";
 import { h } from "./dom.js";
 import { commandLine, duration, joined, moment, size, sizeWithGpu, words } from "./format.js";
-import { badges, cancelButton, note, progress } from "./jobs.js";
+import { badges, cancelButton, expectedStart, note, progress } from "./jobs.js";
 import { badge, card, empty } from "./parts.js";
 
 const LOG_TAIL = 200_000; // asked for in bytes, and kept in characters
@@ -61,6 +61,8 @@ export function jobView(id) {
       ),
     job.load && card("Model load", {}, loadFacts(job.load)),
     job.attempts.length > 0 && card("Attempts", {}, h("ol.rows", {}, job.attempts.map(attemptRow))),
+    job.earlier_attempts.length > 0 &&
+      card("Earlier attempts", {}, h("ol.rows", {}, job.earlier_attempts.map(earlierAttemptRow))),
     card("Log", {}, logView(job, log, error)),
   ];
 }
@@ -73,10 +75,12 @@ function facts(job) {
     Slots: joined(...Object.entries(job.slots).map(([name, count]) => `${name} ${count}`)),
     Peak: job.peak_bytes && sizeWithGpu(job.peak_bytes, job.gpu_peak_bytes),
     Queued: moment(job.queued_at),
-    "Should start": job.state === "queued" && job.expected_start_at && moment(job.expected_start_at),
+    "Should start": job.state === "queued" && job.expected_start_at && expectedStart(job),
     "Should end": job.state !== "finished" && job.expected_end_at && moment(job.expected_end_at),
     After: joined(...job.after.map((parent) => `#${parent}`)),
     Deadline: job.deadline_at && moment(job.deadline_at),
+    Timeout: job.timeout_s && duration(job.timeout_s),
+    Preemptible: job.preemptible && `with ${duration(job.grace_s)} of grace`,
     Started: job.started_at && moment(job.started_at),
     Finished: job.finished_at && moment(job.finished_at),
     "Exit code": job.exit_code?.toString(),
@@ -122,6 +126,17 @@ function attemptRow(attempt) {
     attempt.detail && h("p.note", {}, attempt.detail),
     h("details", {}, h("summary", {}, "Command"), h("pre", {}, commandLine(attempt.command))),
   );
+}
+
+function earlierAttemptRow(attempt) {
+  const title = h("div.title", {}, h("span.name", {}, moment(attempt.started_at)), badge(attempt.outcome));
+  const figures = joined(
+    attempt.ended_at && duration(attempt.ended_at - attempt.started_at),
+    `claimed ${sizeWithGpu(attempt.memory_bytes, attempt.gpu_memory_bytes)}`,
+    attempt.peak_bytes && `peak ${sizeWithGpu(attempt.peak_bytes, attempt.gpu_peak_bytes)}`,
+  );
+  const about = h("div.about", {}, title, h("p.muted", {}, figures));
+  return h("li", {}, about, attempt.detail && h("p.note", {}, attempt.detail));
 }
 
 function logView(job, log, error) {

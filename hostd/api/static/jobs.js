@@ -9,6 +9,8 @@ import { action, badge, card, empty, meter } from "./parts.js";
 const MORE_ROWS = 25;
 const shownRows = { Queue: 25, Finished: 5 };
 
+export const expectedStart = (job) => moment(job.expected_start_at) + (job.start_is_guess ? " (a guess)" : "");
+
 export const jobLink = (job) => `#job=${job.id}`;
 
 /** Return the attempt that made an encode give up the GPU, if it did. */
@@ -48,6 +50,8 @@ export const badges = (job) => [
   job.state !== "finished" && job.on_air !== null && badge(job.on_air ? "on air" : "off air"),
   job.state !== "finished" && job.will_miss_deadline && badge("will miss its deadline"),
   job.state === "running" && job.load?.state === "stalled" && badge("load stalled"),
+  job.state === "queued" && job.interruptions > 0 && badge("interrupted"),
+  job.overrun_bytes > 0 && badge("over its claim"),
   fallbackOf(job) && badge("CPU fallback"),
 ];
 
@@ -71,7 +75,7 @@ function summary(job) {
     queued: () => [
       `claims ${claim}`,
       `waiting ${duration(now() - job.queued_at)}`,
-      job.expected_start_at && `should start ${moment(job.expected_start_at)}`,
+      job.expected_start_at && `should start ${expectedStart(job)}`,
     ],
     running: () => [
       usedBytes == null ? `claims ${claim}` : `uses ${size(usedBytes)} of ${claim}`,

@@ -8,7 +8,10 @@ const TOAST_MS = 8000;
 const TONES = {
   good: ["ready", "succeeded", "on air"],
   busy: ["running", "starting", "coming up", "being lent", "going to sleep", "giving way", "stopping"],
-  warn: ["waiting", "stopped", "skipped", "lost", "CPU fallback", "will miss its deadline", "load stalled"],
+  warn: [
+    ...["waiting", "stopped", "skipped", "lost", "interrupted"],
+    ...["CPU fallback", "will miss its deadline", "load stalled", "over its claim"],
+  ],
   bad: ["failed", "stuck", "off air"],
 };
 
@@ -39,7 +42,8 @@ export function toast(text) {
 }
 
 /** A button that calls the API. What it changes arrives over the event stream. A read-only page has none. */
-export function action(text, method, target, { label, question, look = "" } = {}) {
-  const onclick = () => (!question || confirm(question)) && call(method, target).catch((error) => toast(error.message));
+export function action(text, method, target, { label, question, body, onReply, look = "" } = {}) {
+  const onclick = () =>
+    (!question || confirm(question)) && call(method, target, { body }).then(onReply, (error) => toast(error.message));
   return mayAct() && h(`button.${look}`, { type: "button", "aria-label": label, onclick }, text);
 }

@@ -3,14 +3,18 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
 
 from hostd.core.clock import Clock
 from hostd.core.jobs import Job, State
 from hostd.daemon.events import Events
+from hostd.daemon.jobs.waiters import waiter_of
 from hostd.machine.threads import in_daemon_thread
 from hostd.planner.day.plan import plan_day
 from hostd.planner.day_plan import GRACE_S, Booking, DayPlan
+from hostd.planner.recalls import Absence, absence
 from hostd.planner.replanning import has_news, needs_new_plan
 from hostd.planner.snapshot import Snapshot
 
@@ -18,6 +22,15 @@ from hostd.planner.snapshot import Snapshot
 _REST_RATIO = 4
 _REST_RATIO_WITHOUT_NEWS = 50
 _PATIENCE_S = 1.0
+
+
+@dataclass(frozen=True)
+class Prospect:
+    """What the day's plan says of one job."""
+
+    booking: Booking
+    absence: Absence | None = None
+    start_is_guess: bool = False
 
 
 class DayPlanner:
@@ -28,6 +41,7 @@ class DayPlanner:
         self.day: DayPlan | None = None
         self._latest: Snapshot | None = None
         self._late_jobs: set[str] = set()
+        self._guessed_from = inf  # when the plan first has work of unknown length end
         self._rested_at = 0.0
         self._is_wanted = asyncio.Event()
         self._is_current = asyncio.Event()
@@ -36,6 +50,19 @@ class DayPlanner:
         if self.day is None or job.state is State.FINISHED:
             return None
         return self.day.running.get(job.lease_id) if job.lease_id else self.day.waiting.get(job.id)
+
+    def prospect_of(self, job: Job) -> Prospect:
+        if (booking := self.booking_of(job)) is None:
+            return Prospect(Booking())
+        away = None
+        if self._latest and self.day and job.id in self.day.borrowers:
+            away = absence(replace(self._latest, day=self.day), waiter_of(job))
+        is_own_time = booking.start_at == job.earliest_at
+        return Prospect(booking, away, (booking.start_at or 0) >= self._guessed_from and not is_own_time)
+
+    @property
+    def may_lend(self) -> bool:
+        return bool(self._latest and self._latest.lenders)
 
     def review(self, snapshot: Snapshot) -> None:
         """Ask for a new plan if the present one no longer stands."""
@@ -53,7 +80,7 @@ class DayPlanner:
             self._is_wanted.clear()
             snapshot, began = self._latest, self._clock.monotonic()
             assert snapshot
-            self.day = await in_daemon_thread(partial(plan_day, snapshot))
+            self.day, self._guessed_from = await in_daemon_thread(partial(_plan, snapshot))
             took_s = self._clock.monotonic() - began
             self._rested_at = began + min(took_s * _REST_RATIO_WITHOUT_NEWS, GRACE_S / 2)
             self._is_wanted.clear()  # the round that follows judges the new plan
@@ -69,3 +96,12 @@ class DayPlanner:
         changed, self._late_jobs = late ^ self._late_jobs, late
         for job_id in changed:
             self._events.outlook.publish(job_id)
+
+
+def _plan(snapshot: Snapshot) -> tuple[DayPlan, float]:
+    """Return the plan, and the time from which it is a guess."""
+    day, now = plan_day(snapshot), snapshot.now
+    running = [snapshot.run_of(account) for account in snapshot.ledger.accounts if not account.is_lasting]
+    ends_at = [now + run.expected_s() for run in running if run.longest_s() == inf]
+    waiting = (day.waiting.get(each.key) for each in snapshot.line if each.length_s == inf)
+    return day, min([*ends_at, *(each.end_at for each in waiting if each and each.end_at)], default=inf)

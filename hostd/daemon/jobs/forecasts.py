@@ -4,7 +4,7 @@ from dataclasses import astuple
 
 from hostd.core.jobs import Job, Outcome, Peak, Work
 from hostd.jobs.kinds import job_kinds
-from hostd.planner.forecast.estimates import RUNS_REMEMBERED, highest
+from hostd.planner.forecast.estimates import RUNS_REMEMBERED, LikePeak, highest
 from hostd.planner.forecast.like_jobs import Example, Features, forecast_duration, forecast_peak
 from hostd.store.database import Store
 
@@ -23,6 +23,13 @@ class Forecasts:
         """For work that has not run before: the trend of the peaks of work like it."""
         like = self._store.latest_successes("work.likeness", likeness, _LIKE_JOBS)
         return forecast_peak(Features(likeness, bulk=bulk), [_example(job, likeness) for job in like])
+
+    def like_peak(self, likeness: str) -> LikePeak | None:
+        like = self._store.latest_measured(likeness, RUNS_REMEMBERED)
+        if not (peaks := {job.id: job.peak for job in like if job.peak}):
+            return None
+        largest = max(peaks, key=lambda job_id: peaks[job_id].memory_bytes + peaks[job_id].gpu_memory_bytes)
+        return LikePeak(highest(list(peaks.values())), largest, any(job.outcome is Outcome.SUCCEEDED for job in like))
 
     def duration(self, kind: str, work: Work, estimate_s: float | None) -> tuple[float, float] | None:
         if work.effort:

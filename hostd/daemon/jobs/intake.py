@@ -7,20 +7,20 @@ from typing import Any
 from pydantic import ValidationError
 
 from hostd._validation import in_one_line, problems
-from hostd.core.claims import HOST, Claim, Rank
+from hostd.core.claims import Claim, Rank
 from hostd.core.clock import Clock
-from hostd.core.jobs import DEFAULT_GRACE_S, Job, Outcome, State, Work
+from hostd.core.jobs import DEFAULT_GRACE_S, EarlierAttempt, Job, Outcome, State, Work
 from hostd.core.leases import ProcessId
-from hostd.core.ledger import BoxKind
 from hostd.daemon.admission.refusals import refuse_the_impossible
 from hostd.daemon.jobs.forecasts import Forecasts
+from hostd.daemon.jobs.summaries import detail_of
 from hostd.daemon.jobs.supervisor import Supervisor
 from hostd.daemon.jobs.table import JobTable
 from hostd.daemon.leases.table import LeaseTable
 from hostd.errors import ConflictError, HostdError, InvalidRequestError, LimitError, NeverFitsError
 from hostd.jobs.kind import Context, JobRequest, tidy_name
 from hostd.jobs.kinds import job_kinds
-from hostd.planner.forecast.estimates import DEFAULT_CLAIM_BYTES, claim_for_peak
+from hostd.planner.forecast.estimates import DEFAULT_CLAIM_BYTES, highest
 
 
 @dataclass
@@ -63,7 +63,6 @@ class Intake:
             raise ConflictError(f"job {job.id} {'succeeded' if job.outcome else f'is {job.state}'}, so needs no retry")
         if failed := [each for each in job.after if self._has_failed(each)]:
             raise ConflictError(f"job {job.id} waits for job {failed[0]}, which did not succeed; retry that one")
-        memory_bytes = memory_bytes or self._needed_bytes(job)
         await self._reopen(job, environment, {"memory": memory_bytes} if memory_bytes else {})
         reopened = [job]
         for parent in reopened:
@@ -74,8 +73,12 @@ class Intake:
 
     async def prepare_again(self, job_id: str) -> None:
         """Work a job out anew, now that those before it have made its inputs."""
+        request = self._jobs.get(job_id).request
         work = await self._work_for(_request_of(self._jobs.get(job_id), {}))
-        if (job := self._jobs.unfinished.get(job_id)) and job.work.is_provisional:
+        if (job := self._jobs.unfinished.get(job_id)) and job.request != request:  # its owner changed it meanwhile
+            await self.prepare_again(job_id)
+        elif job and job.work.is_provisional:
+            work = self._covering_attempts(work, job.earlier_attempts)
             self._jobs.change(job_id, work=work, forecast=self._forecasts.duration(job.kind, work, job.estimate_s))
 
     async def _reopen(self, job: Job, environment: Mapping[str, str] | None, changes: dict[str, Any]) -> None:
@@ -84,21 +87,14 @@ class Intake:
         fresh = await self._draft(_request_of(job, changes), has_parents=bool(job.after))
         if job.id in self._jobs.unfinished:
             raise ConflictError(f"job {job.id} has been retried already")
-        self._jobs.reopen(replace(fresh, id=job.id, after=job.after))
+        attempts = _attempts_so_far(job)
+        if "memory" not in changes:
+            fresh = replace(fresh, work=self._covering_attempts(fresh.work, attempts))
+        self._jobs.reopen(replace(fresh, id=job.id, name=job.name, after=job.after, earlier_attempts=attempts))
 
-    def _needed_bytes(self, job: Job) -> int | None:
-        """Return a larger `memory` for a job that the guard stopped past its claim."""
-        ledger, claim = self._context().ledger, job.work.claim
-        if (
-            job.outcome is not Outcome.STOPPED
-            or not job.peak
-            or "memory" not in job_kinds()[job.kind].request_model.model_fields
-        ):
-            return None
-        host, in_host_bytes = ledger.pools[HOST], claim.gpu_memory_bytes * (ledger.kind is BoxKind.UNIFIED)
-        if job.peak.memory_bytes <= claim.memory_bytes + in_host_bytes:
-            return None
-        return claim_for_peak(job.peak.memory_bytes, host.total_bytes - host.floor_bytes) - in_host_bytes
+    def _covering_attempts(self, work: Work, attempts: Sequence[EarlierAttempt]) -> Work:
+        peaks = [each.peak for each in attempts if each.peak]
+        return self._context().covering(work, highest(peaks)) if peaks else work
 
     def _check_room_for(self, count: int) -> None:
         limit = self._context().config.limits.queue
@@ -144,6 +140,13 @@ class Intake:
         if work.may_wait:
             refuse_the_impossible(work.claim, self._context().ledger)
         return work
+
+
+def _attempts_so_far(job: Job) -> list[EarlierAttempt]:
+    if job.started_at is None:
+        return job.earlier_attempts
+    ending = (job.outcome, job.exit_code, detail_of(job))
+    return job.attempts_up_to(EarlierAttempt(*ending, job.started_at, job.finished_at, job.work.claim, job.peak))
 
 
 def _request_of(job: Job, changes: dict[str, Any]) -> JobRequest:

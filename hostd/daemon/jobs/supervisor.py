@@ -216,7 +216,10 @@ class Supervisor:
             self._jobs.finish(job.id, cancellation_of(job, Ending(Outcome.CANCELLED, exit_code)))
             return
         ended_at = job.stopping.since if job.stopping else result.ended_at if result else None
-        self._jobs.requeue_interrupted(job.id, why, exit_code, ended_at)
+        work = job.work
+        if job.peak and job.overrun_bytes:  # with a margin, it might not fit where it has just run
+            work = self._context().covering(work, job.peak, with_margin=False)
+        self._jobs.requeue_interrupted(job.id, work, why, exit_code, ended_at)
 
     async def _start_anew(self, job_id: str) -> None:
         await asyncio.sleep(_RESPAWN_GAP_S)  # a wrapper that dies at once must not spin

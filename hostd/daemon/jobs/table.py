@@ -11,7 +11,7 @@ from typing import Any
 from hostd._paths import StateDir
 from hostd.core.claims import HOST, card_pool
 from hostd.core.clock import Clock
-from hostd.core.jobs import EarlierAttempt, Ending, Job, Outcome, Peak, State, Step, Stopping
+from hostd.core.jobs import EarlierAttempt, Ending, Job, Outcome, Peak, State, Step, Stopping, Work
 from hostd.core.leases import Lease
 from hostd.core.ledger import Ledger
 from hostd.core.loads import LoadRecord
@@ -136,12 +136,14 @@ class JobTable:
     def requeue(self, job_id: str, **changes: Any) -> None:
         self._save_without_lease(self._unfinished[job_id].advanced(Step.REQUEUE, peak=None, **changes))
 
-    def requeue_interrupted(self, job_id: str, why: str, exit_code: int | None, ended_at: float | None) -> None:
+    def requeue_interrupted(
+        self, job_id: str, work: Work, why: str, exit_code: int | None, ended_at: float | None
+    ) -> None:
         """It keeps its id, its rank and its peak, and those that wait for it go on waiting."""
         job = self._unfinished[job_id]
         started_at = job.started_at or self._clock.time()
         attempt = EarlierAttempt(None, exit_code, why, started_at, ended_at, job.work.claim, job.peak)
-        job = replace(job, wrapper=None, started_at=None, stopping=None, load=None, detail=None)
+        job = replace(job, work=work, wrapper=None, started_at=None, stopping=None, load=None, detail=None)
         record = {"interruptions": job.interruptions + 1, "ran_s": job.ran_s + attempt.duration_s}
         self._save_without_lease(job.advanced(Step.REQUEUE, earlier_attempts=job.attempts_up_to(attempt), **record))
         _log.info("job %s (%s) is queued again: %s", job.id, job.name, why)

@@ -96,6 +96,7 @@ class ServiceController:
             return
         self._forget_failure()
         self._table.note(self.name, crash=None)
+        self._unpin_for(action)
         if action == "stop":
             self.send(Event.FORCE_STOP if force or service.phase in HALTS else Event.STOP)
         elif action == "sleep":
@@ -104,6 +105,11 @@ class ServiceController:
             self.send(Event.RESTART)
         elif state != "ready" or service.goal:
             self.send(Event.START)
+
+    def wake_now(self, keep_s: float) -> None:
+        """Wake it, and let only its owner release it for that long."""
+        self.command("wake")
+        self._table.remember(self.name, pinned_until=self._clock.time() + keep_s)
 
     def send(self, event: Event, departure: Departure | None = None) -> None:
         """If the present phase heeds `event`, cut its step short."""
@@ -230,6 +236,10 @@ class ServiceController:
 
     def note_gateway(self, url: str) -> None:
         self._table.note(self.name, gateway=url)
+
+    def _unpin_for(self, action: ServiceAction) -> None:
+        if action in ("stop", "sleep") and self.service.record.pinned_until:
+            self._table.remember(self.name, pinned_until=None)
 
     def _cut_short(self, event: Event) -> bool:
         is_heeded = self._table.advance(self.name, event)

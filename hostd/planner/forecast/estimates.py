@@ -1,6 +1,7 @@
 """How much memory to claim for work whose owner gave no size."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from hostd.core.jobs import Peak
 from hostd.core.units import GIB, MIB
@@ -12,6 +13,14 @@ _PEAK_MARGIN = 0.25
 _LEAST_MARGIN_BYTES = 64 * MIB
 _WEIGHTS_MARGIN = 0.2
 _LOADER_BYTES = 512 * MIB
+
+
+class LikePeak(NamedTuple):
+    """The highest peak among the latest runs of commands that differ from one only in their arguments."""
+
+    peak: Peak
+    job_id: str  # of the one that took most
+    has_succeeded: bool  # any of them
 
 
 def highest(peaks: Sequence[Peak]) -> Peak:
