@@ -8,6 +8,8 @@ from hostd.core.ledger import Account, total
 from hostd.planner.admit.interruptions import find_preemption, shortfall, victims, with_more
 from hostd.planner.admit.starts import claims_to_grow, final_size, together
 from hostd.planner.admit.swaps import releasable
+from hostd.planner.lenders import Lender
+from hostd.planner.placement import placements
 from hostd.planner.snapshot import Snapshot
 from hostd.planner.waiter import Start, Waiter
 
@@ -61,12 +63,22 @@ def absence(snapshot: Snapshot, job: Waiter) -> Absence | None:
     """Return None unless the day plan lends a service for this job, which may have started already."""
     name = snapshot.day.borrowers.get(job.key) if snapshot.day else None
     lender = next((each for each in snapshot.lenders if each.name == name), None)
-    if lender is None:
+    if lender is None or _fits_beside(lender, job, snapshot):
         return None
     if job.preemptible:
         return Absence(lender.name, job.preemptible.grace_s + lender.wake_s, is_guess=False)
     wait_s = job.length_s + lender.wake_s if job.length_s < inf else None
     return Absence(lender.name, wait_s, is_guess=job.length_s != job.timeout_s)
+
+
+def _fits_beside(lender: Lender, job: Waiter, snapshot: Snapshot) -> bool:
+    """Whether it waits, and would fit as things are with the service up. It then only shares another job's loan."""
+    ledger = snapshot.ledger
+    if any(lease.job_id == job.key for lease in ledger.leases.values()):
+        return False
+    left = {name: amount - lender.frees[name] * lender.is_away for name, amount in ledger.headroom().items()}
+    options = placements(job.claim, ledger)
+    return isinstance(options, list) and any(not shortfall(each, left) & lender.frees for each in options)
 
 
 def _first_to_end(short: Amounts, snapshot: Snapshot) -> list[Account]:

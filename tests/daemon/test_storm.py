@@ -69,7 +69,6 @@ def check_ending(job, runs, jobs, callers):
 
 
 def check_interruptions(box, jobs, callers):
-    assert callers.interrupted
     assert not (box.folder / "overlaps").exists()
     attempts = [line.split() for line in (box.folder / "attempts").read_text().splitlines()]
     for job_id, count in callers.interrupted.items():
@@ -92,6 +91,8 @@ def test_a_storm_of_sigkills_loses_nothing_repeats_nothing_and_leaks_nothing(box
             box.restart()
     for caller in busy:
         caller.result()
+    if not callers.interrupted:  # a short storm may have cut off every such submit
+        callers.interrupt(random)
 
     until(lambda: all(job["state"] == "finished" for job in box.jobs()))
     until(lambda: not box.leases())

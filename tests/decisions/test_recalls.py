@@ -49,6 +49,9 @@ def test_wake_now_interrupts_the_borrower_and_keeps_the_service_across_a_restart
     assert until_at == pytest.approx(time.time() + 7200, abs=120)
     assert until(lambda: box.client.job(job_id)["expected_start_at"]) >= until_at
 
+    bystander = box.submit(["true"], memory="8GiB", at="1h", estimate="4h")
+    assert [bool(box.client.job(each)["absence"]) for each in (job_id, bystander)] == [True, False]
+
     box.client.control("chat", "sleep")  # the owner's later word wins
     until_noted(box, "start 1")
 

@@ -72,6 +72,19 @@ def test_a_cancel_touches_only_its_own_prompt(box, images):
     assert call(images.url + "/queue").body["queue_running"] == []
 
 
+def test_an_interrupted_image_starts_again(box, images):
+    start(box, images)
+    images.set("hold draw")
+    job_id = box.client.image(WORKFLOW, cwd=box.folder, preemptible=True)["id"]
+    until(lambda: call(images.url + "/queue").body["queue_running"])
+    box.client.interrupt(job_id, "1h")
+    box.job_in("queued", job_id)
+    images.unset("hold draw")
+    box.client.change(job_id, at="now", memory="2GiB")
+    job = box.client.wait(job_id)
+    assert (job["outcome"], len(job["outputs"]), job["gpu_memory_bytes"]) == ("succeeded", 1, 2 * GIB)
+
+
 @pytest.mark.parametrize(("faults", "outcome"), [(["runs out"], "succeeded"), (["runs out", "always"], "failed")])
 def test_after_running_out_of_memory_it_frees_and_tries_once_more_with_a_larger_claim(box, images, faults, outcome):
     start(box, images)

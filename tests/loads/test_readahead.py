@@ -149,6 +149,15 @@ def test_a_load_job_outlasts_the_daemon_and_keeps_to_the_cap(box, shards):
     assert job["load"]["read_bytes"] / job["load"]["duration_s"] < 44e6
 
 
+def test_an_interrupted_load_job_starts_again(box, shards):
+    box.start(storage={"mounts": {str(box.folder): {"bandwidth": "80MB/s"}}})
+    job_id = box.client.load(box.folder / "m", preemptible=True)["id"]
+    box.job_in("running", job_id)
+    box.client.interrupt(job_id)
+    job = box.client.wait(job_id)
+    assert (job["outcome"], job["interruptions"], cached_mib(shards)) == ("succeeded", 1, [32, 32, 32, 32])
+
+
 def test_tune_saves_a_window_that_auto_then_takes(box, shards):
     tuned = json.loads(box.start().cli("tune", "m", "--windows", "32MiB", "--rounds", 1, "--json").stdout)
     assert [trial["window_bytes"] for trial in tuned["trials"]] == [0, 32 * MIB]

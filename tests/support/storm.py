@@ -84,13 +84,14 @@ class Callers:
         in_a_shell = ["sh", "-c", '"$@"; exit', "sh", "sh", "-c", PREEMPTIBLE, name, str(random.choice([0, 1]))]
         try:
             terms = {"name": name, "memory": "16MiB", "cwd": self._box.folder, "preemptible": True}
-            job_id = self._note(self._client.submit(in_a_shell, **terms))
-            follower = self._note(self._client.submit(**self._job("submit", random), after=[job_id]))
+            last = job_id = self._note(self._client.submit(in_a_shell, **terms))
+            with suppress(DaemonUnreachableError):
+                last = self._note(self._client.submit(**self._job("submit", random), after=[job_id]))
             for _ in range(random.randint(1, 3)):
                 self._interrupt_once(job_id, random)
         finally:
             (self._box.folder / f"end-{name}").touch()  # also for a job whose reply was lost
-        insist(self._client.wait, follower)
+        insist(self._client.wait, last)
 
     def _interrupt_once(self, job_id, random):
         before = insist(self._client.job, job_id)["interruptions"]
