@@ -5,7 +5,6 @@ memfd, named after the folder's path, which a newcomer looks for among its own u
 abstract socket, that is nothing that another user could take first.
 """
 
-import ctypes
 import fcntl
 import hashlib
 import logging
@@ -16,12 +15,11 @@ from pathlib import Path
 
 from hostd._paths import StateDir
 from hostd.errors import HostdError
-from hostd.machine import procfs
+from hostd.machine import memfd, procfs
 
 _log = logging.getLogger(__name__)
 
 _LONGEST_SOCKET_PATH = 107
-_MFD_CLOEXEC = 1
 
 
 class Ownership:
@@ -36,9 +34,8 @@ class Ownership:
             raise self._taken()
         self.lock()
         for mark in marks:
-            # By ctypes, because conda's Python is built without os.memfd_create.
-            if (descriptor := ctypes.CDLL(None).memfd_create(mark.encode(), _MFD_CLOEXEC)) >= 0:
-                self._held.callback(os.close, descriptor)
+            with suppress(OSError):  # the lock still keeps a second daemon out, while the folder is there
+                self._held.callback(os.close, memfd.create(mark))
 
     @property
     def is_locked(self) -> bool:

@@ -2,14 +2,13 @@
 
 import asyncio
 import socket
-from collections.abc import Callable, Coroutine, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 from hostd.config.notify import NotifyConfig
 from hostd.core.clock import Clock
 from hostd.daemon.admission.day_planner import DayPlanner
 from hostd.daemon.events import Events
-from hostd.daemon.faults import Faults
+from hostd.daemon.faults import Duty, Faults
 from hostd.daemon.jobs.table import JobTable
 from hostd.daemon.notices.messages import Message, Notice, Subject
 from hostd.daemon.notices.outages import Outages
@@ -46,7 +45,7 @@ class Notices:
             events.freeze.subscribe(troubles.note_freeze)
             events.round.subscribe(lambda _: outages.review(services()))
 
-    def duties(self) -> dict[str, Callable[[], Coroutine[Any, Any, None]]]:
+    def duties(self) -> dict[str, Duty]:
         """Return a task for the daemon to keep running for each receiver, by the task's name."""
         return {f"the outbox of {outbox.receiver.name}": outbox.run for outbox in self._outboxes}
 

@@ -17,6 +17,7 @@ from hostd.config.notify import NotifyConfig
 from hostd.core.text import printable
 from hostd.daemon.notices.messages import Message
 from hostd.errors import HostdError
+from hostd.machine import memfd
 
 _PATIENCE_S = 30.0
 _TAIL_BYTES = 4096
@@ -125,7 +126,7 @@ async def _start(
     command: Sequence[str], text: str, added_environment: Mapping[str, str], stderr: int
 ) -> asyncio.subprocess.Process:
     try:
-        with os.fdopen(os.memfd_create("notice"), "w+b", buffering=0) as stdin:
+        with os.fdopen(memfd.create("notice"), "w+b", buffering=0) as stdin:
             stdin.write(text.encode())
             stdin.seek(0)
             return await asyncio.create_subprocess_exec(
