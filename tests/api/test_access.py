@@ -29,6 +29,8 @@ NEEDS = {
         "DELETE /v1/leases/{id}",
         "POST /v1/jobs",
         "DELETE /v1/jobs/{id}",
+        "PATCH /v1/jobs/{id}",
+        "POST /v1/jobs/{id}/interrupt",
         "POST /v1/pause",
         "POST /v1/resume",
         "POST /v1/holds",

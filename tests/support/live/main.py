@@ -118,6 +118,7 @@ async def execute(prompt_id, graph, asked):
     while not (working.done() or prompt_id in interrupted):
         await asyncio.sleep(0.02)
     if prompt_id in interrupted:
+        interrupted.remove(prompt_id)  # an interrupt is spent on the run that it stops
         return next(iter(captured("history-interrupted").values()))
     [failed] = captured("history-error").values()
     if is_set("runs out"):
