@@ -41,10 +41,7 @@ def service(
     The others wait for running requests, up to the service's drain_timeout.
     Ctrl-C calls none of them off.
     """
-    if force and action != "stop":
-        raise click.UsageError(f"--force is only for stop; try 'hostd service stop --force {name}'")
-    if (now or duration is not None) and not (now and action == "wake"):
-        raise click.UsageError(f"--now and --for go together with wake; try 'hostd service wake {name} --now --for 2h'")
+    _check_options(action, name, force=force, now=now, has_duration=duration is not None)
     client = Client()
     if action == "logs":
         log = client.service_log(name, lines)
@@ -71,6 +68,13 @@ def service(
     ]
     kept = (until := seen.get("pinned_until")) and f"it is kept up until {clock(until)}"
     say(printable(", ".join(map(str, filter(None, [f"{name} is {seen['state']}", *times, kept, seen["detail"]])))))
+
+
+def _check_options(action: str, name: str, *, force: bool, now: bool, has_duration: bool) -> None:
+    if force and action != "stop":
+        raise click.UsageError(f"--force is only for stop; try 'hostd service stop --force {name}'")
+    if (now or has_duration) and not (now and action == "wake"):
+        raise click.UsageError(f"--now and --for go together with wake; try 'hostd service wake {name} --now --for 2h'")
 
 
 def _wake_now(client: Client, name: str, duration: float | None) -> replies.Service:

@@ -1,12 +1,14 @@
 """Real Ollama and llama-server, with a real model in real memory."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
 
 from hostd.core.units import MIB
+from tests.model_servers.conftest import SERVERS
 from tests.support.box import python, settle_memory, until
 from tests.support.stand_ins import call, open_url
 
@@ -61,6 +63,33 @@ def test_a_job_gets_the_memory_after_a_running_request_and_a_later_request_gets_
         assert held.result().body["choices"][0]["message"]["content"]
     assert box.client.job(job)["outcome"] == "succeeded"
     assert box.service("chat")["last_start"]["ready_s"] > 0
+
+
+@pytest.mark.timeout(600)
+def test_a_request_interrupts_a_fine_tune_which_then_resumes_from_its_checkpoint(box, llama):
+    def steps_taken():
+        return b"".join(box.client.log(job)).count(b"'loss':")
+
+    gateway = start_with_little_to_spare(box, llama | {"lend": {"by": "stop", "after_idle": "1s"}})["gateway"]
+    steps, repository = 60, SERVERS.parent
+    script = [SERVERS / "trainer/bin/python", "-u", repository / "examples/fine_tune.py"]
+    command = [*script, SERVERS / "smol", repository / "README.md", steps]
+    job = box.submit(list(map(str, command)), memory="1300MiB", preemptible=True)
+    evaluation = box.submit(["test", "-d", f"tuned/checkpoint-{steps}"], after=[job])
+    until(steps_taken, timeout_s=240)
+    assert box.service("chat")["lent"]
+
+    asked_at = time.monotonic()
+    assert chat(gateway).body["choices"][0]["message"]["content"]
+    waited_s, seen = time.monotonic() - asked_at, box.client.job(job)
+    assert waited_s < seen["grace_s"] + box.service("chat")["last_start"]["ready_s"]
+    [checkpoint] = (box.folder / "tuned").glob("checkpoint-*")
+    assert 0 < int(checkpoint.name.removeprefix("checkpoint-")) < steps
+    assert (seen["interruptions"], box.client.job(evaluation)["state"]) == (1, "queued")
+
+    assert box.outcome_of(evaluation, timeout_s=300) == "succeeded"
+    assert steps_taken() == pytest.approx(steps, abs=1)  # the step that was cut short may be taken twice
+    print(f"the request waited {waited_s:.1f} s, and the fine-tune resumed from {checkpoint.name}")
 
 
 @pytest.mark.parametrize("server", ["ollama", "llama"])
