@@ -37,6 +37,7 @@ def test_an_interrupted_job_resumes_under_its_own_id_and_its_dependant_waits(box
     assert (steps(box), box.outcome_of(follower)) == (RESUMED, "succeeded")
 
 
+@pytest.mark.long
 def test_the_grace_outlasts_the_shell_around_a_job_and_the_daemon(box):
     in_a_shell = ["sh", "-c", 'echo $$ > shell; "$@"; echo never', "sh", *trainer(3, saves_once="may-save")]
     box.start(stop_timeout="0s").submit(in_a_shell, preemptible=True)
@@ -62,6 +63,7 @@ def test_a_job_that_outlasts_its_grace_is_killed_and_a_cancel_meanwhile_is_final
     assert box.outcome_of("1") == "cancelled"
 
 
+@pytest.mark.long
 def test_after_a_reboot_a_preemptible_job_resumes(box):
     box.start().submit(trainer(), preemptible=True)
     follower = box.submit(["true"], after=["1"])

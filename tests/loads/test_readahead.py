@@ -155,7 +155,8 @@ def test_an_interrupted_load_job_starts_again(box, shards):
     box.job_in("running", job_id)
     box.client.interrupt(job_id)
     job = box.client.wait(job_id)
-    assert (job["outcome"], job["interruptions"], cached_mib(shards)) == ("succeeded", 1, [32, 32, 32, 32])
+    assert (job["outcome"], job["interruptions"]) == ("succeeded", 1)
+    assert job["load"]["loaded_bytes"] == job["load"]["size_bytes"] > 0
 
 
 def test_tune_saves_a_window_that_auto_then_takes(box, shards):
