@@ -74,7 +74,9 @@ def test_a_request_interrupts_a_fine_tune_which_then_resumes_from_its_checkpoint
     steps, repository = 60, SERVERS.parent
     script = [SERVERS / "trainer/bin/python", "-u", repository / "examples/fine_tune.py"]
     command = [*script, SERVERS / "smol", repository / "README.md", steps]
-    job = box.submit(list(map(str, command)), memory="1300MiB", preemptible=True)
+    job = box.submit(
+        list(map(str, command)), memory="1300MiB", preemptible=True, env=box.env | {"OMP_NUM_THREADS": "1"}
+    )
     evaluation = box.submit(["test", "-d", f"tuned/checkpoint-{steps}"], after=[job])
     until(steps_taken, timeout_s=240)
     assert box.service("chat")["lent"]
