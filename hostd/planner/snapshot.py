@@ -25,7 +25,7 @@ from hostd.planner.floor import Floor
 from hostd.planner.lenders import Lender
 from hostd.planner.line import Line
 from hostd.planner.residents import Resident
-from hostd.planner.runs import Run as Run
+from hostd.planner.runs import Run
 from hostd.planner.waiter import Waiter
 
 

@@ -18,7 +18,8 @@ from hostd.daemon.monitor.monitor import Monitor
 from hostd.daemon.services.standings import Standings
 from hostd.planner.forecast.durations import Forecast
 from hostd.planner.lenders import Lender
-from hostd.planner.snapshot import Run, ServiceStanding, Snapshot
+from hostd.planner.runs import Run
+from hostd.planner.snapshot import ServiceStanding, Snapshot
 
 
 @dataclass(frozen=True)
