@@ -316,6 +316,26 @@ class JobPage(TypedDict):
     next_before: str | None
 
 
+Verdict = Literal["now", "later", "never", "unknown"]  # unknown: only a size that is in doubt would never fit
+
+
+class QuantisationFit(TypedDict):
+    tag: str
+    weights_bytes: int
+    total_bytes: int
+    verdict: Verdict
+    largest_context: int | None  # with the box to itself
+
+
+class ModelLaunch(TypedDict):
+    server: str  # its kind
+    command: list[str]
+    env: dict[str, str]
+    size_bytes: int  # what that command takes, which for a share is more than the estimate
+    service_name: str
+    service: dict[str, Any]  # its entry under the config's `services`
+
+
 class ModelFit(TypedDict):
     path: str
     files: list[str]
@@ -329,16 +349,28 @@ class ModelFit(TypedDict):
     largest_context: int | None  # with the box to itself
     gpu_memory_utilization: float | None
     notes: list[str]
+    is_downloaded: bool  # if not, `path` and `files` are Hugging Face's
+    quantisations: list[QuantisationFit]  # of a repository or folder with several GGUF models
+    launch: ModelLaunch | None  # None if it cannot fit, or hostd knows no server for it
 
 
 class Fit(TypedDict):
-    verdict: Literal["now", "later", "never"]
+    verdict: Verdict
     message: str
     memory_bytes: int
     gpu_memory_bytes: int
     reason: dict[str, Any] | None
     after: list[str]  # the work or servers that must end first
     model: ModelFit | None
+
+
+class Fits(TypedDict):
+    fits: list[Fit]  # each by itself, in the order asked
+    sizes_bytes: list[int]
+    shares: list[float]  # of the pool
+    room_bytes: int  # once running work and services on demand have given way
+    start_peak_bytes: int  # the most that one of them needs beyond its size while it starts
+    together: list[list[int]]  # the largest groups that can stay loaded at once, by position in `fits`
 
 
 class Tuning(TypedDict):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from hostd.core.units import parse_duration, parse_size
+from hostd.core.units import parse_duration, parse_size, parse_tokens
 
 
 def size(text: str) -> int:
@@ -14,6 +14,10 @@ def size(text: str) -> int:
 
 def duration(text: str) -> float:
     return parse_duration(text)
+
+
+def tokens(text: str) -> int:
+    return parse_tokens(text)
 
 
 def assignments(given: Sequence[str], what: str) -> dict[str, str]:
@@ -76,7 +80,7 @@ shards = click.option(
     help="Only these of the model's files: numbers from 1 or name patterns, such as 1,2 or 'vae/*'.",
 )
 context = click.option(
-    "--context", type=click.IntRange(min=1), metavar="TOKENS", help="The KV cache's size, for all requests together."
+    "--context", type=tokens, metavar="TOKENS", help="The KV cache's size, for all requests together, such as 32k."
 )
 config_path = click.option(
     "--config",

@@ -48,7 +48,7 @@ class Tuner:
     def __init__(
         self, client: Client, model: str, command: Sequence[str], url: str | None, claim: Mapping[str, Any]
     ) -> None:
-        found = client.fit(model)["model"]
+        found = client.fit(model, local_only=True)["model"]
         assert found
         self._client, self._model, self._url = client, model, url
         self.files = found["files"] if command else _first_shards(found["files"])

@@ -14,7 +14,7 @@ from hostd import replies
 from hostd._paths import StateDir, current_folder
 from hostd.client.transport import Transport
 from hostd.errors import DaemonUnreachableError, InvalidRequestError
-from hostd.models.stores import stores_in
+from hostd.models.stores import hub_id, hub_settings_in, stores_in
 
 _RECONNECT_S = 0.25
 _RELOAD_PATIENCE_S = 90.0
@@ -193,10 +193,36 @@ class Client:
         return self._create_job(kind="load", readahead=readahead, **terms, **_model(model, shards))
 
     def fit(
-        self, model: str | os.PathLike[str], *, context: int | None = None, shards: Sequence[int | str] = ()
+        self,
+        model: str | os.PathLike[str],
+        *,
+        context: int | None = None,
+        shards: Sequence[int | str] = (),
+        parallel: int | None = None,
+        kv_type: str | None = None,
+        local_only: bool = False,
     ) -> replies.Fit:
-        """Say whether a model fits now, later or never, with a KV cache of `context` tokens."""
-        return cast(replies.Fit, self._transport.call("POST", "/v1/fit", _model(model, shards) | {"context": context}))
+        """Say whether a model fits now, later or never, with a KV cache of `context` tokens.
+
+        A model that is not on the box is looked up on Hugging Face, unless `local_only` is set.
+        """
+        question = _question(model, context, parallel, kv_type) | {
+            "shards": list(shards),
+            "local_only": local_only or None,
+        }
+        return cast(replies.Fit, self._transport.call("POST", "/v1/fit", question, may_block=not local_only))
+
+    def fit_together(
+        self,
+        models: Sequence[str | os.PathLike[str]],
+        *,
+        context: int | None = None,
+        parallel: int | None = None,
+        kv_type: str | None = None,
+    ) -> replies.Fits:
+        """Say how each of several models fits, and which of them can stay loaded at once."""
+        body = {"models": [_question(model, context, parallel, kv_type) for model in models]}
+        return cast(replies.Fits, self._transport.call("POST", "/v1/fit/together", body, may_block=True))
 
     def fit_size(self, memory: int | str, *, gpu_memory: int | str | None = None) -> replies.Fit:
         """Say whether a claim of this size fits now, later or never."""
@@ -414,6 +440,13 @@ def _limits(
 def _model(model: str | os.PathLike[str], shards: Sequence[int | str] = ()) -> dict[str, Any]:
     """Name a model so that the daemon looks for it where this process would."""
     return {"model": os.fspath(model), "shards": list(shards), "cwd": current_folder(), "stores": stores_in(os.environ)}
+
+
+def _question(
+    model: str | os.PathLike[str], context: int | None, parallel: int | None, kv_type: str | None
+) -> dict[str, Any]:
+    settings = hub_settings_in(os.environ) if hub_id(os.fspath(model)) else {}
+    return _model(model) | {"context": context, "parallel": parallel, "kv_type": kv_type, "hub": settings or None}
 
 
 def _path_or_name(model: str | os.PathLike[str]) -> str:

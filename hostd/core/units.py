@@ -16,6 +16,7 @@ _BYTES_PER_UNIT = {"b": 1} | {
     for power, prefix in enumerate("kmgt", start=1)
     for suffix, base in (("", 1024), ("i", 1024), ("ib", 1024), ("b", 1000))
 }
+_TOKENS_PER_UNIT = {"": 1, "k": KIB, "m": MIB}
 _SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -47,6 +48,15 @@ def parse_duration(text: str) -> float:
     if duration_s > LARGEST_NUMBER:
         raise ValueError(f"{text[:40]!r} is too long to be a duration; check its unit")
     return duration_s
+
+
+def parse_tokens(text: str) -> int:
+    """Return the tokens in `text`. Context lengths are powers of two, so 32k is 32768 in either case."""
+    match = _SIZE.fullmatch(text.strip().lower())
+    tokens = int(float(match[1]) * _TOKENS_PER_UNIT.get(match[2], 0)) if match else 0
+    if not 0 < tokens <= 2**31 or (match and not match[2] and "." in match[1]):
+        raise ValueError(f"{text[:40]!r} is not a number of tokens; write it like 8192 or 32k")
+    return tokens
 
 
 def format_size(size_bytes: int | None) -> str:

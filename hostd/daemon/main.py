@@ -428,7 +428,7 @@ class _Daemon:
         return Subjects(leases, applicants, self.watch.whereabouts(), self.queue.caller_pids(), containers)
 
     async def _weigh(self, sighting: Sighting) -> int | None:
-        return await weigh_running(self.storage, sighting, self.monitor.ledger().kind)
+        return await weigh_running(self.storage, sighting, self.monitor.ledger())
 
     def _context(self) -> Context:
         return Context(self.config, self.monitor.ledger(), self.forecasts, self.storage.find, self.backends)

@@ -1,14 +1,14 @@
 """The `command` job: any program, with a size that was given, estimated from a model, or learned."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from hostd._validation import ContainerName, Size, Slots, Text
-from hostd.core.claims import Claim, Grant, Slot
+from hostd.core.claims import HOST, Claim, Grant, Slot
 from hostd.core.jobs import Job, Work
-from hostd.core.ledger import BoxKind
+from hostd.core.ledger import BoxKind, Ledger
 from hostd.core.loads import Readahead
 from hostd.core.units import format_size
 from hostd.errors import InvalidRequestError
@@ -17,11 +17,11 @@ from hostd.jobs.model_fields import ContextLength, ModelName, ModelPlace, Patter
 from hostd.jobs.scripts import identity_of, name_of
 from hostd.machine.containers import engine
 from hostd.machine.containers.calls import engine_call
-from hostd.models.estimate import Estimate, estimate
-from hostd.models.loaders import context_in, uses_direct_io
-from hostd.models.model import Weights
+from hostd.models.estimate import Estimate
+from hostd.models.loaders import uses_direct_io
 from hostd.planner.forecast.estimates import DEFAULT_CLAIM_BYTES
 from hostd.runner.folder import JobFolder, Launch
+from hostd.servers.model_sizes import ServedModel, model_pools, most_room_bytes, served, serving_of
 
 _RESUMING = "HOSTD_RESUMING"
 
@@ -57,6 +57,15 @@ class CommandRequest(JobRequest, ModelPlace):
         return self
 
 
+@dataclass(frozen=True)
+class _Needs:
+    """What a command needs for its model."""
+
+    total_bytes: int
+    least_bytes: int  # whatever is measured
+    basis: str
+
+
 class CommandKind(JobKind[CommandRequest]):
     kind = "command"
     request_model = CommandRequest
@@ -65,7 +74,8 @@ class CommandKind(JobKind[CommandRequest]):
         return name_of(request.command)
 
     async def prepare(self, request: CommandRequest, context: Context) -> Work:
-        weights = await _find_model(request, context)
+        served_model = await _find_model(request, context)
+        weights = served_model.weights if served_model else None
         if request.container:
             await engine.look_up(request.container)  # say now if it could never be counted
         slots = dict(request.slots)
@@ -75,8 +85,7 @@ class CommandKind(JobKind[CommandRequest]):
         setting = (request.cwd, weights and weights.path, *filter(None, [request.shards, request.context]))
         fingerprint, identity = fingerprint_of(request.command, *setting), identity_of(request.command)
         likeness = fingerprint_of(identity, asked.uses_gpu, *setting) if identity else None
-        tokens = request.context or context_in(request.command)
-        model = estimate(weights, tokens, uses_gpu=asked.uses_gpu) if weights else None
+        model = _needs(served_model, asked.uses_gpu, context.ledger) if served_model else None
         is_direct = uses_direct_io(request.command, is_unified=context.ledger.kind is BoxKind.UNIFIED)
         is_sized = request.memory is not None and not (asked.uses_gpu and request.gpu_memory is None)
         lesson = None if is_sized else _learned(fingerprint, likeness, context)
@@ -136,7 +145,7 @@ def _learned(fingerprint: str, likeness: str | None, context: Context) -> _Lesso
 
 
 def _sized(
-    asked: Claim, request: CommandRequest, model: Estimate | None, lesson: _Lesson | None, box: BoxKind
+    asked: Claim, request: CommandRequest, model: _Needs | None, lesson: _Lesson | None, box: BoxKind
 ) -> tuple[Claim, str]:
     """Fill in the sizes that were left out, and say where they came from."""
     is_on_a_card = asked.uses_gpu and box is BoxKind.DISCRETE
@@ -161,12 +170,11 @@ def _sized(
         return replace(asked, memory_bytes=memory_bytes), f"given, with {format_size(memory_bytes)} beside the GPU's"
     if lesson and any(lesson.sizes):
         # Mapped weights are in no peak, so a measurement may lower a model's estimate only as far as its weights.
-        weights_bytes = model.weights_bytes if model else 0
-        least = (0, weights_bytes) if is_on_a_card else (weights_bytes, 0)
-        memory_bytes, gpu_memory_bytes = map(max, lesson.sizes, least)
+        least_bytes = model.least_bytes if model else 0
+        memory_bytes, gpu_memory_bytes = map(max, lesson.sizes, (0, least_bytes) if is_on_a_card else (least_bytes, 0))
         basis = lesson.basis
     elif model:
-        (memory_bytes, gpu_memory_bytes), basis = estimated, _basis_of(model)
+        (memory_bytes, gpu_memory_bytes), basis = estimated, model.basis
     elif needs_size:
         raise InvalidRequestError(
             "GPU or container work needs a size the first time it runs, because a wrong guess can freeze the box; "
@@ -177,7 +185,15 @@ def _sized(
     return replace(asked, memory_bytes=memory_bytes, gpu_memory_bytes=gpu_memory_bytes), basis
 
 
-def _from_model(model: Estimate, is_on_a_card: bool) -> tuple[int, int]:
+def _needs(model: ServedModel, uses_gpu: bool, ledger: Ledger) -> _Needs:
+    estimated, pools = model.estimate(uses_gpu=uses_gpu), model_pools(ledger) if uses_gpu else [ledger.pools[HOST]]
+    if share := model.serving.share if uses_gpu else None:
+        share_bytes = round(share * max(pool.total_bytes for pool in pools))
+        return _Needs(share_bytes, share_bytes, f"the share of {share:g} that its command takes")
+    return _Needs(estimated.within(most_room_bytes(ledger, pools)), estimated.weights_bytes, _basis_of(estimated))
+
+
+def _from_model(model: _Needs, is_on_a_card: bool) -> tuple[int, int]:
     return (DEFAULT_CLAIM_BYTES, model.total_bytes) if is_on_a_card else (model.total_bytes, 0)
 
 
@@ -187,10 +203,16 @@ def _basis_of(model: Estimate) -> str:
     return f"{format_size(model.weights_bytes)} of weights{kv_cache}, plus a margin; {purpose}"
 
 
-async def _find_model(request: CommandRequest, context: Context) -> Weights | None:
+async def _find_model(request: CommandRequest, context: Context) -> ServedModel | None:
     if request.model is None:
         return None
     volumes = await engine.volumes(request.container) if request.container else {}
     if call := engine_call(request.command):
         volumes |= await engine.volumes(call.target, call.engine) if call.verb == "exec" else call.volumes
-    return await context.find_model(request.query(request.model, request.cwd, request.env, volumes))
+    query = request.query(request.model, request.cwd, request.env, volumes)
+    serving = serving_of(request.command, request.env or {})
+    return await served(
+        await context.find_model(query),
+        replace(serving, context=request.context, least_context=None) if request.context else serving,
+        lambda name: context.find_model(replace(query, model=name, shards=())),
+    )

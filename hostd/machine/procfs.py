@@ -126,6 +126,11 @@ def command_line(pid: int) -> tuple[str, ...]:
     return tuple(os.fsdecode(part) for part in read(pid, "cmdline").rstrip(b"\0 ").split(b"\0") if part)
 
 
+def environment(pid: int | str) -> dict[str, str]:
+    """Return what it was started with, which is empty if that may not be read."""
+    return dict(os.fsdecode(entry).partition("=")[::2] for entry in read(pid, "environ").split(b"\0") if entry)
+
+
 def container_id(pid: int) -> str | None:
     return container_in(read(pid, "cgroup"))
 

@@ -11,7 +11,8 @@ _DIRECT_IO = {
 }
 _DIRECT_IO_SWITCHES = ("--direct-io", "-dio")
 _CONTEXT_OPTIONS = ("--max-model-len", "--ctx-size", "--context-length")
-_TOKENS = re.compile(r"(\d{1,9})([kK]?)")
+_TOKENS = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)([kKmM]?)")
+_MULTIPLIERS = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}  # as vLLM reads them
 
 
 def uses_direct_io(command: Sequence[str], *, is_unified: bool) -> bool:
@@ -24,9 +25,15 @@ def uses_direct_io(command: Sequence[str], *, is_unified: bool) -> bool:
 def context_in(command: Sequence[str]) -> int | None:
     names = (*_CONTEXT_OPTIONS, "-c") if _runs(command, "llama-") else _CONTEXT_OPTIONS
     for option, value in reversed(list(_options(command))):
-        if option in names and (tokens := _TOKENS.fullmatch(value)):
-            return int(tokens[1]) * {"": 1, "k": 1000, "K": 1024}[tokens[2]] or None
+        if option in names:
+            return count_in(value)
     return None
+
+
+def count_in(value: str | None) -> int | None:
+    """Return None for 0 and for anything but a count, which servers take to mean "choose for me"."""
+    count = _TOKENS.fullmatch(value or "")
+    return (int(float(count[1]) * _MULTIPLIERS[count[2]]) or None) if count else None
 
 
 def _runs(command: Sequence[str], program_prefix: str) -> bool:

@@ -7,16 +7,34 @@ from contextlib import suppress
 from pathlib import Path
 
 from hostd.errors import InvalidRequestError
+from hostd.models.files import WEIGHTS_SUFFIXES
+from hostd.models.quantisations import tagged
 
 STORE_VARIABLES = ("HF_HUB_CACHE", "HF_HOME", "XDG_CACHE_HOME", "OLLAMA_MODELS")
 
 _NAME = re.compile(r"((?:\w[\w.-]*/){0,2}\w[\w.-]*)(?::(\w[\w.-]*))?")
+_HUB_ID = re.compile(r"(?:(?:https://)?(?:hf|huggingface)\.co/)?(\w[\w-]*/\w[\w.-]*)(?::(\w[\w.-]*))?")
+_HUB_SETTING = re.compile(
+    r"HF_(TOKEN(_PATH)?|ENDPOINT|HUB_OFFLINE|HUB_DISABLE_IMPLICIT_TOKEN)|HUGGING_FACE_HUB_TOKEN|TRANSFORMERS_OFFLINE"
+    r"|SSL_CERT_(FILE|DIR)|(?i:(https?|all|no)_proxy)"
+)
 _OLLAMA_NAMESPACE = ("registry.ollama.ai", "library")
 _OLLAMA_SERVICE_STORE = Path("/usr/share/ollama/.ollama/models")
 
 
 def stores_in(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: environment[name] for name in STORE_VARIABLES if environment.get(name)}
+
+
+def hub_settings_in(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that say how Hugging Face is reached, and as whom."""
+    return {name: value for name, value in environment.items() if _HUB_SETTING.fullmatch(name)}
+
+
+def hub_id(model: str) -> tuple[str, str | None] | None:
+    """Return the repository and the quantisation, if it may be on Hugging Face. A file's name is never sent there."""
+    named = _HUB_ID.fullmatch(model)
+    return (named[1], named[2]) if named and not model.endswith((*WEIGHTS_SUFFIXES, ".json")) else None
 
 
 def locate(model: str, cwd: Path, stores: Mapping[str, str], volumes: Mapping[str, str]) -> Path:
@@ -90,10 +108,6 @@ def _in_hub_cache(name: str, quantisation: str | None, caches: list[Path]) -> Pa
             snapshots, main = repository / "snapshots", repository / "refs/main"
             newest = max(snapshots.iterdir(), key=lambda each: each.stat().st_mtime)  # a pinned download has no ref
             snapshot = snapshots / main.read_text().strip() if main.exists() else newest
-            if quantisation is None:
-                return snapshot
-            return min(
-                (file for file in snapshot.rglob("*.gguf") if quantisation.lower() in file.name.lower()),
-                key=lambda file: ("mmproj" in file.name, len(file.name), file.name),
-            )
+            if found := tagged(snapshot.rglob("*.gguf"), quantisation) if quantisation else snapshot:
+                return found
     return None

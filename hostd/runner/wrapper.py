@@ -35,8 +35,7 @@ def this_process() -> ProcessId:
 
 def original_environment() -> dict[str, str]:
     """Return the environment that this process was given. Python adds LC_CTYPE to `os.environ` in the C locale."""
-    entries = (os.fsdecode(entry).partition("=") for entry in procfs.read("self", "environ").split(b"\0"))
-    return {name: value for name, _, value in entries if name}
+    return {name: value for name, value in procfs.environment("self").items() if name}
 
 
 def run_command(

@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import chain
 
 from hostd.config.services import ServiceConfig
 from hostd.machine.processes import Process
+from hostd.models.estimate import Serving
+from hostd.models.loaders import context_in
+from hostd.models.model import Weights
 from hostd.servers.command_lines import as_process, fraction_among, long_options, port_in
 from hostd.servers.server import Server, ServiceError
 from hostd.servers.wrapped import container_call, innermost
@@ -27,6 +30,23 @@ class Launch:
     kv_cache_bytes: int | None = None  # with this, its share is only what must be free for it to start
     speaks_http: bool = True  # not so on the second of two boxes, or on a Unix socket
     has_detached_workers: bool = False  # which Ray starts, outside its own tree
+
+
+@dataclass(frozen=True)
+class Wish:
+    """How an owner would like a model to be served."""
+
+    context: int | None = None  # the tokens of all requests at once
+    parallel: int | None = None
+    kv_type: str | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A way to serve a model as was wished."""
+
+    command: list[str]
+    env: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -82,6 +102,7 @@ class Adapter(ABC):
     entrypoint: Sequence[str] = ()  # of those
     share_option = ""  # for a server that takes a share
     default_share = 0.0
+    kv_types: Sequence[str] = ()  # those that a recipe may ask for
     start_peak_fraction = 1 / 6  # of the pool. On a GB10 that is 20 GiB, and vLLM's start overshoots by 17 or more.
     worst_peak_fraction = 1 / 4  # for advice, until a server's own peak is known. One vLLM overshot by 29 GiB of 122.
     disturbance = ""  # what it logs when its start fails only because a neighbour freed memory meanwhile
@@ -114,6 +135,14 @@ class Adapter(ABC):
         model, share = options.get("model") or options.get("model-path"), options.get(self.share_option.lstrip("-"))
         usual = Launch(port_in(options), options.get("host"), share=fraction_among([share]), model=model)
         return self.recognise(as_process(self.command_in(command) or ())) or usual
+
+    def serving_in(self, command: Sequence[str], environment: Mapping[str, str]) -> Serving:
+        """Return what the server's own command line says about how it will hold its model."""
+        return Serving(context_in(command))
+
+    def recipe(self, weights: Weights, wish: Wish, share: float) -> Recipe | None:
+        """Return how to serve a model, if this is the usual server for it. `wish` has a context."""
+        return None
 
     def memory_of(self, command: Sequence[str]) -> Memory:
         return self.memory

@@ -1,17 +1,28 @@
 """vLLM. It reports no bytes, only the share that it was given, so what it really uses comes from its processes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from http import HTTPStatus
+from pathlib import PurePath
 
 from hostd.core.units import GIB
 from hostd.machine.processes import Process
-from hostd.servers.command_lines import fraction_among, port_in, positional, program_and_arguments, program_name
+from hostd.models.estimate import SMALL_BATCH_SEQUENCES, Paging, Serving
+from hostd.models.loaders import count_in
+from hostd.models.model import Weights
+from hostd.servers.command_lines import (
+    as_process,
+    fraction_among,
+    port_in,
+    positional,
+    program_and_arguments,
+    program_name,
+)
 from hostd.servers.config_files import options_with_file
 from hostd.servers.openai_style import OpenAiStyle
-from hostd.servers.protocol import Launch, LoadedModel, Observation
+from hostd.servers.protocol import Launch, LoadedModel, Observation, Recipe, Wish
 from hostd.servers.server import Server, ServiceError
 
 _COMMAND_MODULES = ("vllm", "vllm.entrypoints.cli.main", "vllm.scripts")
@@ -27,8 +38,14 @@ _SHORTEST_FORMS = {
     "distributed-executor-backend": "distributed-e",
     "tensor-parallel-size": "tensor-p",
     "headless": "head",
+    "max-model-len": "max-mo",
+    "kv-cache-dtype": "kv-cache-d",
 }
 _NO_DRAFT_MODEL = re.compile(r"ngram|suffix")
+_DRAFT_MODEL = re.compile(r"""\bmodel['"]?\s*[:=]\s*['"]?([^\s'",}]+)""")  # in JSON, or as a config file shows it
+_USUAL_SEQUENCES, _USUAL_BATCH_TOKENS = 256, 2048  # its defaults on a GB10, and on cards of less than 70 GiB
+_BATCHES_IN_FLIGHT = 2
+_SHORTEST_CONTEXT = 256
 _METRICS = tuple(
     f"vllm:{name}{{"
     for name in (
@@ -43,6 +60,7 @@ class Vllm(OpenAiStyle):
     default_port = 8000
     images, entrypoint = ("vllm-openai",), ("vllm", "serve")
     share_option, default_share = "--gpu-memory-utilization", 0.92
+    kv_types = ("fp8", "fp8_e4m3", "fp8_e5m2")
     disturbance = "Error in memory profiling"
     sleep_advice = (
         "Start it with VLLM_SERVER_DEV_MODE=1 and --enable-sleep-mode. Waking has frozen GB10s, so stopping is "
@@ -84,6 +102,37 @@ class Vllm(OpenAiStyle):
             speaks_http=speaks_http,
             has_detached_workers=_uses_ray(options),
         )
+
+    def serving_in(self, command: Sequence[str], environment: Mapping[str, str]) -> Serving:
+        serving, options = super().serving_in(command, environment), self._options_in(command)
+        in_json = _DRAFT_MODEL.search(options.get("speculative-config", ""))
+        draft = options.get("speculative-config.model") or (in_json and in_json[1])
+        batch_tokens = count_in(options.get("max-num-batched-tokens")) or _USUAL_BATCH_TOKENS
+        return replace(
+            serving,
+            least_context=_SHORTEST_CONTEXT if options.get("max-model-len") in ("auto", "-1") else None,
+            paging=Paging(count_in(options.get("max-num-seqs")) or _USUAL_SEQUENCES, _BATCHES_IN_FLIGHT * batch_tokens),
+            # A model that drafts for itself has those layers in its own files.
+            companions=(draft,) if draft and draft != self.launch_in(command).model else serving.companions,
+        )
+
+    def _options_in(self, command: Sequence[str]) -> dict[str, str]:
+        return _options(as_process(command))[0]
+
+    def recipe(self, weights: Weights, wish: Wish, share: float) -> Recipe | None:
+        attention = weights.attention
+        if weights.format == "gguf" or weights.is_in_ollama or attention is None or attention.layers is None:
+            return None
+        folder = str(PurePath(weights.path).parent) if weights.path in weights.files else weights.path
+        command = ["vllm", "serve", weights.name or folder, self.share_option, f"{share:.2f}"]
+        if attention.layers:  # an encoder has no cache, and a limit that only vLLM can work out
+            command += ["--max-model-len", str(min(filter(None, (wish.context, attention.longest_context))))]
+        command += ["--max-num-seqs", str(wish.parallel or SMALL_BATCH_SEQUENCES)]
+        if any(
+            layer.window for layer, _ in attention.layers
+        ):  # the default depends on the GPU, and each window holds it
+            command += ["--max-num-batched-tokens", str(max(_USUAL_BATCH_TOKENS, wish.parallel or 0))]
+        return Recipe(command + (["--kv-cache-dtype", wish.kv_type] if wish.kv_type else []))
 
     def sleep_obstacle(self, process: Process) -> str | None:
         options, is_whole = _options(process)

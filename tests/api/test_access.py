@@ -43,6 +43,7 @@ NEEDS = {
         "POST /v1/batches",
         "POST /v1/reload",
         "POST /v1/notify/test",
+        "POST /v1/fit/together",
         "POST /v1/tunings",
         "GET /v1/scenario",
         "GET /v1/tokens",

@@ -4,23 +4,15 @@ import pytest
 
 from hostd.core.units import GIB, KIB, MIB
 from hostd.daemon.admission.model_fit import judge_model
-from hostd.models.attention import attention_in_config
+from hostd.models.attention.in_config import attention_in_config
 from hostd.models.loaders import context_in, uses_direct_io
 from hostd.models.model import ModelQuery, Weights, find_weights
 from hostd.planner.snapshot import Snapshot
+from hostd.servers.protocol import Wish
 from tests.support.models import LLAMA, write_gguf, write_model
 from tests.support.world import World
 
 _MLA = {"model_type": "deepseek_v3", "num_hidden_layers": 61, "kv_lora_rank": 512, "qk_rope_head_dim": 64}
-
-
-@pytest.fixture
-def attention(tmp_path):
-    def of(config):
-        (tmp_path / "config.json").write_text(json.dumps(config))
-        return attention_in_config(tmp_path / "config.json")
-
-    return of
 
 
 @pytest.mark.parametrize(
@@ -30,15 +22,15 @@ def attention(tmp_path):
         ({"model_type": "qwen3_vl", "text_config": LLAMA | {"head_dim": 64}}, GIB // 2),
         (LLAMA | {"num_key_value_heads": None}, 4 * GIB),
         (LLAMA | _MLA, 61 * 576 * 2 * 8192),
-        (LLAMA | {"full_attention_interval": 4}, GIB // 4),
+        (LLAMA | {"layer_types": ["full_attention", "mlp", "moe", "mlp"] * 8}, GIB // 4),
         (LLAMA | {"layer_types": ["sliding_attention", "full_attention"] * 16, "sliding_window": 128}, 520 * MIB),
-        ({"model_type": "mamba", "num_hidden_layers": 24}, None),
+        ({"model_type": "rwkv", "num_hidden_layers": 24}, None),
         (LLAMA | {"num_hidden_layers": 10**12}, None),
         (LLAMA | {"hidden_size": "large"}, None),
     ],
 )
-def test_the_kv_cache_for_8192_tokens(attention, config, kv_cache_bytes):
-    assert attention(config).kv_cache_bytes(8192) == kv_cache_bytes
+def test_the_kv_cache_for_8192_tokens(config, kv_cache_bytes):
+    assert attention_in_config(config).kv_cache_bytes(8192) == kv_cache_bytes
 
 
 @pytest.mark.parametrize(
@@ -55,12 +47,15 @@ def test_a_ggufs_kv_cache_comes_from_its_metadata(tmp_path, architecture, keys, 
     assert weights.attention.kv_cache_bytes(8192) == kv_cache_bytes
 
 
-def test_the_largest_context_is_the_one_that_just_fits(attention):
-    weights, world = Weights("m", ["m"], 15 * GIB, "safetensors", attention(LLAMA), []), World(total_gib=40, floor=10)
+def test_the_largest_context_is_the_one_that_just_fits():
+    weights, world = (
+        Weights("m", ["m"], 15 * GIB, "safetensors", attention_in_config(LLAMA), []),
+        World(total_gib=40, floor=10),
+    )
     world.ask("train", 10)
 
     def fit(context):
-        return judge_model(weights, context, Snapshot(world.ledger, []))
+        return judge_model(weights, Wish(context), Snapshot(world.ledger, []))
 
     now, alone = fit(None)["model"]["largest_context_now"], fit(None)["model"]["largest_context"]
     verdicts = [fit(context)["verdict"] for context in (now, now + 256, alone, alone + 256)]
@@ -69,17 +64,17 @@ def test_the_largest_context_is_the_one_that_just_fits(attention):
     assert [fit(context)["model"]["gpu_memory_utilization"] for context in (now, alone + 256)] == [0.5, None]
 
 
-def test_on_discrete_cards_a_model_is_held_against_one_card(attention):
-    weights = Weights("m", ["m"], 15 * GIB, "safetensors", attention(LLAMA), [])
-    fit = judge_model(weights, 8192, Snapshot(World(cards=(12, 24)).ledger, []))
+def test_on_discrete_cards_a_model_is_held_against_one_card():
+    weights = Weights("m", ["m"], 15 * GIB, "safetensors", attention_in_config(LLAMA), [])
+    fit = judge_model(weights, Wish(8192), Snapshot(World(cards=(12, 24)).ledger, []))
     assert (fit["verdict"], fit["memory_bytes"], fit["model"]["gpu_memory_utilization"]) == ("now", GIB, 0.76)
-    assert judge_model(weights, 8192, Snapshot(World(cards=(12, 12)).ledger, []))["verdict"] == "never"
+    assert judge_model(weights, Wish(8192), Snapshot(World(cards=(12, 12)).ledger, []))["verdict"] == "never"
 
 
 @pytest.mark.parametrize("config", [None, {"model_type": "novel"}, LLAMA | {"model_type": "novel"}])
-def test_it_says_when_it_does_not_know_an_architecture(attention, config):
-    weights = Weights("m", ["m"], GIB, "safetensors", config and attention(config), [])
-    assert "does not know" in judge_model(weights, None, Snapshot(World().ledger, []))["model"]["notes"][0]
+def test_it_says_when_it_does_not_know_an_architecture(config):
+    weights = Weights("m", ["m"], GIB, "safetensors", config and attention_in_config(config), [])
+    assert "does not know" in judge_model(weights, Wish(), Snapshot(World().ledger, []))["model"]["notes"][0]
 
 
 @pytest.mark.parametrize(

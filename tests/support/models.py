@@ -20,6 +20,14 @@ LLAMA = {
     "max_position_embeddings": 131072,
 }
 
+LLAMA_GGUF = {
+    "block_count": 32,
+    "attention.head_count": 32,
+    "attention.head_count_kv": 8,
+    "embedding_length": 4096,
+    "context_length": 131072,
+}
+
 # The one capability lets `nobody` import hostd from a private folder. It shows nothing of what is cached.
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 AS_NOBODY += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
@@ -41,8 +49,23 @@ def write_shard(path, size_bytes=1024):
     return path
 
 
-def write_gguf(path, architecture="llama", keys=None):
-    """Write a small GGUF file with its makers' library."""
+def write_sparse(path, size_bytes, dtype="BF16"):
+    """Write weights of any size that take no room: one tensor of a safetensors file, or the start of a pickle."""
+    header = json.dumps({"w": {"dtype": dtype, "shape": [], "data_offsets": [0, size_bytes]}}).encode()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(struct.pack("<Q", len(header)) + header if path.suffix == ".safetensors" else b"\x80")
+    os.truncate(path, 8 + len(header) + size_bytes)
+    return path
+
+
+def write_language_model(folder, config, size_bytes, dtype="BF16"):
+    write_sparse(folder / "model.safetensors", size_bytes, dtype)
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+def write_gguf(path, architecture="llama", keys=None, size_bytes=None):
+    """Write a small GGUF file with its makers' library. A larger size takes no room."""
     import gguf
     import numpy as np
 
@@ -56,6 +79,8 @@ def write_gguf(path, architecture="llama", keys=None):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+    if size_bytes:
+        os.truncate(path, size_bytes)
     return path
 
 

@@ -151,7 +151,7 @@ class Starting:
         service, ledger = self._means.service, self._means.ledger()
         if not (service.config and service.config.mentions(SHARE)):
             return None
-        size_bytes = service.config.memory or self._means.model.estimate_bytes(ledger.kind)
+        size_bytes = service.config.memory or self._means.model.estimate_bytes(ledger)
         if not size_bytes:
             raise ServiceError(_NO_SIZE)
         return math.ceil(_SHARE_STEPS * size_bytes / service.homes(ledger.pools)[0].total_bytes) / _SHARE_STEPS
@@ -163,7 +163,7 @@ class Starting:
         service, home = means.service, means.service.homes(ledger.pools)[0].name
         size = awake_size(service, service.record.rest, ledger.pools)
         is_unmeasured_kv = service.record.kv_cache_bytes and not service.record.most_held
-        if (size is None or is_unmeasured_kv) and (model_bytes := means.model.estimate_bytes(ledger.kind)):
+        if (size is None or is_unmeasured_kv) and (model_bytes := means.model.estimate_bytes(ledger)):
             size = Counter({home: model_bytes}) | (size or Counter())
         if not await self._operator.is_down():
             return Start(means.name, size or Counter())

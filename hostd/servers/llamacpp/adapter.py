@@ -1,7 +1,7 @@
 """llama.cpp's llama-server, with one model or as a router of several."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path, PurePath
@@ -9,19 +9,23 @@ from urllib.parse import urlencode
 
 from hostd.config.services import ServiceConfig
 from hostd.machine.processes import Process
-from hostd.servers.command_lines import long_options, port_in, program_and_arguments, program_name
+from hostd.models.estimate import Serving
+from hostd.models.model import Weights
+from hostd.models.quantisations import is_projector
+from hostd.servers.command_lines import port_in, program_and_arguments, program_name
+from hostd.servers.llamacpp.options import KV_TYPES, options_in, serving_in
 from hostd.servers.proof import first_token
-from hostd.servers.protocol import Adapter, Launch, LoadedModel, Memory, Observation, Traffic
+from hostd.servers.protocol import Adapter, Launch, LoadedModel, Memory, Observation, Recipe, Traffic, Wish
 from hostd.servers.server import Server, ServiceError, poll_until
 
 _WAKING_READS = ("/metrics", "/slots")
-_LONG_FORMS = {"-m": "--model", "-a": "--alias", "-hf": "--hf-repo", "-hfr": "--hf-repo"}
 
 
 class LlamaCpp(Adapter):
     kind = "llamacpp"  # its default port differs between releases
     images, entrypoint = ("llama.cpp:server",), ("llama-server",)
     listens_while_loading = True
+    kv_types = KV_TYPES
 
     def can_unload(self, command: Sequence[str]) -> bool:
         return "--models-dir" in command
@@ -30,13 +34,31 @@ class LlamaCpp(Adapter):
         program, arguments = program_and_arguments(process.command)
         if program_name(program) != "llama-server":
             return None
-        options = _options(arguments)
+        options = options_in(arguments)
         model = options.get("model") or options.get("hf-repo")
         host, uses_tls = options.get("host"), "ssl-cert-file" in options
         return Launch(port_in(options), host, uses_tls, model=model, speaks_http=not (host or "").endswith(".sock"))
 
+    def serving_in(self, command: Sequence[str], environment: Mapping[str, str]) -> Serving:
+        return serving_in(command, environment)
+
+    def recipe(self, weights: Weights, wish: Wish, share: float) -> Recipe | None:
+        attention = weights.attention
+        if weights.format != "gguf" or weights.is_in_ollama or attention is None or attention.layers is None:
+            return None
+        if weights.is_downloaded:
+            projectors = [word for file in weights.files[1:] if is_projector(file) for word in ("--mmproj", file)]
+            command = ["llama-server", "-m", weights.files[0], *projectors]
+        else:
+            command = ["llama-server", "-hf", str(weights.name)]
+        command += ["-c", str(wish.context)] + ([] if attention.layers else ["--embeddings"])
+        # Left to itself it has four slots, which cost nothing unless each has its own windows or state.
+        if wish.parallel or any(layer.window or layer.state_bytes for layer, _ in attention.layers):
+            command += ["--parallel", str(wish.parallel or 1)]
+        return Recipe(command + (["-ctk", wish.kv_type, "-ctv", wish.kv_type, "-fa", "on"] if wish.kv_type else []))
+
     def memory_of(self, command: Sequence[str]) -> Memory:
-        options = _options(self.command_in(command) or command)
+        options = options_in(self.command_in(command) or command)
         return Memory.ON_REQUEST if options.keys() & {"models-dir", "models-preset"} else Memory.MODEL
 
     async def list_models(self, server: Server) -> list[str]:
@@ -48,7 +70,7 @@ class LlamaCpp(Adapter):
         return listed[0] if listed and (len(listed) == 1 or not loads_on_request) else None
 
     def models_before_start(self, config: ServiceConfig) -> list[str]:
-        options = _options(self.command_in(config.own_command) or config.own_command)
+        options = options_in(self.command_in(config.own_command) or config.own_command)
         if not (given := options.get("models-dir")):
             names = options.get("alias") or PurePath(options.get("model", "")).name or options.get("hf-repo", "")
             return list(filter(None, map(str.strip, names.split(","))))
@@ -128,10 +150,6 @@ class LlamaCpp(Adapter):
 
 
 ADAPTER = LlamaCpp()
-
-
-def _options(words: Sequence[str]) -> dict[str, str]:
-    return long_options(tuple(_LONG_FORMS.get(word, word) for word in words))
 
 
 async def _is_processing(server: Server, query: str) -> bool:

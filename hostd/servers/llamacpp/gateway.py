@@ -40,7 +40,7 @@ class LlamaCppGateway(LoadingGateway):
         command = entry["status"].get("args") or ()
         model = ADAPTER.launch_in(command).model
         size_bytes = service.record.model_bytes.get(_key(entry)) or (
-            model and await self._controller.model.weigh(command, model, ledger.kind)
+            model and await self._controller.model.weigh(command, model, ledger)
         )
         pool = service.homes(ledger.pools)[0]
         most_models = (await self._server.get("/props")).get("max_instances")

@@ -11,9 +11,13 @@ from urllib.parse import urlsplit
 
 from hostd.config.services import ServiceConfig
 from hostd.machine.processes import Process
+from hostd.models.attention.layout import CacheSettings
+from hostd.models.estimate import Serving
+from hostd.models.loaders import count_in
+from hostd.models.model import Weights
 from hostd.models.stores import ollama_models, stores_in
 from hostd.servers.command_lines import program_and_arguments, program_name
-from hostd.servers.protocol import Adapter, Launch, LoadedModel, Memory, Observation, Traffic
+from hostd.servers.protocol import Adapter, Launch, LoadedModel, Memory, Observation, Recipe, Traffic, Wish
 from hostd.servers.server import Server, ServiceError, poll_until
 
 _INFERENCE = (
@@ -23,6 +27,7 @@ _INFERENCE = (
 )
 _FOR_EVER_S = 365 * 86400  # `keep_alive: -1` shows as an expiry centuries away
 _SHORTEST_KEEP_S = 60
+_BATCH_TOKENS = 512
 
 
 class Ollama(Adapter):
@@ -32,6 +37,7 @@ class Ollama(Adapter):
     memory = Memory.ON_REQUEST
     usual_port = 11434  # the real one comes from the environment, which only the process's owner can read
     images, entrypoint = ("ollama/ollama",), ("ollama",)
+    kv_types = ("f16", "q8_0", "q4_0")
 
     def can_unload(self, command: Sequence[str]) -> bool:
         return True
@@ -39,6 +45,22 @@ class Ollama(Adapter):
     def recognise(self, process: Process) -> Launch | None:
         program, arguments = program_and_arguments(process.command)
         return Launch() if program_name(program) == "ollama" and arguments[:1] in (("serve",), ("start",)) else None
+
+    def serving_in(self, command: Sequence[str], environment: Mapping[str, str]) -> Serving:
+        slots = count_in(environment.get("OLLAMA_NUM_PARALLEL")) or 1
+        # Without flash attention, it falls back to 16 bits.
+        has_flash = environment.get("OLLAMA_FLASH_ATTENTION", "").lower() in ("1", "t", "true")
+        kv_type = environment.get("OLLAMA_KV_CACHE_TYPE", "f16").lower() if has_flash else "f16"
+        context = count_in(environment.get("OLLAMA_CONTEXT_LENGTH"))
+        return Serving(context and context * slots, cache=CacheSettings(kv_type, kv_type, slots, slots * _BATCH_TOKENS))
+
+    def recipe(self, weights: Weights, wish: Wish, share: float) -> Recipe | None:
+        if not (weights.is_in_ollama and wish.context):
+            return None
+        env = {"OLLAMA_CONTEXT_LENGTH": str(max(1, wish.context // (wish.parallel or 1)))}
+        env |= {"OLLAMA_NUM_PARALLEL": str(wish.parallel)} if wish.parallel else {}
+        env |= {"OLLAMA_FLASH_ATTENTION": "1", "OLLAMA_KV_CACHE_TYPE": wish.kv_type} if wish.kv_type else {}
+        return Recipe(["ollama", "serve"], env)
 
     def port_in(self, environment: Mapping[str, str]) -> int | None:
         address = environment.get("OLLAMA_HOST") or os.environ.get("OLLAMA_HOST", "")

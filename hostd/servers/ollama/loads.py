@@ -3,22 +3,23 @@
 Its store usually belongs to another user, so all of this comes from its API.
 """
 
-import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 from typing import Any
 
 from hostd.core.ledger import BoxKind, Ledger
 from hostd.core.units import GIB
 from hostd.machine import procfs
-from hostd.models.attention import attention_in_gguf
+from hostd.models.attention.in_gguf import attention_in_gguf
+from hostd.models.attention.layout import Attention
 from hostd.models.estimate import estimate
+from hostd.models.loaders import count_in
 from hostd.models.model import Weights
 from hostd.planner.waiter import Load
-from hostd.servers.ollama.adapter import full_name, running_models
+from hostd.servers.ollama.adapter import ADAPTER, full_name, running_models
 from hostd.servers.server import Server, ServiceError
 from hostd.servers.service import Service
 
@@ -48,6 +49,8 @@ class OllamaLoads:
     def __init__(self, server: Callable[[], Server]) -> None:
         self._server = server
         self._contexts: dict[str, int] = {}  # what each earlier request came to, by its key
+        # A verbose answer holds the whole vocabulary, which is megabytes, so each model is asked about once.
+        self._shown_before: dict[str, tuple[Attention | None, int | None]] = {}
 
     async def load_for(self, order: Order, service: Service, ledger: Ledger) -> Load | None:
         """Return None if it is loaded already, or is not a model that runs here."""
@@ -59,23 +62,24 @@ class OllamaLoads:
         entry = next((each for each in listed if full_name(each["name"]) == full_name(order.model)), None)
         if entry is None or entry.get("remote_host"):
             return None
-        shown = await self._server().post("/api/show", {"model": order.model})
-        attention = attention_in_gguf(shown.get("model_info") or {})
+        attention, own_context = await self._shown(entry)
         weights, settings = Weights(order.model, [], entry["size"], "gguf", attention, []), _settings(service)
-        own = _OWN_CONTEXT.search(shown.get("parameters") or "")
-        context = known_context or (int(own[1]) if own else _number(settings, "OLLAMA_CONTEXT_LENGTH"))
+        serving = ADAPTER.serving_in((), settings)
+        context = known_context or own_context or count_in(settings.get("OLLAMA_CONTEXT_LENGTH"))
 
         def more_bytes(tokens: int) -> int:
             tokens = min(tokens, (attention and attention.longest_context) or tokens)
             if loaded and loaded.get("context_length", tokens) >= tokens:
                 return 0
-            at_once = tokens * (_number(settings, "OLLAMA_NUM_PARALLEL") or 1)
+            at_once = replace(serving, context=tokens * serving.cache.sequences)
             size_bytes = estimate(weights, at_once, uses_gpu=ledger.kind is not BoxKind.HOST).total_bytes
             return max(size_bytes, service.record.model_bytes.get(order.key, 0)) - (loaded["size"] if loaded else 0)
 
         default = context or _default_context(ledger)
         # Another user's OLLAMA_CONTEXT_LENGTH cannot be read, so a first load at the default context has a range.
         least_bytes = more_bytes(context or (default if settings else _SMALLEST_CONTEXT))
+        if attention and attention.doubts:  # then it is not refused for a cache that it may not need
+            least_bytes = more_bytes(min(default, _SMALLEST_CONTEXT))
         return Load(service.name, service.homes(ledger.pools)[0].name, least_bytes, more_bytes(default))
 
     async def load(self, order: Order) -> int | None:
@@ -92,6 +96,15 @@ class OllamaLoads:
                 return int(loaded["size"])
         return None
 
+    async def _shown(self, entry: dict[str, Any]) -> tuple[Attention | None, int | None]:
+        """Return its attention and its own context. Only a verbose answer has the values that differ by layer."""
+        version = f"{entry['name']} {entry.get('digest')}"
+        if version not in self._shown_before:
+            shown = await self._server().post("/api/show", {"model": entry["name"], "verbose": True})
+            own = _OWN_CONTEXT.search(shown.get("parameters") or "")
+            self._shown_before[version] = attention_in_gguf(shown.get("model_info") or {}), int(own[1]) if own else None
+        return self._shown_before[version]
+
     async def _loaded(self, order: Order) -> dict[str, Any] | None:
         running = await running_models(self._server())
         return next((each for each in running if full_name(each["name"]) == full_name(order.model)), None)
@@ -99,12 +112,7 @@ class OllamaLoads:
 
 def _settings(service: Service) -> dict[str, str]:
     """Return its environment, which is empty if that may not be read."""
-    entries = procfs.read(service.measured.sighting.top.pid, "environ").split(b"\0") if service.measured else []
-    return dict(os.fsdecode(entry).partition("=")[::2] for entry in entries if entry)
-
-
-def _number(settings: dict[str, str], name: str) -> int | None:
-    return int(settings[name]) if settings.get(name, "").isdecimal() else None
+    return procfs.environment(service.measured.sighting.top.pid) if service.measured else {}
 
 
 def _default_context(ledger: Ledger) -> int:
