@@ -38,9 +38,14 @@ class Repository(Tree):
     """Its paths start with its name."""
 
     def __init__(self, name: str) -> None:
-        info = hub.HfApi().model_info(name, files_metadata=True, timeout=_SILENCE_S)
+        api = hub.HfApi()
+        info = api.model_info(name, files_metadata=True, timeout=_SILENCE_S)
         self.root, self._revision = Path(name), info.sha
-        self._sizes = {self.root / each.rfilename: each.size or 0 for each in info.siblings or ()}
+        sizes = {each.rfilename: each.size for each in info.siblings or ()}
+        if None in sizes.values():  # a mirror may give them only in this listing, which has no time limit of its own
+            listing = api.list_repo_tree(name, recursive=True, revision=info.sha)
+            sizes = {each.path: each.size for each in listing if isinstance(each, hub.RepoFile)}
+        self._sizes = {self.root / file: size_bytes or 0 for file, size_bytes in sizes.items()}
         self._folders = {folder for file in self._sizes for folder in file.parents}
         self.holds_weights = any(file.suffix in WEIGHTS_SUFFIXES for file in self._sizes)
         self.ggufs = sorted(file for file in self._sizes if file.suffix == ".gguf")

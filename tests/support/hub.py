@@ -17,7 +17,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, unquote(self.path.partition("?")[0])
         hub.paths.append(path)
-        name, file = re.fullmatch(rf"(?:/api/models)?/([^/]+/[^/]+)(?:/resolve/{COMMIT}/(.*))?", path).groups()
+        route = rf"(?:/api/models)?/([^/]+/[^/]+)(/tree/{COMMIT})?(?:/resolve/{COMMIT}/(.*))?"
+        name, is_tree, file = re.fullmatch(route, path).groups()
         folder = hub.folder / name
         if hub.answer:
             self.reply(*hub.answer)
@@ -25,8 +26,10 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(401, b"{}", {"X-Error-Code": "RepoNotFound"})
         elif file is None:
             files = (each for each in folder.rglob("*") if each.is_file())
-            siblings = [{"rfilename": str(each.relative_to(folder)), "size": each.stat().st_size} for each in files]
-            self.reply(200, json.dumps({"id": name, "sha": COMMIT, "siblings": siblings}).encode())
+            sizes = {str(each.relative_to(folder)): each.stat().st_size for each in files}
+            tree = [{"type": "file", "oid": "0", "path": each, "size": size} for each, size in sizes.items()]
+            siblings = [{"rfilename": each, "size": None if hub.is_mirror else size} for each, size in sizes.items()]
+            self.reply(200, json.dumps(tree if is_tree else {"id": name, "sha": COMMIT, "siblings": siblings}).encode())
         elif name in hub.tokens and self.headers["Authorization"] != f"Bearer {hub.tokens[name]}":
             self.reply(401, b"{}", {"X-Error-Code": "GatedRepo"})
         else:
@@ -46,10 +49,11 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serve_hub(folder):
-    """`tokens` gates models by name, and `answer` replaces every reply."""
+    """`tokens` gates models by name, `answer` replaces every reply, and a mirror gives sizes only in its tree."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as hub:
         hub.folder, hub.url = folder, f"http://127.0.0.1:{hub.server_port}"
         hub.tokens, hub.answer, hub.paths, hub.sent_bytes = {}, None, [], 0
+        hub.is_mirror = False
         threading.Thread(target=hub.serve_forever, args=(0.02,), daemon=True).start()
         yield hub
         hub.shutdown()

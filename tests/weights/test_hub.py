@@ -50,8 +50,9 @@ def write_quantisations(folder):
 
 
 @pytest.mark.usefixtures("point_at")
-@pytest.mark.parametrize("name", ["org/chat", "org/video"])
-def test_it_is_described_as_it_would_be_once_downloaded(hub, name):
+@pytest.mark.parametrize(("name", "is_mirror"), [("org/chat", True), ("org/video", False)])
+def test_it_is_described_as_it_would_be_once_downloaded(hub, name, is_mirror):
+    hub.is_mirror = is_mirror
     write_sparse(hub.folder / "org/chat/consolidated.safetensors", 15 * GIB)
     video = hub.folder / "org/video"
     shard = write_sparse(video / "transformer/diffusion_pytorch_model-00001-of-00001.safetensors", 50 * GIB, "F32")
