@@ -101,7 +101,8 @@ def _overhead(weights: Weights, uses_gpu: bool) -> tuple[int, float]:
 def _paged_bytes(attention: Attention, context: int, serving: Serving, paging: Paging) -> int:
     """vLLM puts layers in groups of one size, and pads the last of each kind. A sequence takes a page of each."""
     layers, settings = attention.layers or [], replace(serving.cache, batch_tokens=paging.batch_tokens)
-    group = min((count for _, count in layers), default=1)
+    counts = [count for _, count in layers] or [1]
+    group = max(counts) if max(counts) < 1.5 * min(counts) else min(counts)  # whichever pads less
     one_request = sum(
         math.ceil(count / group) * group * layer.cache_bytes(context, settings) for layer, count in layers
     )

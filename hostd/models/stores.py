@@ -8,7 +8,6 @@ from pathlib import Path
 
 from hostd.errors import InvalidRequestError
 from hostd.models.files import WEIGHTS_SUFFIXES
-from hostd.models.quantisations import tagged
 
 STORE_VARIABLES = ("HF_HUB_CACHE", "HF_HOME", "XDG_CACHE_HOME", "OLLAMA_MODELS")
 
@@ -102,6 +101,8 @@ def _in_ollama(name: str, tag: str | None, stores: list[Path]) -> Path | None:
 
 def _in_hub_cache(name: str, quantisation: str | None, caches: list[Path]) -> Path | None:
     """huggingface_hub's own look-up refuses a snapshot that lacks any file, and servers fetch only those they need."""
+    from hostd.models.quantisations import tagged  # every command imports this module, and few come here
+
     for cache in caches:
         repository = cache / "--".join(["models", *name.split("/")])
         with suppress(FileNotFoundError, ValueError):  # it is not there

@@ -49,6 +49,13 @@ def test_a_type_of_layer_that_is_new_counts_in_full_and_is_named():
     assert "'folded_attention'" in attention.doubts[0]
 
 
+@pytest.mark.parametrize(
+    "own", [{"model_type": "t5", "is_encoder_decoder": True}, {"model_type": "vit", "architectures": ["ViTModel"]}]
+)
+def test_what_only_looks_like_a_decoder_is_given_no_cache_size(own):
+    assert attention_in_config(LLAMA | own).kv_cache_bytes(1) is None
+
+
 def test_a_list_that_ollama_left_out_is_a_doubt():
     keys = {"block_count": 2, "attention.head_count": 4, "attention.head_count_kv": None, "embedding_length": 64}
     attention = attention_in_gguf({"general.architecture": "gemma4"} | {f"gemma4.{k}": v for k, v in keys.items()})

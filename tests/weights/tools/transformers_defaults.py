@@ -37,7 +37,7 @@ READ_KEYS = {
     key
     for name in ("in_config.py", "layer_types.py")
     for key in re.findall(r'"(\w+)"', (FOLDER / name).read_text())
-    if key not in ("model_type", "num_heads", "attention", "is_decoder")
+    if key not in ("model_type", "num_heads", "attention", "is_decoder", "is_encoder_decoder")
 }
 
 
