@@ -1,9 +1,13 @@
 """An ffmpeg command line as ffmpeg reads it: options, each belonging to the input or output that follows."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+COMPLEX_GRAPHS = ("filter_complex", "lavfi")
+
+_OTHER_MEDIA = re.compile(r"[asdt](:|$)")
 # Every other option takes a value. Each of these may also be written with `no` in front.
 _SWITCHES = frozenset(
     """
@@ -50,6 +54,10 @@ class Option:
         typed, _, stream = self.flag[1:].partition(":")
         return stream or _ALIASES.get(typed, ("", ""))[1]
 
+    @property
+    def may_be_for_video(self) -> bool:
+        return not _OTHER_MEDIA.match(self.stream)
+
     def words(self) -> list[str]:
         return [self.flag] if self.value is None else [self.flag, self.value]
 
@@ -59,6 +67,16 @@ class File:
     url: str
     is_input: bool
     options: tuple[Option, ...] = ()
+
+    @property
+    def video_filters(self) -> list[Option]:
+        return [each for each in self.options if each.name == "filter" and each.may_be_for_video]
+
+    @property
+    def video_codecs(self) -> list[Option]:
+        """The codec options that may be for video. One with a bare index is so only if it names NVENC."""
+        codecs = (each for each in self.options if each.name == "c")
+        return [each for each in codecs if each.stream[:1] in ("", "v", "V") or "nvenc" in (each.value or "")]
 
     def value(self, name: str) -> str | None:
         return next((option.value for option in reversed(self.options) if option.name == name), None)

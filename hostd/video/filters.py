@@ -13,33 +13,53 @@ _TRANSFERS = ("hwupload", "hwdownload", "hwmap")
 
 @dataclass(frozen=True)
 class _Counterpart:
+    """Only the options listed here reach the CPU filter. It would refuse any other, so those are dropped."""
+
     name: str
     positional: tuple[str, ...]  # the CUDA filter's options, in the order in which they may go unnamed
-    dropped: tuple[str, ...] = ()
+    same: tuple[str, ...] = ()
     renamed: dict[str, str] = field(default_factory=dict)
 
 
-_SCALE_ONLY_ON_GPU = ("interp_algo", "passthrough", "param")
-_TONE_MAPPING = "zscale=t=linear:npl=100,format=gbrpf32le,zscale=p=bt709,tonemap=hable,zscale=t=bt709:m=bt709:r=tv"
+_SIZE = ("w", "width", "h", "height")
+_SCALE = (*_SIZE, "s", "eval", "force_original_aspect_ratio", "force_divisible_by", "reset_sar", "flags", "out_range")
+_OVERLAY = ("x", "y", "eof_action", "eval", "shortest", "repeatlast")
+_PAD = ("x", "y", "color", "eval", "aspect")
+_CHROMA_KEY = ("color", "similarity", "blend", "yuv")
 _DEINTERLACE = ("mode", "parity", "deint")
+_TRANSPOSE = _Counterpart("transpose", ("dir", "passthrough"), ("dir", "passthrough"))
+_TONE_MAPPING = "zscale=t=linear:npl=100,format=gbrpf32le,zscale=p=bt709,tonemap=hable,zscale=t=bt709:m=bt709:r=tv"
 _COUNTERPARTS = {
-    "hwupload_cuda": _Counterpart("null", ("device",), ("device",)),
-    "scale_cuda": _Counterpart("scale", ("w", "h", "interp_algo", "format", "passthrough"), _SCALE_ONLY_ON_GPU),
-    "scale_npp": _Counterpart("scale", ("w", "h", "format", "s", "interp_algo"), _SCALE_ONLY_ON_GPU),
-    "yadif_cuda": _Counterpart("yadif", _DEINTERLACE),
-    "bwdif_cuda": _Counterpart("bwdif", _DEINTERLACE),
-    "overlay_cuda": _Counterpart("overlay", ("x", "y", "eof_action", "eval", "shortest", "repeatlast")),
-    "pad_cuda": _Counterpart("pad", ("w", "h", "x", "y", "color")),
-    "transpose_cuda": _Counterpart("transpose", ("dir", "passthrough")),
-    "transpose_npp": _Counterpart("transpose", ("dir", "passthrough")),
-    "thumbnail_cuda": _Counterpart("thumbnail", ("n",)),
-    "chromakey_cuda": _Counterpart("chromakey", ("color", "similarity", "blend", "yuv")),
-    "bilateral_cuda": _Counterpart("bilateral", ("sigmaS", "sigmaR", "window_size"), ("sigmaR", "window_size")),
+    "hwupload_cuda": _Counterpart("null", ("device",)),
+    "scale_cuda": _Counterpart("scale", ("w", "h", "interp_algo", "format", "passthrough"), _SCALE),
+    "scale_npp": _Counterpart("scale", ("w", "h", "format", "s", "interp_algo"), _SCALE),
+    "scale2ref_npp": _Counterpart("scale2ref", ("w", "h", "format", "s", "interp_algo"), _SCALE),
+    "yadif_cuda": _Counterpart("yadif", _DEINTERLACE, (*_DEINTERLACE, "enable")),
+    "bwdif_cuda": _Counterpart("bwdif", _DEINTERLACE, (*_DEINTERLACE, "enable")),
+    "overlay_cuda": _Counterpart("overlay", _OVERLAY, (*_OVERLAY, "ts_sync_mode", "enable"), {"alpha_format": "alpha"}),
+    "pad_cuda": _Counterpart("pad", ("w", "h", *_PAD), (*_SIZE, *_PAD)),
+    "transpose_cuda": _TRANSPOSE,
+    "transpose_npp": _TRANSPOSE,
+    "thumbnail_cuda": _Counterpart("thumbnail", ("n",), ("n",)),
+    "chromakey_cuda": _Counterpart("chromakey", _CHROMA_KEY, _CHROMA_KEY),
+    "bilateral_cuda": _Counterpart("bilateral", ("sigmaS", "sigmaR", "window_size"), ("sigmaS",)),
     "colorspace_cuda": _Counterpart("scale", ("range",), renamed={"range": "out_range"}),
     "tonemap_cuda": _Counterpart(_TONE_MAPPING, ()),
-    "sharpen_npp": _Counterpart("unsharp", ("border_type",), ("border_type",)),
+    "sharpen_npp": _Counterpart("unsharp", ("border_type",)),
 }
-_TURNS_WITH_OWN_FILTER = {"hflip": "hflip", "vflip": "vflip", "reversal": "hflip,vflip"}
+# By name only, since scale_cuda and scale_npp number their algorithms differently.
+_SCALING_FLAGS = {
+    **dict.fromkeys(("nearest", "nn"), "neighbor"),
+    **dict.fromkeys(("bilinear", "linear"), "bilinear"),
+    **dict.fromkeys(("bicubic", "cubic"), "bicubic"),
+    "lanczos": "lanczos",
+    "super": "area",
+}
+_TURNS_WITH_OWN_FILTER = {
+    **dict.fromkeys(("reversal", "4"), "hflip,vflip"),
+    **dict.fromkeys(("hflip", "5"), "hflip"),
+    **dict.fromkeys(("vflip", "6"), "vflip"),
+}
 
 
 def filter_names(graph: str) -> list[str]:
@@ -76,7 +96,9 @@ def _counterpart(name: str, instance: str, text: str, dropped: list[str]) -> str
             options[counterpart.positional[position]] = option
     pixel_format = options.pop("format", "same")
     is_fixed_chain = counterpart.name == _TONE_MAPPING  # it takes neither options nor an instance's name
-    for key in [key for key in options if is_fixed_chain or key in counterpart.dropped]:
+    if options.get("interp_algo") in _SCALING_FLAGS:
+        options["flags"] = _SCALING_FLAGS[options.pop("interp_algo")]
+    for key in [key for key in options if key not in (*counterpart.same, *counterpart.renamed)]:
         dropped.append(f"{name}'s {key}={options.pop(key)}")
     if options.get("dir") in _TURNS_WITH_OWN_FILTER:
         return _TURNS_WITH_OWN_FILTER[options["dir"]]

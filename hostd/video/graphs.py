@@ -16,6 +16,16 @@ _FILTER = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _LABEL = re.compile(r"\[[^\]]*\]")
+# A graph does not say which of its outputs are video. These are the video filters that graphs commonly end in.
+_VIDEO_FILTERS = frozenset(
+    """
+    null copy split format scale zscale scale2ref crop pad overlay hstack vstack xstack xfade blend tile fade fps
+    framerate minterpolate setpts setsar setdar setparams trim tpad loop select reverse yadif bwdif transpose rotate
+    hflip vflip subtitles ass drawtext drawbox zoompan perspective eq hue lut3d unsharp gblur boxblur chromakey tonemap
+    colorspace thumbnail bilateral showwaves showspectrum
+    """.split()  # noqa: SIM905
+)
+_CONCAT_VIDEO_COUNT = re.compile(r"\bv=(\d{1,3})\b|^\d+:(\d{1,3})\b")
 
 
 def filters_in(graph: str) -> Iterator[re.Match[str]]:
@@ -50,6 +60,40 @@ def with_chain_after_input(graph: str, input_index: int, chain: str) -> str:
             pieces += [graph[copied_to : used.start()], renamed]
             copied_to = used.end()
     return _led_by("".join(pieces) + graph[copied_to:], "".join(feeds))
+
+
+def with_chain_before_output(graph: str, label: str | None, chain: str) -> str:
+    """Return a complex graph in which the output with that label, or with none, passes through `chain` last.
+
+    An output that is not known to be video is left alone.
+    """
+    for match in reversed(list(filters_in(graph))):
+        outputs = list(_LABEL.finditer(graph, *match.span("outputs")))
+        if label is None and _is_unlabelled_output(match) and match["name"] in _VIDEO_FILTERS - {"split", "scale2ref"}:
+            graph = f"{graph[: match.end('filter')]},{chain}{graph[match.end('filter') :]}"
+        for output in outputs[: _video_output_count(match)]:
+            if output[0] == label:
+                renamed = f"[unencoded_{label[1:]}"
+                graph = _without_last_link(graph[: output.start()] + renamed + graph[output.end() :])
+                return f"{graph};{renamed}{chain}{label}"
+    return graph
+
+
+def has_unlabelled_output(graph: str) -> bool:
+    """ffmpeg puts such an output in the first file, without a -map."""
+    return any(map(_is_unlabelled_output, filters_in(graph)))
+
+
+def _is_unlabelled_output(match: re.Match[str]) -> bool:
+    return not match["outputs"] and match["link"] != "," and match["name"] != "sws_flags"
+
+
+def _video_output_count(match: re.Match[str]) -> int | None:
+    """Return how many of a filter's first outputs are video, or None for all."""
+    if match["name"] == "concat":
+        count = _CONCAT_VIDEO_COUNT.search(match["options"] or "")
+        return int(count[1] or count[2]) if count else 1
+    return None if match["name"] in _VIDEO_FILTERS else 0
 
 
 def _led_by(graph: str, start: str) -> str:

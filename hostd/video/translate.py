@@ -8,18 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hostd.video import filters
-from hostd.video.arguments import Arguments, File, Option
+from hostd.video.arguments import COMPLEX_GRAPHS, Arguments, File, Option
 from hostd.video.encoders import CPU_ENCODERS, NVENC_OPTIONS, settings_for
-from hostd.video.graphs import with_chain_after_input, with_chain_first, with_chain_last
+from hostd.video.frames import sets_deep_format, with_encodable_frames
+from hostd.video.graphs import with_chain_after_input, with_chain_first
 
-_COMPLEX_GRAPHS = ("filter_complex", "lavfi")
-_GRAPHS = ("filter", *_COMPLEX_GRAPHS)
+_GRAPHS = ("filter", *COMPLEX_GRAPHS)
 _NVIDIA_HWACCELS = ("cuda", "nvdec", "cuvid")
 _HWACCEL_OPTIONS = ("hwaccel", "hwaccel_device", "hwaccel_output_format", "hwaccel_flags", "extra_hw_frames")
 _CUVID_OPTIONS = ("c", "resize", "crop", "deint", "drop_second_field", "surfaces", "gpu")
-_DEEP_FORMAT = re.compile(r"format=(?:pix_fmts=)?\w*(?:444|422|10|16)")
-_EVEN_SIDES = "crop=trunc(iw/2)*2:trunc(ih/2)*2"
-_OTHER_MEDIA = re.compile(r"[asdt](:|$)")
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ def uses_nvidia(arguments: Arguments) -> bool:
 
 def video_encoder(arguments: Arguments) -> str | None:
     """Return the video encoder that the command names: NVENC if any output has it, else the first."""
-    named = [option.value for file in arguments.outputs for option in _video_codecs(file)]
+    named = [option.value for file in arguments.outputs for option in file.video_codecs]
     encoding = [name for name in named if name != "copy"]
     return next(iter([name for name in named if name in CPU_ENCODERS] or encoding or named), None)
 
@@ -54,23 +51,27 @@ def to_cpu(arguments: Arguments) -> Command:
                 yield option
 
     arguments = _with_decoder_work_in_filters(arguments).with_options(without_cuda)
-    complex_graphs = " ".join(arguments.values(*_COMPLEX_GRAPHS))
     files = tuple(
-        _input_to_cpu(file, dropped) if file.is_input else _output_to_cpu(file, complex_graphs, dropped)
+        _input_to_cpu(file, dropped) if file.is_input else _output_to_cpu(file, arguments, dropped)
         for file in arguments.files
     )
-    return Command(replace(arguments, files=files), list(dict.fromkeys(dropped)))
+    return Command(with_encodable_frames(replace(arguments, files=files), arguments), list(dict.fromkeys(dropped)))
 
 
 def with_fewer_threads(arguments: Arguments, threads: int) -> Arguments:
     """Each thread holds frames of its own. A count that the command already gives is kept."""
 
     def limited(file: File) -> File:
-        limits = {"threads": str(threads)}
-        if any(option.value == "libsvtav1" for option in _video_codecs(file)):
-            limits["svtav1-params"] = f"lp={threads}"
-        added = (Option.of(name, "v", value) for name, value in limits.items() if file.value(name) in (None, "0"))
-        return file.with_options([*file.options, *added])
+        options = list(file.options)
+        if file.value("threads") in (None, "0"):
+            options.append(Option.of("threads", "v", str(threads)))
+        if any(option.value == "libsvtav1" for option in file.video_codecs):
+            own = [each for each in options if each.name == "svtav1-params"]
+            options = [each for each in options if each not in own] + [
+                replace(each, value=":".join(filter(None, [f"lp={threads}", each.value])))
+                for each in own or [Option("-svtav1-params:v")]
+            ]
+        return file.with_options(options)
 
     return arguments.with_outputs(limited)
 
@@ -108,7 +109,7 @@ def _input_to_cpu(file: File, dropped: list[str]) -> File:
         _uses_cuvid(file) or file.value("hwaccel") in _NVIDIA_HWACCELS or file.value("hwaccel_output_format") == "cuda"
     )
     removed = (_HWACCEL_OPTIONS if is_on_gpu else ()) + (_CUVID_OPTIONS if _uses_cuvid(file) else ())
-    gone = [option for option in file.options if option.name in removed and not _OTHER_MEDIA.match(option.stream)]
+    gone = [option for option in file.options if option.name in removed and option.may_be_for_video]
     dropped += [" ".join(option.words()) for option in gone if option.name not in ("resize", "crop", "deint")]
     return file.with_options(option for option in file.options if option not in gone)
 
@@ -137,21 +138,21 @@ def _with_decoder_work_in_filters(arguments: Arguments) -> Arguments:
 def _with_chain_after_input(arguments: Arguments, index: int, chain: str) -> Arguments:
     def in_complex_graphs(options: Iterable[Option]) -> Iterator[Option]:
         for option in options:
-            if option.name in _COMPLEX_GRAPHS and option.value:
+            if option.name in COMPLEX_GRAPHS and option.value:
                 yield replace(option, value=with_chain_after_input(option.value, index, chain))
             else:
                 yield option
 
     changed = arguments.with_options(in_complex_graphs)
-    has_complex_graph = arguments.has(*_COMPLEX_GRAPHS)
+    has_complex_graph = arguments.has(*COMPLEX_GRAPHS)
 
     def in_own_graph(file: File) -> File:
         maps = [option.value or "" for option in file.options if option.name == "map"]
         is_mapped = any(re.fullmatch(rf"{index}(:[vV].*|:0)?\??", each) for each in maps)
         is_fed = is_mapped or (not maps and not has_complex_graph and index == 0)
-        if not is_fed or [each.value for each in _video_codecs(file)][-1:] == ["copy"]:
+        if not is_fed or [each.value for each in file.video_codecs][-1:] == ["copy"]:
             return file
-        own = _video_filters(file)
+        own = file.video_filters
         graphs = [replace(each, value=with_chain_first(each.value or "", chain)) for each in own]
         kept = [each for each in file.options if each not in own]
         return file.with_options(kept + (graphs or [Option("-vf", chain)]))
@@ -159,26 +160,13 @@ def _with_chain_after_input(arguments: Arguments, index: int, chain: str) -> Arg
     return changed.with_outputs(in_own_graph)
 
 
-def _video_filters(file: File) -> list[Option]:
-    return [each for each in file.options if each.name == "filter" and not _OTHER_MEDIA.match(each.stream)]
-
-
-def _video_codecs(file: File) -> list[Option]:
-    """Return the codec options that may be for video. One with a bare index is so only if it names NVENC."""
-    return [
-        option
-        for option in file.options
-        if option.name == "c" and (option.stream[:1] in ("", "v", "V") or option.value in CPU_ENCODERS)
-    ]
-
-
-def _output_to_cpu(file: File, complex_graphs: str, dropped: list[str]) -> File:
-    codecs = _video_codecs(file)
+def _output_to_cpu(file: File, arguments: Arguments, dropped: list[str]) -> File:
+    codecs = file.video_codecs
     if not any(option.value in CPU_ENCODERS for option in codecs):
         return file
     streams = _video_streams(file, codecs)
     settings = [each for each in file.options if each.name in NVENC_OPTIONS and any(_covers(each, s) for s in streams)]
-    filters_set_format = bool(_DEEP_FORMAT.search(f"{complex_graphs} {file.value('filter')}"))
+    filters_set_format = sets_deep_format(file, arguments)
 
     added: list[Option] = []
     for stream in streams:
@@ -187,8 +175,10 @@ def _output_to_cpu(file: File, complex_graphs: str, dropped: list[str]) -> File:
         given = {option.name: option for option in settings if _covers(option, stream)}
         values = {name: option.value or "" for name, option in given.items()}
         if codec in CPU_ENCODERS:
-            values, unused = settings_for(CPU_ENCODERS[codec], values, filters_set_format=filters_set_format)
-            dropped += [" ".join(given[name].words()) for name in unused if name in given]
+            translated = settings_for(CPU_ENCODERS[codec], values, filters_set_format=filters_set_format)
+            values = translated.values
+            dropped += [" ".join(given[name].words()) for name in translated.unused if name in given]
+            dropped += translated.cut_off
         added += [Option.of(name, stream, value) for name, value in values.items()]
 
     kept = (
@@ -198,25 +188,7 @@ def _output_to_cpu(file: File, complex_graphs: str, dropped: list[str]) -> File:
         for option in file.options
         if option not in settings
     )
-    on_cpu = file.with_options([*kept, *added])
-    if codecs[-1].value not in CPU_ENCODERS:  # a stream that is copied must get no filter
-        return on_cpu
-    return _with_encodable_frames(on_cpu, codecs[-1].stream or "v", filters_set_format, bool(complex_graphs))
-
-
-def _with_encodable_frames(file: File, stream: str, filters_set_format: bool, has_complex_graph: bool) -> File:
-    """NVENC takes odd sizes and RGB. CPU encoders refuse the first, and make 4:4:4 of the second."""
-    chain = _EVEN_SIDES if filters_set_format or file.value("pix_fmt") else f"{_EVEN_SIDES},format=yuv420p|yuv420p10le"
-    own = _video_filters(file)
-    if own:
-        return file.with_options(
-            replace(each, value=with_chain_last(each.value or "", chain)) if each in own else each
-            for each in file.options
-        )
-    is_filtered_elsewhere = has_complex_graph or any(
-        "filter" in each.name or each.name == "/vf" for each in file.options
-    )
-    return file if is_filtered_elsewhere else file.with_options([*file.options, Option.of("filter", stream, chain)])
+    return file.with_options([*kept, *added])
 
 
 def _video_streams(file: File, codecs: list[Option]) -> list[str]:

@@ -8,7 +8,7 @@ from hostd.video.encoders import CPU_ENCODERS, NVENC_OPTIONS
 _SIZE = re.compile(r"(?:^|\b(?:s|size|video_size)=)(\d{2,5})x(\d{2,5})\b")
 _SCALE = re.compile(r"\bscale\w*=(?:w(?:idth)?=)?(-?\d{1,5}):(?:h(?:eight)?=)?(-?\d{1,5})\b")
 _STREAM_INDEX = re.compile(r"^(?:[vV]:)?(\d{1,2})$")  # other numbers in a specifier are ids or metadata
-_SHAPES_THE_ENCODE = {*NVENC_OPTIONS, "c", "g", "bf", "refs", "r", "s", "qmin", "qmax", "flags"}
+_SHAPES_THE_ENCODE = {*NVENC_OPTIONS, "c", "s", "flags"}
 
 
 def sizes_named(arguments: Arguments) -> list[tuple[int, int]]:

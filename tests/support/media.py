@@ -12,6 +12,15 @@ def make_clip(path):
     subprocess.run(["ffmpeg", "-v", "error", *sources, "-preset", "ultrafast", "-c:a", "aac", path], check=True)
 
 
+def make_clip_with_cuts(path):
+    """Twelve seconds at 24 frames a second, with scene cuts at 2, 4.5 and 6.5 s."""
+    scenes = [("testsrc2", 2), ("mandelbrot", 2.5), ("smptebars", 2), ("testsrc", 5.5)]
+    graph = "".join(f"{name}=s=320x180:r=24,trim=duration={length_s}[{name}];" for name, length_s in scenes)
+    graph += "".join(f"[{name}]" for name, _ in scenes) + "concat=n=4,fps=24,format=yuv420p"
+    sources = ["-f", "lavfi", "-i", graph, "-f", "lavfi", "-i", "sine=d=12"]
+    subprocess.run(["ffmpeg", "-v", "error", *sources, "-preset", "ultrafast", path], check=True)
+
+
 def video_streams(path):
     probe = ["ffprobe", "-v", "error", "-select_streams", "v", "-count_packets", "-show_streams", "-of", "json"]
     return json.loads(subprocess.check_output([*probe, f"file:{path}"]))["streams"]

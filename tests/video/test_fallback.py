@@ -1,11 +1,12 @@
 """`hostd ffmpeg` with the real ffmpeg, whose NVENC really fails here."""
 
 import json
+import re
 
 import pytest
 
 from tests.support.box import DATA
-from tests.support.media import decodes_cleanly, video_streams, x264_settings
+from tests.support.media import decodes_cleanly, make_clip_with_cuts, video_streams, x264_settings
 
 CASES = json.loads((DATA / "ffmpeg-commands.json").read_text())["cases"]
 PLAIN = ["-i", "in.mp4", "-c:v", "h264_nvenc", "-preset", "p5", "-cq", "23", "out.mp4"]
@@ -34,11 +35,17 @@ def test_below_the_floor_nvenc_is_not_admitted_and_the_cpu_still_encodes(studio,
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_the_command_lines_that_people_use(studio, case):
-    ran = studio.start().cli("ffmpeg", "-y", *case["args"].split())
+    if "cuts.mp4" in case["args"]:
+        make_clip_with_cuts(studio.folder / "cuts.mp4")
+    ran = studio.start().cli("ffmpeg", "-y", *case["args"].split(), input="\0" * case.get("stdin_bytes", 0))
     assert ran.returncode == 0, ran.stderr
     for name, expected in case["outputs"].items():
         [stream] = video_streams(studio.folder / name)
         assert [stream["codec_name"], stream["width"]] == expected
+    if "segments_s" in case:
+        lengths = re.findall(r"EXTINF:([\d.]+)", (studio.folder / name).read_text())
+        assert list(map(float, lengths)) == pytest.approx(case["segments_s"], abs=0.005)
+        assert all(map(decodes_cleanly, studio.folder.glob("part*.ts")))
     if "x264" in case:
         settings = x264_settings(studio.folder / name)
         assert set(case["x264"]) <= set(settings)

@@ -9,7 +9,7 @@ from hostd.video.arguments import parse_arguments
 from hostd.video.failures import classify
 from hostd.video.filters import graph_to_cpu
 from hostd.video.secrets import Redactor
-from hostd.video.translate import to_cpu, uses_nvidia, with_cuda_scripts_inlined
+from hostd.video.translate import to_cpu, uses_nvidia, with_cuda_scripts_inlined, with_fewer_threads
 from hostd.video.trial import trial_of
 from tests.support.media import video_streams, x264_settings
 
@@ -37,6 +37,20 @@ SHAPES = [
     ("-i in.mp4 -s 320x180 -c:v av1_nvenc -rc constqp -qp 120 -tile-rows 2", "av1 320 yuv420p", ""),
     ("-c:v h264_cuvid -crop 0x0x280x280 -resize 360x360 -i in.mp4 -vf hflip -c:v h264_nvenc", "h264 360 yuv420p", ""),
     ("-c:v h264_cuvid -deint 2 -crop 0x0x100x180 -i in.mp4 -filter_complex [0:v]hflip[v] -map [v] -c:v libx264", "h264 1000 yuv420p", ""),
+    ("-i in.mp4 -s:v 321:181 -c:v hevc_nvenc -refs 16 -bf 4 -crf 60", "hevc 320 yuv420p", ""),
+    ("-i in.mp4 -vf scale=47:33 -c:v av1_nvenc -b:v 0.2G -qmin 255 -qmax -1", "av1 64 yuv420p", ""),
+    ("-i in.mp4 -s 161x41 -r 300 -c:v av1_nvenc -b:v 20MB", "av1 160 yuv420p", ""),
+    ("-i in.mp4 -s 160x90 -c:v h264_nvenc -rc cbr -b:v 1500M", "h264 160 yuv420p", "rc=cbr"),
+    ("-i in.mp4 -s 160x90 -c:v h264_nvenc -b:v 500", "h264 160 yuv420p", "bitrate=1"),
+    ("-i in.mp4 -s 160x90 -c:v h264_nvenc -global_quality 31 -b:v 1M", "h264 160 yuv420p", "rc=cqp qp=31"),
+    ("-i in.mp4 -s 160x90 -c:v h264_nvenc -rc vbr -global_quality:v 31", "h264 160 yuv420p", "crf=31.0"),
+    ("-i in.mp4 -s 160x90 -c:v h264_nvenc -crf 18 -b:v 700k -x264-params ref=5", "h264 160 yuv420p", "rc=abr bitrate=700 ref=5 scenecut=0"),
+    ("-i in.mp4 -s 160x90 -c:v h264_nvenc -rc-lookahead 20", "h264 160 yuv420p", "scenecut=40"),
+    ("-i in.mp4 -filter_complex scale=161:91,format=rgb24 -c:v hevc_nvenc", "hevc 160 yuv420p", ""),
+    ("-i in.mp4 -filter_complex [0:v]scale=161:91[s];[s][0:a]concat=n=1:v=1:a=1[v][a] -map [a] -map [v] -c:v h264_nvenc", "h264 160 yuv420p", ""),
+    ("-f lavfi -i testsrc=s=161x91 -i in.mp4 -filter_complex [1:a]volume=2[a] -map 0:v -map [a] -c:v h264_nvenc", "h264 160 yuv420p", ""),
+    ("-f lavfi -i testsrc=s=161x91 -i in.mp4 -map 0:v -map 1:a -filter:a volume=2 -c:v h264_nvenc", "h264 160 yuv420p", ""),
+    ("-i in.mp4 -vf scale_cuda=160:90:lanczos:use_filters=1,pad_cuda=200:100:0:0:red:init,transpose_cuda=4 -c:v h264_nvenc", "h264 200 yuv420p", ""),
     ("-i in.mp4 -vf [in]scale=321:181[out] -c:v h264_nvenc", "h264 320 yuv420p", ""),
     ("-c:v h264_cuvid -resize 360x360 -i in.mp4 -vf '[in][mark]overlay_cuda[out];color=s=8x8[mark]' -c:v h264_nvenc", "h264 360 yuv420p", ""),
     ("-c:v h264_cuvid -resize 360x360 -i in.mp4 -vf 'sws_flags=area;hflip;' -c:v h264_nvenc", "h264 360 yuv420p", ""),
@@ -91,6 +105,21 @@ def test_what_has_no_counterpart_is_reported():
     line = "-hwaccel cuda -i a -vf scale_cuda=1:1:interp_algo=4 -c:v h264_nvenc -spatial-aq 1 -preset p5 -b:a 9k b"
     assert sorted(translated(line).dropped) == ["-hwaccel cuda", "-spatial-aq 1", "scale_cuda's interp_algo=4"]
     assert "-b:a 9k" in " ".join(translated(line).arguments.words())
+
+
+def test_a_filters_options_get_the_cpu_filters_names():
+    dropped = []
+    graph = graph_to_cpu("scale_npp=2:2:interp_algo=super,overlay_cuda=1:alpha_format=straight:new=1", dropped)
+    assert (graph, dropped) == ("scale=w=2:h=2:flags=area,overlay=x=1:alpha=straight", ["overlay_cuda's new=1"])
+
+
+def test_what_is_beyond_the_cpu_encoders_limits_or_overruled_is_reported():
+    assert translated("-i a -c:v av1_nvenc -crf 20 -b:v 120M b").dropped == ["-crf 20", "-b above 100000000"]
+
+
+def test_fewer_threads_join_the_commands_own_parameters():
+    on_cpu = translated("-i a -c:v av1_nvenc -svtav1-params tune=0 b").arguments
+    assert with_fewer_threads(on_cpu, 2).values("svtav1-params") == ["lp=2:tune=0"]
 
 
 @pytest.mark.parametrize(
