@@ -304,6 +304,7 @@ class Job(TypedDict):
     overrun_bytes: int  # how far its peak passed its claim, if by over 32 MiB and 5%
     absence: Absence | None
     start_is_guess: bool  # `expected_start_at` follows work of whose length nothing is known
+    warnings: list[str]
 
 
 class Batch(TypedDict):

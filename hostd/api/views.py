@@ -166,6 +166,7 @@ def job(job: Job, reason: Reason | None, prospect: Prospect) -> replies.Job:
         overrun_bytes=job.overrun_bytes,
         absence=cast(replies.Absence, asdict(prospect.absence)) if prospect.absence else None,
         start_is_guess=is_queued and prospect.start_is_guess,
+        warnings=job.work.warnings,
     )
 
 

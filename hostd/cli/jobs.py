@@ -172,6 +172,7 @@ def _facts(job: replies.Job) -> list[tuple[str, str | None]]:
         ("deadline", clock(job["deadline_at"]) if job["deadline_at"] else ""),
         ("plan", outlook(job)),
         *attempt_facts(job),
+        *(("warning", warning) for warning in job.get("warnings", ())),
         *(("output", output) for output in job["outputs"]),
         ("encoder", job["encoder"]),
         ("evicted", f"{format_size(job['evicted_bytes'])} of cached model files" if job["evicted_bytes"] else ""),

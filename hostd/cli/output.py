@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from hostd import replies
-from hostd.client.messages import say
+from hostd.client.messages import say, say_warnings
 from hostd.core.text import printable
 from hostd.core.units import format_duration, format_size
 
@@ -22,6 +22,7 @@ def print_queued(job: replies.Job, as_json: bool) -> None:
         print_json(job)
         return
     print(job["id"])
+    say_warnings(job)
     say_outlook(job)
 
 

@@ -42,7 +42,8 @@ def render(spec_path: Path, output: Path | None, detach: bool, **terms: Any) -> 
     from hostd._yaml_file import read_model
     from hostd.video.spec.model import Spec
 
-    spec = read_model(spec_path, Spec).model_dump() | ({"output": str(output.absolute())} if output else {})
+    spec = read_model(spec_path, Spec).model_dump(exclude_unset=True)
+    spec |= {"output": str(output.absolute())} if output else {}
     folder = str(spec_path.absolute().parent)
     terms["after"] = job_ids.resolve(Client(), terms["after"])
     if detach:

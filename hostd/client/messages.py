@@ -21,6 +21,11 @@ def say(message: str) -> None:
         print(f"hostd: {message}", file=sys.stderr, flush=True)
 
 
+def say_warnings(job: replies.Job) -> None:
+    for warning in job.get("warnings", ()):  # a daemon from before an upgrade sends none
+        say(f"warning: {warning}")
+
+
 def fail(message: str, exit_code: int = 1) -> NoReturn:
     say(message)
     raise SystemExit(exit_code)

@@ -122,6 +122,7 @@ class Work:
     bulk: float | None = None  # what its memory grows with
     effort: float | None = None  # what its time grows with
     can_resume: bool = False  # after an interruption it may go on from a checkpoint; other work starts again
+    warnings: list[str] = field(default_factory=list)  # what the owner may not have meant, though it can run
 
 
 @dataclass(frozen=True)

@@ -50,11 +50,11 @@ class RenderKind(EncodingKind[RenderRequest]):
         return super().keepable(request) if request.spec else None  # arguments belong to the caller's own process
 
     async def prepare(self, request: RenderRequest, context: Context) -> Work:
-        ffmpeg, files = context.config.ffmpeg, {}
+        ffmpeg, files, warnings = context.config.ffmpeg, {}, []
         if request.spec:
             spec = request.spec.relative_to(Path(request.cwd))
             timeline = lay_out(spec, await examine(spec, ffmpeg, may_overwrite=request.overwrite))
-            words = arguments_for(spec, timeline)
+            words, warnings = arguments_for(spec, timeline), timeline.warnings
             files = {CAPTIONS_FILE: text} if (text := captions_text(spec, timeline)) else {}
             encode = Encode(request.encoder, *spec.size, duration_s=timeline.duration_s)
         else:
@@ -62,7 +62,7 @@ class RenderKind(EncodingKind[RenderRequest]):
             encode = Encode(request.encoder, *await frame_size(parse_arguments(words), request.cwd, ffmpeg))
         effort = encode.width * encode.height * encode.duration_s if encode.duration_s else None
         work = Work([ffmpeg, *words], Claim(), "", request.cwd, details=asdict(encode), files=files, effort=effort)
-        return first_choice(work, context)
+        return first_choice(replace(work, warnings=warnings), context)
 
     def launch(self, job: Job, grant: Grant, folder: JobFolder, context: Context) -> Launch:
         launch = super().launch(job, grant, folder, context)

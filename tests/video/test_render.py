@@ -89,6 +89,28 @@ def test_every_character_of_a_caption_is_drawn(studio, render):
     assert all(before < after for before, after in pairwise(max(lit) - min(lit) for lit in columns))
 
 
+def test_narrated_scenes_last_as_long_as_their_voices_and_captions_go_where_they_are_put(studio, render):
+    title = {"color": "black", "audio": "in.mp4", "caption": {"text": "Title", "position": "top left", "size": "20%"}}
+    plain = {"color": "white", "duration": 0.4, "caption": {"text": "Words", "box": False}}
+    boxed = {"color": "white", "audio": {"file": "in.mp4", "at": 1}, "duration": 2, "caption": "Words"}
+    ran = render(title, plain, boxed, captions={"box": True, "size": 24}, quality=1, loudness="off")
+    assert "warning: the end of scene 3 cuts off the last 1.0 s of in.mp4" in ran.stderr
+    assert "cuts off the last 1.0 s" in studio.cli("show", "1").stdout
+    frames = frames_of(studio)
+    assert len(frames) == 50 + 10 + 50
+
+    lit = [divmod(index, WIDTH) for index, value in enumerate(frames[25]) if value > 128]
+    rows, columns = zip(*lit, strict=True)
+    assert (max(rows) < HEIGHT / 3, max(columns) < WIDTH / 3, max(rows) - min(rows) > 20) == (True, True, True)
+    dark_plain, dark_boxed = (sum(value < 100 for value in frames[each]) for each in (55, 80))
+    assert 0 < 3 * dark_plain < dark_boxed
+
+    to_samples = ["ffmpeg", "-v", "error", "-i", studio.folder / "out.mp4", "-ac", "1", "-ar", "4000", "-f", "u8", "-"]
+    samples = subprocess.check_output(to_samples)
+    is_heard = [max(samples[round(at_s * 4000) :][:200]) > 134 for at_s in (0.1, 1.9, 2.2, 3.2, 3.5)]
+    assert is_heard == [True, True, False, False, True]
+
+
 def test_the_api_takes_the_same_spec(studio):
     silence = {"tone": 440, "volume": 0}
     spec = {"output": "api.mkv", "size": [160, 90], "codec": "hevc", "scenes": [{"pattern": "bars", "duration": 1}]}

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from hostd._paths import StateDir
 from hostd.client import Client
 from hostd.client.attached import await_admission, record
-from hostd.client.messages import say
+from hostd.client.messages import say, say_warnings
 from hostd.core.encodes import ATTEMPTS_KEPT, Attempt, Encode
 from hostd.errors import HostdError, InvalidRequestError
 from hostd.runner.folder import JobFolder, Launch, Result
@@ -39,6 +39,7 @@ class Ticket:
         try:
             job = client._create_job(kind="render", attached=True, **request)
             job_id = job["id"]
+            say_warnings(job)
             await_admission(client, job, _PATIENCE_S if without_daemon else math.inf)
             return cls(state, job_id, JobFolder(state.job(job_id)).read_launch())
         except HostdError as error:

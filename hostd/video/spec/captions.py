@@ -1,40 +1,54 @@
 """The scenes' captions as an ASS subtitle file, in which they show exactly as typed."""
 
-from hostd.video.spec.model import Spec
+from hostd.video.spec.model import Caption, Spec
 from hostd.video.spec.timeline import Timeline
 
 CAPTIONS_FILE = "captions.ass"
 
-_HEADER = """[Script Info]
+_FILE = """[Script Info]
 ScriptType: v4.00+
 PlayResX: {width}
 PlayResY: {height}
 ScaledBorderAndShadow: yes
 
 [V4+ Styles]
-Format: Name,Fontname,Fontsize,PrimaryColour,OutlineColour,BorderStyle,Outline,Alignment,MarginL,MarginR,MarginV
-Style: Default,sans-serif,{font_size},&H00FFFFFF,&H00000000,1,{outline:g},2,{margin},{margin},{margin}
-
+Format: Name,Fontname,Fontsize,PrimaryColour,OutlineColour,BackColour,BorderStyle,Outline,Shadow,Alignment,\
+MarginL,MarginR,MarginV
+{styles}
 [Events]
 Format: Layer, Start, End, Style, Text
-"""
+{lines}"""
+_WHITE, _BLACK, _SMOKED_GLASS = "&H00FFFFFF", "&H00000000", "&H40000000"  # the first byte is transparency
+# ASS numbers the positions as on a keypad.
+_KEYPAD = ("bottom-left", "bottom", "bottom-right", "left", "center", "right", "top-left", "top", "top-right")
 # Braces would start a style. A backslash has no escape, but a word joiner after it stops it from starting one.
 _ESCAPES = str.maketrans({"{": "\\{", "}": "\\}", "\\": "\\\u2060", "\n": "\\N", "\r": ""})
 
 
 def captions_text(spec: Spec, timeline: Timeline) -> str | None:
     """Each caption changes halfway through its scene's transitions."""
-    lines = []
+    styles, lines = [], []
     for index, shot in enumerate(timeline.shots):
         if shot.scene.caption:
             start_s = shot.start_s + shot.overlap_s / 2
             end_s = shot.start_s + shot.duration_s - timeline.overlap_after_s(index) / 2
-            text = shot.scene.caption.strip().translate(_ESCAPES)
-            lines.append(f"Dialogue: 0,{_clock(start_s)},{_clock(end_s)},Default,{text}\n")
+            text = shot.scene.caption.text.strip().translate(_ESCAPES)
+            styles.append(f"Style: Scene{index},{_style(shot.scene.caption, spec)}\n")
+            lines.append(f"Dialogue: 0,{_clock(start_s)},{_clock(end_s)},Scene{index},{text}\n")
     width, height = spec.size
-    font_size = min(width, height) // 18
-    header = _HEADER.format(width=width, height=height, font_size=font_size, outline=font_size / 20, margin=font_size)
-    return header + "".join(lines) if lines else None
+    return _FILE.format(width=width, height=height, styles="".join(styles), lines="".join(lines)) if lines else None
+
+
+def _style(caption: Caption, spec: Spec) -> str:
+    usual, shorter_side = spec.captions, min(spec.size)
+    margin = shorter_side // 18
+    size = caption.size or usual.size or f"{max(1, margin)}px"
+    font_size = shorter_side * float(size[:-1]) / 100 if size.endswith("%") else float(size.removesuffix("px"))
+    alignment = _KEYPAD.index(caption.position or usual.position or "bottom") + 1
+    has_box = usual.box if caption.box is None else caption.box
+    # libass's border style 4 is one box behind all the lines, padded by Shadow. Style 3's overlap in dark stripes.
+    border = f"4,0,{min(font_size / 4, margin):g}" if has_box else f"1,{font_size / 20:g},0"
+    return f"sans-serif,{font_size:g},{_WHITE},{_BLACK},{_SMOKED_GLASS},{border},{alignment},{margin},{margin},{margin}"
 
 
 def _clock(time_s: float) -> str:

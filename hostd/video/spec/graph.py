@@ -8,8 +8,8 @@ import ffmpeg
 
 from hostd.video.endpoints import literal_name_options
 from hostd.video.spec.captions import CAPTIONS_FILE
-from hostd.video.spec.model import Spec, Track
-from hostd.video.spec.timeline import Shot, Timeline
+from hostd.video.spec.model import Spec
+from hostd.video.spec.timeline import Shot, Sound, Timeline
 
 _Stream = Any  # ffmpeg-python has no types
 
@@ -29,9 +29,7 @@ def arguments_for(spec: Spec, timeline: Timeline) -> list[str]:
         pictures.append(_moved(_fitted(source.video, shot, spec), shot))
         if shot.has_audio:
             sounds.append(_shot_sound(source.audio, shot, timeline.overlap_after_s(index)))
-    sounds += [
-        _track_sound(inputs, track, timeline.duration_s) for track in spec.audio if track.at < timeline.duration_s
-    ]
+    sounds += [_track_sound(inputs, sound) for sound in timeline.sounds if sound.room_s > 0]
 
     streams = [_subtitled(_joined(pictures, timeline, spec), spec)]
     settings = {"c:v": f"{spec.codec}_nvenc", "preset": "p5", "cq": spec.quality, "b:v": 0, "pix_fmt": "yuv420p"}
@@ -134,13 +132,17 @@ def _shot_sound(sound: _Stream, shot: Shot, fade_out_s: float) -> _Stream:
     return _placed(sound, shot.scene.volume, shot.start_s)
 
 
-def _track_sound(inputs: _Inputs, track: Track, total_s: float) -> _Stream:
+def _track_sound(inputs: _Inputs, sound: Sound) -> _Stream:
+    """Only a sound that is cut off fades out. A voice that ends in time keeps its last word."""
+    track = sound.track
     if track.file:
-        source = inputs.file(track.file, stream_loop=-1 if track.loop else 0, t=total_s - track.at)
+        source = inputs.file(track.file, stream_loop=-1 if track.loop else 0, t=f"{sound.room_s:.6f}")
     else:
-        source = inputs.generated("sine", f"f={track.tone}:d={total_s - track.at:.6f}")
-    fade_s = min(_FADE_OUT_S, total_s / 2)
-    return _placed(source.audio, track.volume, track.at).filter("afade", t="out", st=total_s - fade_s, d=fade_s)
+        source = inputs.generated("sine", f"f={track.tone}:d={sound.room_s:.6f}")
+    placed, fade_s = _placed(source.audio, track.volume, sound.start_s), min(_FADE_OUT_S, sound.room_s / 2)
+    if sound.is_whole:
+        return placed
+    return placed.filter("afade", t="out", st=f"{sound.limit_s - fade_s:.6f}", d=f"{fade_s:.6f}")
 
 
 def _placed(sound: _Stream, volume: float, at_s: float) -> _Stream:
