@@ -63,6 +63,21 @@ def test_an_image_whose_service_has_left_the_config_says_so(box, images):
     assert until(lambda: box.client.job(job)["reason"])["message"] == "needs images, which is no longer in the config"
 
 
+def test_on_a_gb10_a_first_claim_allows_for_loading_and_never_outgrows_the_box(box, paper):
+    images = StandIn.comfyui(box)
+    (images.folder / "checkpoints").mkdir()
+    with (images.folder / "checkpoints/big.ckpt").open("wb") as model:
+        model.truncate(20 * GIB)
+    start(box, images)
+    box.client.pause()
+    film = {"4": {"class_type": "EmptyHunyuanLatentVideo", "inputs": {"width": 3840, "height": 2160, "length": 241}}}
+    picture, video = (
+        box.client.image(each, cwd=box.folder)["memory_bytes"] for each in (WITH_MODEL, WITH_MODEL | film)
+    )
+    assert picture == 35 * GIB
+    assert 90 * GIB < video < box.memory()["total_bytes"] - box.memory()["floor_bytes"]
+
+
 def test_a_sleep_waits_for_a_running_image_job(box, images):
     start(box, images, lend={"by": "sleep"})
     images.set("hold draw")

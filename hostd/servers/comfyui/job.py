@@ -14,7 +14,7 @@ from hostd._validation import Name, Size, Text
 from hostd.core.claims import HOST, Claim, Grant, Slot
 from hostd.core.jobs import Ending, Job, Outcome, Peak, ServiceUse, Work
 from hostd.core.ledger import BoxKind
-from hostd.core.units import MIB, format_size
+from hostd.core.units import format_size
 from hostd.errors import InvalidRequestError
 from hostd.jobs.kind import Context, JobKind, JobRequest, fingerprint_of
 from hostd.machine.threads import in_daemon_thread
@@ -22,13 +22,10 @@ from hostd.planner.forecast.estimates import DEFAULT_CLAIM_BYTES, claim_for_weig
 from hostd.runner.folder import JobFolder, Launch, as_json
 from hostd.servers.comfyui import workflow as workflows
 from hostd.servers.comfyui.adapter import prompt_slot
+from hostd.servers.comfyui.estimate import estimate_bytes
 from hostd.servers.comfyui.model_files import Installation, find_installation
 from hostd.servers.comfyui.order import ORDER_FILE, Order, read_report
 
-_BYTES_PER_DECODED_PIXEL = 2178 * 2  # ComfyUI's own allowance for a VAE at half precision
-_MOST_PIXELS_AT_ONCE = 2048 * 2048  # a batch is decoded in parts
-_BYTES_PER_PLAIN_PIXEL = 16  # for each node's result, which ComfyUI keeps
-_WITHOUT_MODELS_BYTES = 256 * MIB
 _RETRY_GROWTH = 1.5
 _FILE_TIMEOUT_S = 20.0
 _USABLE_FRACTION = 0.9  # of a pool; a claim for more might wait for good
@@ -64,7 +61,8 @@ class ImageKind(JobKind[ImageRequest]):
         workflow = workflows.with_changes(await _workflow_in(request), request.set)
         names = workflows.model_names(workflow)
         comfyui = await find_installation(request.service, names, context)
-        if (missing := names.keys() - comfyui.model_bytes.keys()) and not (request.memory or request.relayed):
+        needed = workflows.model_names(workflow, nested=False)  # a custom node may do without a LoRA of its stack
+        if (missing := needed.keys() - comfyui.model_bytes.keys()) and not (request.memory or request.relayed):
             fix = "check the name, or give --memory if a custom node finds it elsewhere"
             raise InvalidRequestError(f"{comfyui.name} lists no model named {min(missing)!r}; {fix}")
         own_id = str(uuid.uuid4())
@@ -73,7 +71,7 @@ class ImageKind(JobKind[ImageRequest]):
         fingerprint = fingerprint_of(comfyui.name, workflows.shape(workflow))
         likeness = fingerprint_of(comfyui.name, sorted(names))
         learned = context.learned_bytes(fingerprint) or context.likely_bytes(likeness, workflows.pixels(workflow))
-        claim, basis = _sized(request.memory, learned, _estimate_bytes(workflow, comfyui), comfyui, context)
+        claim, basis = _sized(request.memory, learned, workflow, comfyui, context)
         return Work(
             command=[],
             claim=claim,
@@ -130,17 +128,10 @@ async def _workflow_in(request: ImageRequest) -> workflows.Workflow:
         raise InvalidRequestError(f"{path} does not answer; check the mount that it is on") from None
 
 
-def _estimate_bytes(workflow: workflows.Workflow, comfyui: Installation) -> int:
-    weights_bytes, pixels = sum(comfyui.model_bytes.values()), workflows.pixels(workflow)
-    if not weights_bytes:
-        return _WITHOUT_MODELS_BYTES + min(pixels, _MOST_PIXELS_AT_ONCE) * _BYTES_PER_PLAIN_PIXEL * len(workflow)
-    return claim_for_weights(weights_bytes) + min(pixels, _MOST_PIXELS_AT_ONCE) * _BYTES_PER_DECODED_PIXEL
-
-
 def _sized(
     given_bytes: int | None,
     learned: tuple[int, int] | None,
-    estimate_bytes: int,
+    workflow: workflows.Workflow,
     comfyui: Installation,
     context: Context,
 ) -> tuple[Claim, str]:
@@ -150,11 +141,15 @@ def _sized(
         basis = "the earlier peak of this workflow, plus a margin"
         return replace(claim, memory_bytes=learned[0], gpu_memory_bytes=learned[1]), basis
     basis = f"{format_size(weights_bytes)} of models, and room for the images" if given_bytes is None else "given"
+    wanted_bytes = estimate_bytes(workflow, weights_bytes, is_unified=context.ledger.kind is BoxKind.UNIFIED)
     if context.ledger.kind is BoxKind.DISCRETE:  # what a card cannot hold, ComfyUI keeps in host memory
-        card_bytes = given_bytes or min(estimate_bytes, int(context.largest_card_bytes * _USABLE_FRACTION))
+        card_bytes = given_bytes or min(wanted_bytes, int(context.largest_card_bytes * _USABLE_FRACTION))
         beside_bytes = DEFAULT_CLAIM_BYTES + max(0, weights_bytes - card_bytes)
         return replace(claim, memory_bytes=beside_bytes, gpu_memory_bytes=card_bytes), basis
-    return replace(claim, memory_bytes=estimate_bytes if given_bytes is None else given_bytes), basis
+    # Only weights that cannot fit rule a job out. The rest is a guess, and ComfyUI works in tiles when it is short.
+    host = context.ledger.pools[HOST]
+    most_bytes = max(claim_for_weights(weights_bytes), int((host.total_bytes - host.floor_bytes) * _USABLE_FRACTION))
+    return replace(claim, memory_bytes=min(wanted_bytes, most_bytes) if given_bytes is None else given_bytes), basis
 
 
 def _larger(job: Job, context: Context) -> Claim:

@@ -5,18 +5,39 @@ import difflib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hostd.core.units import MIB
 from hostd.errors import InvalidRequestError
+from hostd.servers.comfyui.links import Links, is_link
 
 Workflow = dict[str, dict[str, Any]]
 
 _LARGEST_FILE_BYTES = 3 * MIB
 _EXPORT = "in ComfyUI, choose Workflow (or File) > Export (API), and give that file"
 _MODEL_SUFFIXES = (".safetensors", ".sft", ".gguf", ".ckpt", ".pt", ".pth", ".bin", ".onnx")
-_SIZE_INPUTS = ("width", "height", "batch_size", "length", "scale_by", "megapixels", "weight_dtype")
+_FRAME_COUNTS = ("length", "num_frames", "video_frames", "frames_number")
+_SIZE_INPUTS = ("width", "height", "batch_size", *_FRAME_COUNTS, "scale_by", "megapixels", "weight_dtype")
+# For a link whose number shows only when the workflow runs, as the size of a loaded picture does.
+_USUAL = {"width": 1024, "height": 1024, **dict.fromkeys(_FRAME_COUNTS, 81)}
+_DEEPEST_NESTING = 3
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """What one node makes at once."""
+
+    width: int
+    height: int
+    frames: int
+    batch_size: int
+
+    @property
+    def pixels(self) -> int:
+        """A video model packs four frames into one."""
+        return self.width * self.height * self.batch_size * (self.frames // 4 + 1)
 
 
 def read_workflow(path: Path) -> Workflow:
@@ -58,33 +79,45 @@ def with_changes(workflow: Workflow, changes: Mapping[str, Any]) -> Workflow:
     return changed
 
 
-def model_names(workflow: Workflow) -> dict[str, str]:
+def model_names(workflow: Workflow, *, nested: bool = True) -> dict[str, str]:
     """Return each model file that it names, with the input that names it."""
     return {
         value: name
-        for name, value in _inputs(workflow)
+        for outer in _inputs(workflow)
+        for name, value in _flattened(*outer, _DEEPEST_NESTING if nested else 0)
         if isinstance(value, str) and value.lower().endswith(_MODEL_SUFFIXES) and name not in ("text", "prompt")
     }
 
 
+def canvases(workflow: Workflow) -> list[Canvas]:
+    """A text encoder makes none: the width and height of SDXL's are hints to the model."""
+    links = Links(workflow)
+
+    def canvas(inputs: Mapping[str, Any]) -> Canvas:
+        width, height, batch_size = (_count(inputs, name, links) for name in ("width", "height", "batch_size"))
+        return Canvas(width, height, max(1, *(_count(inputs, name, links) for name in _FRAME_COUNTS)), batch_size or 1)
+
+    return [canvas(node.get("inputs", {})) for node in workflow.values() if "TextEncode" not in str(node["class_type"])]
+
+
 def pixels(workflow: Workflow) -> int:
-    """Return the most that any node makes at once. A video model packs four frames into one."""
-
-    def made_by(inputs: Mapping[str, Any]) -> int:
-        frames = _count(inputs, "batch_size", 1) * (_count(inputs, "length") // 4 + 1)
-        return _count(inputs, "width") * _count(inputs, "height") * frames
-
-    return max(made_by(node.get("inputs", {})) for node in workflow.values())
+    """Return the most that any node makes at once."""
+    return max((each.pixels for each in canvases(workflow)), default=0)
 
 
 def steps(workflow: Workflow) -> int:
-    return sum(_count(node.get("inputs", {}), "steps") for node in workflow.values()) or 1
+    links = Links(workflow)
+    return sum(_count(node.get("inputs", {}), "steps", links) for node in workflow.values()) or 1
 
 
 def shape(workflow: Workflow) -> object:
     """Return what decides its memory, which its seeds and its words do not."""
-    nodes = sorted(str(node["class_type"]) for node in workflow.values())
-    sizes = sorted(f"{name}={value}" for name, value in _inputs(workflow) if name in _SIZE_INPUTS)
+    nodes, links = sorted(str(node["class_type"]) for node in workflow.values()), Links(workflow)
+    sizes = sorted(
+        f"{name}={links.number(value, name) if is_link(value) else value}"
+        for name, value in _inputs(workflow)
+        if name in _SIZE_INPUTS
+    )
     return [nodes, sorted(model_names(workflow)), sizes]
 
 
@@ -92,9 +125,18 @@ def _inputs(workflow: Workflow) -> Iterator[tuple[str, Any]]:
     return (each for node in workflow.values() for each in node.get("inputs", {}).items())
 
 
-def _count(inputs: Mapping[str, Any], name: str, default: int = 0) -> int:
+def _flattened(name: str, value: object, depth: int) -> Iterator[tuple[str, object]]:
+    """A node that stacks LoRAs keeps each in an object of its own, with a switch: {"on": true, "lora": NAME}."""
+    if not (depth and isinstance(value, dict | list)):
+        yield name, value
+    elif isinstance(value, list) or False not in (value.get("on"), value.get("active"), value.get("enabled")):
+        for inner in value if isinstance(value, list) else value.values():
+            yield from _flattened("lora_name" if "lora" in name.lower() else name, inner, depth - 1)
+
+
+def _count(inputs: Mapping[str, Any], name: str, links: Links) -> int:
     value = inputs.get(name)
-    return value if isinstance(value, int) and 0 < value < 2**31 else default
+    return round(links.number(value, name) or (_USUAL.get(name, 0) if is_link(value) else 0))
 
 
 def _find_input(workflow: Workflow, key: str) -> tuple[dict[str, Any], str]:
