@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.support.box import Box
+from tests.support.box import PYTHON_WARNING, Box
 from tests.support.card import Card
 from tests.support.docker import StandInDocker
 from tests.support.nvml import FakeNvml, build_library
@@ -21,6 +21,7 @@ def box():
     with tempfile.TemporaryDirectory(prefix="hostd-") as folder, closing(Box(Path(folder))) as box:
         yield box
         assert "Traceback" not in box.daemon_log(), box.daemon_log()
+        assert not PYTHON_WARNING.search(box.daemon_log()), box.daemon_log()
 
 
 @pytest.fixture(scope="session")

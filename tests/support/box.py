@@ -75,6 +75,10 @@ class Reply(NamedTuple):
     headers: http.client.HTTPMessage
 
 
+# pytest's filterwarnings does not reach other processes, so their output is searched.
+PYTHON_WARNING = re.compile(r"\.py:\d+: \w*Warning: ")
+
+
 class Box:
     def __init__(self, folder):
         self.folder = folder
@@ -125,7 +129,9 @@ class Box:
         options = {"cwd": self.folder, "env": self.env, "text": True, "timeout": 90} | options
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
-        return subprocess.run([HOSTD, *map(str, arguments)], capture_output=True, **options)
+        ran = subprocess.run([HOSTD, *map(str, arguments)], capture_output=True, **options)
+        assert not PYTHON_WARNING.search(str(ran.stderr)), ran.stderr
+        return ran
 
     def submit(self, command, **options):
         options = {"memory": "16MiB", "cwd": self.folder, "env": self.env} | options
@@ -186,8 +192,8 @@ class Box:
             pidfd.send(wrapper, CANCEL)
             until(lambda wrapper=wrapper: not is_alive(wrapper))
         for process in self._processes:
-            process.kill()
-            process.wait()
+            with suppress(BrokenPipeError), process:  # which closes its pipes, and waits
+                process.kill()
 
     def daemon_log(self):
         log = self.folder / "daemon.log"
