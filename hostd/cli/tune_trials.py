@@ -15,7 +15,7 @@ from hostd import replies
 from hostd.cli import tune_probes as probes
 from hostd.client import Client
 from hostd.client.messages import wait_for
-from hostd.core.units import GIB, MIB
+from hostd.core.units import GIB, MIB, format_size
 from hostd.errors import HostdError
 from hostd.machine.mounts import mount_of
 from hostd.models import page_cache
@@ -23,6 +23,7 @@ from hostd.models import page_cache
 _USUAL_WINDOWS = (64 * MIB, 256 * MIB, GIB, 4 * GIB)
 _NEAR_THE_BEST = 1.1
 _SAMPLE_BYTES = 8 * GIB  # the built-in loader takes the first shards only, up to about this much
+_LEAST_MODEL_BYTES = 2 * _USUAL_WINDOWS[0]  # below this, a trial times the loader's start and not the storage
 _BUILT_IN_CLAIM_BYTES = 64 * MIB
 _POLL_S = 0.05
 
@@ -53,6 +54,11 @@ class Tuner:
         self._client, self._model, self._url = client, model, url
         self.files = found["files"] if command else _first_shards(found["files"])
         self.size_bytes = sum(Path(file).stat().st_size for file in self.files)
+        if self.size_bytes < _LEAST_MODEL_BYTES:
+            raise HostdError(
+                f"{model} is too small to measure its storage with ({format_size(self.size_bytes)}), so nothing was "
+                f"saved; give a model of at least {format_size(_LEAST_MODEL_BYTES)} on the same mount"
+            )
         self._shards = range(1, len(self.files) + 1) if self.files != found["files"] else ()
         self._built_in = {
             "command": [sys.executable, "-P", "-m", "hostd.models.plain_loader", *self.files],

@@ -9,7 +9,7 @@ from hostd.core.units import MIB
 from hostd.machine.meminfo import read_meminfo
 from tests.support.box import python, until
 from tests.support.docker import Container
-from tests.support.models import AS_NOBODY, cached_mib, chill, move_to_hub_cache, safetensors_loader
+from tests.support.models import AS_NOBODY, cached_mib, chill, move_to_hub_cache, safetensors_loader, write_model
 
 pytestmark = pytest.mark.long
 
@@ -172,3 +172,10 @@ def test_tune_saves_a_window_that_auto_then_takes(box, shards):
 
     failed = box.cli("tune", "m", "--", "false")
     assert (failed.returncode, "exit code 1), so nothing was saved" in failed.stderr) == (1, True)
+
+
+def test_tune_refuses_a_model_too_small_to_measure(box):
+    write_model(box.folder / "tiny", 2, 4)
+    refused = box.start().cli("tune", "tiny")
+    assert (refused.returncode, "too small to measure" in refused.stderr) == (1, True), refused.stderr
+    assert (box.jobs(), box.client.tunings()["tunings"]) == ([], [])
