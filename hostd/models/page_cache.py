@@ -3,9 +3,12 @@
 import ctypes
 import mmap
 import os
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 _CACHESTAT = 451  # on every architecture, from Linux 6.5
+_MOST_KERNEL_READAHEAD_KIB = 1024
 
 _syscall = ctypes.CDLL(None).syscall
 
@@ -25,6 +28,19 @@ def fetch(descriptor: int, offset: int, length: int) -> None:
     end = offset + length
     while offset < end and (sent := os.sendfile(_sink(), descriptor, offset, end - offset)):
         offset += sent
+
+
+def ask_for_larger_reads(descriptor: int) -> None:
+    """Double the kernel's readahead for this descriptor, so that the same bytes take fewer requests to a local disk.
+
+    The kernel also reads that much further past the end of a fetch, so a disk whose readahead is large keeps it.
+    """
+    device = os.fstat(descriptor).st_dev
+    block = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}")
+    with suppress(OSError, ValueError):
+        disk = block / ".." if (block / "partition").exists() else block
+        if int((disk / "queue/read_ahead_kb").read_text()) <= _MOST_KERNEL_READAHEAD_KIB:
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_SEQUENTIAL)
 
 
 def drop(descriptor: int, offset: int = 0, length: int = 0) -> None:

@@ -97,7 +97,7 @@ class Load:
             None if self._readahead.only_warms else held.enter_context(closing(Loader(self._files, self._started_at)))
         )
         self._position = LoaderPosition([file.size_bytes for file in self._files])
-        prefetch = Prefetch(self._files)
+        prefetch = held.enter_context(closing(Prefetch(self._files)))
         figures = Figures(self._files, None if loader is None else self._position, prefetch)
         self._window = choose_window(self._readahead, self._files[0].link.mount, self._files[0].format, tunings)
         while not self._is_over:
@@ -110,7 +110,7 @@ class Load:
             if loader is None:
                 prefetch.wait(gap_s)
             elif not self._is_over:
-                wait_for_readable([loader.bell, self._stop_bell], gap_s)
+                wait_for_readable([loader.bell, prefetch.bell, self._stop_bell], gap_s)
         prefetch.wait(_LAST_READS_S, ALL_COMPLETED)
         if self._drops_behind:
             for index in set(range(len(self._files))) - self._position.held:
@@ -143,7 +143,8 @@ class Load:
         if self.is_prefetching and (window_bytes := self._window_bytes()):
             # The kernel reads a little ahead of each read, so leave it a piece.
             prefetch.advance(position.cursor, position.reach_bytes(window_bytes - PIECE_BYTES))
-        time.sleep(min(look_s * _REST_RATIO, _LONGEST_LOOK_GAP_S))
+        # The rest bounds what looking costs, but must not leave the disk idle.
+        wait_for_readable([prefetch.bell], min(look_s * _REST_RATIO, _LONGEST_LOOK_GAP_S))
         still_s = now - self._moved_at
         patience_s = _STILL_ON_THE_WAY_S if position.has_begun else _STILL_BEFORE_THE_START_S
         self._is_over = not prefetch.is_busy and still_s > (_STILL_AT_THE_END_S if position.is_at_end else patience_s)

@@ -38,6 +38,8 @@ class ModelFile:
         self._uncached = set(self._offsets)  # as far as is known
         self._reads: dict[int, Future[bool]] = {}
         self._lock = threading.Lock()
+        if not link.is_slow:
+            page_cache.ask_for_larger_reads(descriptor)
 
     def format(self) -> Format:
         return format_of(Path(self.path), self.descriptor)

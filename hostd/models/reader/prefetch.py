@@ -1,8 +1,10 @@
 """One load's reads: which piece comes next, and what has arrived."""
 
+import socket
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 
 from hostd.models.reader.open_files import ModelFile
 
@@ -17,6 +19,17 @@ class Prefetch:
         self._asked_bytes = [0] * len(files)
         self._reads: dict[Future[bool], tuple[int, int]] = {}
         self._disk_reads = self._cached_reads = 0
+        self._bell, self._cord = socket.socketpair(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        self._ring_at: Future[bool] | None = None
+
+    @property
+    def bell(self) -> socket.socket:
+        """Readable once the streams are about to run out of pieces while the window has more."""
+        return self._bell
+
+    def close(self) -> None:
+        self._bell.close()
+        self._cord.close()
 
     @property
     def is_busy(self) -> bool:
@@ -42,8 +55,11 @@ class Prefetch:
             waiting = self._waiting[position]
             while waiting:
                 length = file.length_at(waiting[0])
+                if self._asked_bytes[position] + length > reach_bytes:
+                    return
                 # Twice the streams keeps them busy between two calls, and leaves other loads their turn.
-                if self._asked_bytes[position] + length > reach_bytes or len(self._reads) >= 2 * file.link.stream_count:
+                if len(self._reads) >= 2 * file.link.stream_count:
+                    self._ring_after(list(self._reads)[file.link.stream_count // 2])
                     return
                 self._asked_bytes[position] += length
                 if read := file.fetch(waiting.popleft()):
@@ -52,7 +68,18 @@ class Prefetch:
                     self.arrived_bytes += length
             reach_bytes -= file.size_bytes
 
+    def _ring_after(self, read: Future[bool]) -> None:
+        def ring(_: object) -> None:
+            with suppress(OSError):  # the load is over
+                self._cord.send(b"!")
+
+        if self._ring_at is None or self._ring_at.done():
+            self._ring_at = read
+            read.add_done_callback(ring)
+
     def collect(self) -> None:
+        with suppress(BlockingIOError):
+            self._bell.recv(64)
         for read in [each for each in self._reads if each.done()]:
             position, length = self._reads.pop(read)
             try:
