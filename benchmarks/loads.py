@@ -4,22 +4,25 @@ Each time is a whole command's, from its start to its exit, so hostd's includes 
 """
 
 import os
+import random
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
 from hostd.core.units import MIB
 from hostd.models.page_cache import cached_bytes
-from tests.support.box import HOSTD, Box
+from tests.support.box import HOSTD
 from tests.support.models import AS_NOBODY, chill, move_to_hub_cache, safetensors_loader, slow_mount, write_model
 from tests.support.nvml import FakeNvml, build_library
 
 LINK_BYTES_PER_S = 110e6
 RANGE_BYTES = 16 * MIB
+ROUNDS = 5
+NEAR_16_THREADS = 1.1
 
 
 def plain(files):
@@ -54,16 +57,37 @@ def rivals(box):
     return {"plain": plain, "vmtouch": after_vmtouch, "16 threads": beside_16_threads, "hostd": through(box)}
 
 
-def race(ways, files, rounds, prepare=chill):
-    """Return each way's median seconds. They take turns, so that a drift in the machine's speed falls on all."""
-    times_s = {name: [] for name in ways}
+def in_turns(ways, rounds, measure):
+    """Return all that was measured of each way. Each round has a new order, since a disk's speed drifts, and
+    depends on what it did just before."""
+    figures, orders = {name: [] for name in ways}, random.Random(0)
     for _ in range(rounds):
-        for name, load in ways.items():
-            prepare(files)
-            started = time.perf_counter()
-            load(files)
-            times_s[name].append(time.perf_counter() - started)
-    return {name: median(each) for name, each in times_s.items()}
+        for name in orders.sample(list(ways), len(ways)):
+            figures[name].append(measure(ways[name]))
+    return figures
+
+
+def medians(figures):
+    return {name: median(each) for name, each in figures.items()}
+
+
+def race(ways, files, rounds=ROUNDS, prepare=chill):
+    """Return each way's seconds in each round."""
+
+    def timed(load):
+        prepare(files)
+        started = time.perf_counter()
+        load(files)
+        return time.perf_counter() - started
+
+    return in_turns(ways, rounds, timed)
+
+
+def against_16_threads(times_s):
+    """Return the ratio of the medians, and an account with each way's range."""
+    usual_s = medians(times_s)
+    ranges = (f"{name} {usual_s[name]:.2f} s ({min(each):.2f} to {max(each):.2f})" for name, each in times_s.items())
+    return usual_s["hostd"] / usual_s["16 threads"], f"{', '.join(ranges)}; load average {os.getloadavg()[0]:.1f}"
 
 
 def listed(figures, unit):
@@ -75,9 +99,14 @@ def size_of(files):
 
 
 def rates(ways, files):
-    """Return each way's bytes a second. Those that read serially are slow and steady, so they get one shard."""
-    given = {name: files[:1] if name in ("plain", "vmtouch") else files for name in ways}
-    return {name: size_of(given[name]) / race({name: load}, given[name], 1)[name] for name, load in ways.items()}
+    """Return each way's median bytes a second. Those that read serially are slow and steady, so they get one shard."""
+
+    def rate(way):
+        load, given = way
+        return size_of(given) / race({"": load}, given, 1)[""][0]
+
+    with_files = {name: (load, files[:1] if name in ("plain", "vmtouch") else files) for name, load in ways.items()}
+    return medians(in_turns(with_files, ROUNDS, rate))
 
 
 def nas(box):
@@ -90,9 +119,9 @@ def nas(box):
 
 
 def disk(box):
-    """A cold load's time from local disk, as a share of a plain one's."""
-    times_s = race(rivals(box.start()), write_model(box.folder / "m", 4, 1024), rounds=5)
-    return times_s["hostd"] / times_s["plain"], 1 / 1.6, f"4 GiB: {listed(times_s, ' s')}"
+    """A cold load's time from local disk, over that beside 16 threads."""
+    ratio, account = against_16_threads(race(rivals(box.start()), write_model(box.folder / "m", 4, 1024), rounds=9))
+    return ratio, NEAR_16_THREADS, f"4 GiB: {account}"
 
 
 def warm(box):
@@ -101,30 +130,22 @@ def warm(box):
     plain(files)
     ways = rivals(box.start()) | {"hostd with readahead off": through(box, "--readahead", "off")}
     ways["hostd with no model"] = lambda files: box.cli("run", "--", *safetensors_loader(files)).check_returncode()
-    times_s = race(ways, files, rounds=11, prepare=lambda _: None)
+    times_s = medians(race(ways, files, rounds=11, prepare=lambda _: None))
     without_s = times_s["hostd with no model"]
     return (times_s["hostd"] - without_s) / max(0.1, 0.05 * without_s), 1, f"2 GiB: {listed(times_s, ' s')}"
 
 
 def bounded(box):
-    """On a stand-in GB10, the worse of two shares: cached bytes over the window plus a shard, and time over 110%."""
+    """On a stand-in GB10, the worse of two shares: the most cached over window plus shard, and time over its limit."""
     window_mib = shard_mib = 256
     box.env |= FakeNvml(build_library(box.folder), box.folder / "nvml").env
-    files = write_model(box.folder / "m", 8, shard_mib)
+    files = write_model(box.folder / "m", 16, shard_mib)
     ways = rivals(box.start()) | {"hostd": through(box, "--readahead", f"{window_mib}MiB")}
-    peaks_mib = {
-        name: max(peak_cached_bytes(load, chill(files)) for _ in range(2)) / MIB for name, load in ways.items()
-    }
-    with unbounded_twin(box) as twin:
-        times_s = race(ways | {"hostd, unbounded": through(twin, "--readahead", "2GiB")}, files, rounds=7)
-    shares = (peaks_mib["hostd"] / (window_mib + shard_mib), times_s["hostd"] / times_s["hostd, unbounded"] / 1.1)
-    return max(shares), 1, f"8 shards of 256 MiB; most cached: {listed(peaks_mib, ' MiB')}; {listed(times_s, ' s')}"
-
-
-def unbounded_twin(box):
-    """A second daemon, on a box with no GPU, where nothing is dropped."""
-    (box.folder / "twin").mkdir()
-    return closing(Box(box.folder / "twin").start())
+    peaks = in_turns(ways, ROUNDS, lambda load: peak_cached_bytes(load, chill(files)) / MIB)
+    peaks_mib = {name: max(each) for name, each in peaks.items()}
+    ratio, account = against_16_threads(race(ways, files, rounds=9))
+    shares = (peaks_mib["hostd"] / (window_mib + shard_mib), ratio / NEAR_16_THREADS)
+    return max(shares), 1, f"4 GiB; most cached: {listed(peaks_mib, ' MiB')}; {ratio:.2f} times 16 threads: {account}"
 
 
 def peak_cached_bytes(load, files):
@@ -140,14 +161,15 @@ def peak_cached_bytes(load, files):
 
 
 def moved(ways, mount, files):
-    """Return what each way moves over the link, as a multiple of the model's bytes."""
-    multiples = {}
-    for name, load in ways.items():
+    """Return the median that each way moves over the link, as a multiple of the model's bytes."""
+
+    def multiple(load):
         chill(files)
         before_bytes = mount.sent_bytes
         load(files)
-        multiples[name] = (mount.sent_bytes - before_bytes) / size_of(files)
-    return multiples
+        return (mount.sent_bytes - before_bytes) / size_of(files)
+
+    return medians(in_turns(ways, ROUNDS, multiple))
 
 
 def shared(box):
@@ -205,5 +227,5 @@ def ordinary_user(box):
         assert box.spawn(command, stdout=subprocess.DEVNULL).wait() == 0
 
     ways = rivals(box.start(prefix=AS_NOBODY)) | {"hostd": as_nobody}
-    times_s = race(ways, [snapshot / name for name in names], rounds=5)
-    return times_s["hostd"] / times_s["plain"], 1 / 1.6, f"4 GiB: {listed(times_s, ' s')}"
+    ratio, account = against_16_threads(race(ways, [snapshot / name for name in names], rounds=9))
+    return ratio, NEAR_16_THREADS, f"4 GiB: {account}"
