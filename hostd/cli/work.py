@@ -2,7 +2,9 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -13,10 +15,10 @@ from hostd.cli import job_ids, options
 from hostd.cli.output import print_queued
 from hostd.client import Client, attached
 from hostd.client.messages import EXIT_NOT_RUN, fail, say
-from hostd.core.units import format_size
+from hostd.core.units import format_duration, format_size
 from hostd.errors import HostdError
 from hostd.models.stores import stores_in
-from hostd.runner.folder import JobFolder
+from hostd.runner.folder import JobFolder, Result
 from hostd.runner.signals import signals_held
 from hostd.runner.wrapper import exit_like, original_environment, run_command
 
@@ -74,7 +76,18 @@ def run(**given: Any) -> None:
         folder = JobFolder(StateDir.find().job(job["id"]))
         result = run_command(folder.read_launch())
         attached.record(folder, result)
+        _say_what_it_exceeded(client, job, result)
         exit_like(result)
+
+
+def _say_what_it_exceeded(client: Client, job: replies.Job, result: Result) -> None:
+    timeout_s = job.get("timeout_s")
+    if result.was_cancelled and timeout_s and time.time() >= (job["started_at"] or 0) + timeout_s:
+        say(f"job {job['id']} reached its timeout of {format_duration(timeout_s)}")
+    if sys.stderr.isatty():  # a script's exit does not wait for the daemon
+        with suppress(HostdError):
+            if (latest := client.job(job["id"])).get("overrun_bytes"):
+                say(f"job {job['id']}: {latest['detail']}")
 
 
 @click.command(context_settings=_OPTIONS_END_AT_THE_COMMAND)

@@ -359,9 +359,10 @@ class WaitsForQuiet(Reason):
     start_at: float | None  # None when the next 24 hours have no such stretch
     start_clock: str | None
     is_preemptible: bool = False
+    is_guess: bool = False  # nothing is known of how long the job runs
 
     def __str__(self) -> str:
-        need = f"needs {self.service}'s memory for up to {format_duration(self.run_s)}"
+        need = f"needs {self.service}'s memory for up to {format_duration(self.run_s)}" + " (a guess)" * self.is_guess
         if self.start_clock:
             return f"{need}, and is planned for {self.start_clock}, when {self.service} should be idle"
         return (

@@ -58,7 +58,7 @@ def _job(job: jobs.Job, card: int | None, origin: float, ids: set[str]) -> Job:
         deadline_s=None if job.deadline_at is None else job.deadline_at - origin,
         after=[parent for parent in job.after if parent in ids],
         estimate_s=job.forecast[0] if job.forecast else None,  # what was known before it ran
-        duration_s=max(0, (job.finished_at or 0) - (job.started_at or 0)),
+        duration_s=job.kept_s + max(0, (job.finished_at or 0) - (job.started_at or 0)),
     )
 
 

@@ -1,12 +1,13 @@
 """Changing a queued job, starting one at a time of day, and timeouts."""
 
+import os
 import time
 
 import pytest
 
 from hostd import ConflictError, NeverFitsError
 from hostd.core.units import MIB
-from tests.support.box import until_exists
+from tests.support.box import HOSTD, python, until, until_exists
 from tests.support.trainer import trainer, until_noted
 
 
@@ -45,6 +46,18 @@ def test_a_job_starts_no_sooner_than_it_was_asked_to_and_fails_at_its_timeout(bo
     box.submit(trainer(exit_code=0), timeout="1s", preemptible=True)
     until_noted(box, "saved")
     assert box.outcome_of("3") == "failed"
+
+
+def test_run_says_that_its_command_ran_out_of_time_and_passed_its_claim(box):
+    terminal, its_end = os.openpty()
+    hog = python("import time; held = b'x' * (100 << 20); time.sleep(600)")
+    run = box.start().spawn([HOSTD, "run", "--memory", "16MiB", "--timeout", "3s", "--", *hog], stderr=its_end)
+    assert until(run.poll) == -15
+    said = os.read(terminal, 4096).decode()
+    os.close(terminal)
+    os.close(its_end)
+    assert "job 1 reached its timeout of 3s" in said
+    assert "job 1: it overran its claim by" in said
 
 
 def test_batches_and_presets_take_the_same_terms(box):

@@ -20,6 +20,13 @@ def beside_chat(at=0, **terms):
     return world
 
 
+def test_a_loan_for_a_job_of_unknown_length_is_called_a_guess():
+    world = beside_chat(at=12 * 60, demand=BY_DAY)
+    world.submit("finetune", 80)
+    world.settle()
+    assert " (a guess), and is planned for 22:15" in str(world.reasons["finetune"])
+
+
 def test_a_job_waits_for_the_night_and_says_so():
     world = beside_chat(at=12 * 60, demand=BY_DAY)
     world.submit("finetune", 80, 120)

@@ -1,6 +1,7 @@
 """What each job in a plan waits for, besides room."""
 
 from collections.abc import Sequence
+from math import inf
 
 from hostd.core.reasons import PlannedLater, WaitsForQuiet
 from hostd.planner.clock import format_clock
@@ -35,7 +36,7 @@ class Waits:
         clock = format_clock(place.start_at, self._snapshot.utc_offset_s) if place else None
         if task.needs_loan and (lenders := self._outlook.lenders_for(task)):
             lender, is_preemptible = self._lenders.get(task, lenders[0]), task.waiter.preemptible is not None
-            return WaitsForQuiet(lender, task.cautious_s, start_at, clock, is_preemptible)
+            return WaitsForQuiet(lender, task.cautious_s, start_at, clock, is_preemptible, task.waiter.length_s == inf)
         ahead = next((each for each in self._ahead[:2] if each is not task), None)
         if ahead is None or start_at == now:
             return None
