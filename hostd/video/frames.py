@@ -46,8 +46,9 @@ def with_encodable_frames(on_cpu: Arguments, for_nvenc: Arguments) -> Arguments:
 
 
 def _chain(least_side: int, *, keeps_format: bool) -> str:
-    stretched = [f"scale='max(iw,{least_side})':'max(ih,{least_side})'"] if least_side > 2 else []
-    return ",".join([_EVEN_SIDES, *stretched, *([] if keeps_format else ["format=yuv420p|yuv420p10le"])])
+    """It pads, since a scale filter would take the conversion of colours away from the command's own."""
+    padded = [f"pad='max(iw,{least_side})':'max(ih,{least_side})':-1:-1"] if least_side > 2 else []
+    return ",".join([_EVEN_SIDES, *padded, *([] if keeps_format else ["format=yuv420p|yuv420p10le"])])
 
 
 def _with_even_size(option: Option, least_side: int) -> Option:

@@ -71,11 +71,14 @@ def with_chain_before_output(graph: str, label: str | None, chain: str) -> str:
         outputs = list(_LABEL.finditer(graph, *match.span("outputs")))
         if label is None and _is_unlabelled_output(match) and match["name"] in _VIDEO_FILTERS - {"split", "scale2ref"}:
             graph = f"{graph[: match.end('filter')]},{chain}{graph[match.end('filter') :]}"
-        for output in outputs[: _video_output_count(match)]:
-            if output[0] == label:
-                renamed = f"[unencoded_{label[1:]}"
-                graph = _without_last_link(graph[: output.start()] + renamed + graph[output.end() :])
-                return f"{graph};{renamed}{chain}{label}"
+        for output in outputs:
+            if output[0] != label:
+                continue
+            if output not in outputs[: _video_output_count(match)]:
+                return graph  # an earlier use of the label is a link inside the graph
+            renamed = f"[unencoded_{label[1:]}"
+            graph = _without_last_link(graph[: output.start()] + renamed + graph[output.end() :])
+            return f"{graph};{renamed}{chain}{label}"
     return graph
 
 

@@ -51,6 +51,8 @@ SHAPES = [
     ("-f lavfi -i testsrc=s=161x91 -i in.mp4 -filter_complex [1:a]volume=2[a] -map 0:v -map [a] -c:v h264_nvenc", "h264 160 yuv420p", ""),
     ("-f lavfi -i testsrc=s=161x91 -i in.mp4 -map 0:v -map 1:a -filter:a volume=2 -c:v h264_nvenc", "h264 160 yuv420p", ""),
     ("-i in.mp4 -vf scale_cuda=160:90:lanczos:use_filters=1,pad_cuda=200:100:0:0:red:init,transpose_cuda=4 -c:v h264_nvenc", "h264 200 yuv420p", ""),
+    ("-i in.mp4 -filter_complex [0:v]scale=160:90[v];[v]negate[v] -map [v] -c:v h264_nvenc", "h264 160 yuv420p", ""),
+    ("-i in.mp4 -filter_complex [0:v]scale=161:91[v];[v]hflip[v] -map [v] -c:v h264_nvenc", "h264 160 yuv420p", ""),
     ("-i in.mp4 -vf [in]scale=321:181[out] -c:v h264_nvenc", "h264 320 yuv420p", ""),
     ("-c:v h264_cuvid -resize 360x360 -i in.mp4 -vf '[in][mark]overlay_cuda[out];color=s=8x8[mark]' -c:v h264_nvenc", "h264 360 yuv420p", ""),
     ("-c:v h264_cuvid -resize 360x360 -i in.mp4 -vf 'sws_flags=area;hflip;' -c:v h264_nvenc", "h264 360 yuv420p", ""),
@@ -115,6 +117,15 @@ def test_a_filters_options_get_the_cpu_filters_names():
 
 def test_what_is_beyond_the_cpu_encoders_limits_or_overruled_is_reported():
     assert translated("-i a -c:v av1_nvenc -crf 20 -b:v 120M b").dropped == ["-crf 20", "-b above 100000000"]
+
+
+@pytest.mark.parametrize("encoder", ["h264_nvenc", "hevc_nvenc", "av1_nvenc"])
+def test_the_commands_own_scale_filter_still_converts_its_colours(tmp_path, encoder):
+    source = "-v error -f lavfi -i color=red:s=64x64,format=rgb24 -frames:v 1 -vf scale=out_color_matrix=bt709"
+    on_cpu = translated(f"{source} -pix_fmt yuv420p -c:v {encoder} out.mkv").arguments.words()
+    subprocess.run(["ffmpeg", *on_cpu], cwd=tmp_path, check=True)
+    frame = subprocess.check_output(["ffmpeg", "-v", "error", "-i", tmp_path / "out.mkv", "-f", "rawvideo", "-"])
+    assert frame[0] == pytest.approx(63, abs=3)  # the luma of red in BT.709. In BT.601, the default, it is 81.
 
 
 def test_fewer_threads_join_the_commands_own_parameters():
