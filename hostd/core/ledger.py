@@ -52,6 +52,7 @@ class ServiceHolding:
     start_peak: Amounts = field(default_factory=Counter)
     mapped_weights: Amounts = field(default_factory=Counter)
     lease_id: str | None = None  # set when the server runs inside a lease
+    is_on_demand: bool = False
 
     def promised(self, *, with_peak: bool) -> Amounts:
         if not self.is_starting:

@@ -27,9 +27,9 @@ class ServedModel:
     def estimate(self, *, uses_gpu: bool) -> Estimate:
         return estimate(self.weights, self.serving, self.companions, uses_gpu=uses_gpu)
 
-    def size_bytes(self, ledger: Ledger) -> int:
+    def size_bytes(self, ledger: Ledger, service_name: str | None = None) -> int:
         """Return what a server takes for it, on the GPU if the box has one."""
-        room_bytes = most_room_bytes(ledger, model_pools(ledger))
+        room_bytes = most_room_bytes(ledger, model_pools(ledger), service_name)
         return self.estimate(uses_gpu=ledger.kind is not BoxKind.HOST).within(room_bytes)
 
 
@@ -56,9 +56,16 @@ def model_pools(ledger: Ledger) -> list[Pool]:
     return [pool for pool in ledger.pools.values() if pool.card is not None] or [ledger.pools[HOST]]
 
 
-def most_room_bytes(ledger: Ledger, pools: Sequence[Pool]) -> int:
-    """Return about the most that one model could get, once running work had ended and servers had given way."""
+def most_room_bytes(ledger: Ledger, pools: Sequence[Pool], service_name: str | None = None) -> int:
+    """Return about the most that one model could get, once running work had ended and services on demand had stopped.
+
+    What the service that is to load it holds already counts as room.
+    """
     later = ledger.headroom_later()
-    in_servers = [account.used + account.promised(with_peak=False) for account in ledger.accounts if account.services]
+    in_servers = [
+        account.used + account.promised(with_peak=False)
+        for account in ledger.accounts
+        if any(each.is_on_demand or each.name == service_name for each in account.services)
+    ]
     room_bytes = max(later.get(pool.name, 0) + sum(held[pool.name] for held in in_servers) for pool in pools)
     return round(room_bytes * (1 - _SMALL_WORK_FRACTION))

@@ -242,6 +242,7 @@ class Service(Observed):
             start_peak=peaks,
             mapped_weights=Counter({HOST: self.measured.mapped_weights_bytes if self.measured else 0}),
             lease_id=self.measured.lease_id if self.measured else None,
+            is_on_demand=self.is_on_demand,
         )
 
     def _seen_state(self, now: float) -> ServiceState:

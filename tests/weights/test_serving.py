@@ -3,11 +3,13 @@
 import asyncio
 import json
 import shlex
+from dataclasses import replace
 
 import pytest
 import yaml
 
 from hostd.config.services import ServiceConfig
+from hostd.core.claims import HOST
 from hostd.core.ledger import BoxKind
 from hostd.core.units import GIB, parse_tokens
 from hostd.daemon.admission.model_fit import judge_model
@@ -81,6 +83,19 @@ def test_a_server_that_would_shorten_its_context_is_not_sized_past_the_box(find)
     assert size_gib("", 100) == size_gib("-c 0", 30) == size_gib("--fit off", 30) > 24
     assert 19 < size_gib("", 30) < 20
     assert size_gib("", 15) == size_gib("-c 4096", 15)
+
+
+@pytest.mark.parametrize(("on_demand", "room_gib"), [(False, 20), (True, 25)])
+def test_it_is_cut_down_to_the_room_beside_a_server_that_stays(find, on_demand, room_gib):
+    world, model = World(100, floor=10), under(["llama-server"], "m.gguf", find)
+    world.serve("chat", used=70)
+    world.services["chat"] = replace(world.services["chat"], is_on_demand=on_demand)
+    size_bytes = model.size_bytes(world.ledger, "coder")
+    assert size_bytes / GIB == pytest.approx(room_gib, abs=1)
+    assert on_demand or size_bytes <= world.ledger.grantable_bytes(HOST)
+
+    world.serve("coder", used=2, share=size_bytes / GIB, starting=True)
+    assert model.size_bytes(world.ledger, "coder") == size_bytes
 
 
 def test_vllm_needs_a_page_of_a_recurrent_state_for_each_sequence(find, tmp_path):

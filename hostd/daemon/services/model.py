@@ -58,12 +58,12 @@ class ServiceModel:
             self._table.learn(self._name, replace(self._service.record, was_model_found=self._model is not None))
 
     def estimate_bytes(self, ledger: Ledger) -> int | None:
-        return self._model.size_bytes(ledger) if self._model else None
+        return self._model.size_bytes(ledger, self._name) if self._model else None
 
     async def weigh(self, command: Sequence[str], model: str, ledger: Ledger) -> int | None:
         """Return what a model that the server loads by this command will take, if hostd can read it."""
         with suppress(HostdError):
-            return (await self._served(model, command)).size_bytes(ledger)
+            return (await self._served(model, command)).size_bytes(ledger, self._name)
         return None
 
     async def readable(self, paths: Sequence[str]) -> list[str]:
