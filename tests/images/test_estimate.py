@@ -73,6 +73,10 @@ def test_a_link_that_cannot_be_followed_counts_as_a_usual_size(source):
     assert pixels(video(["w", 0], ["gone", 0], 1) | {"w": source}) == 1024 * 1024
 
 
+def test_rounding_to_absurd_digits_does_not_hang():
+    assert pixels(video(["w", 0], 512, 1) | {"w": node(expression="512 + round(1, 0 - 999999999)")}) == 512 * 512
+
+
 def test_sdxls_size_hints_make_no_picture():
     assert pixels(video(512, 512, 1) | {"2": node("CLIPTextEncodeSDXL", width=4096, height=4096)}) == 512 * 512
 

@@ -20,7 +20,8 @@ _OPERATIONS: dict[object, Callable[..., float]] = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
-    **{each.__name__: each for each in (min, max, round, int, math.floor, math.ceil)},
+    **{each.__name__: each for each in (min, max, int, math.floor, math.ceil)},
+    "round": lambda number, digits=0: round(float(number), digits),  # an int can take hours, at minus 10**9 digits
 }
 
 
