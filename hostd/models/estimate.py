@@ -16,9 +16,9 @@ _LLAMA_CPP_OVERHEAD = (96 * MIB, 0.03)
 _PYTORCH_OVERHEAD = (GIB, 0.08)
 _UNKNOWN_OVERHEAD = (512 * MIB, 0.2)  # this also has to cover a KV cache
 _LLAMA_CPP_CUDA_BYTES = 768 * MIB  # a CUDA context, and compute buffers that a CPU would leave mostly untouched
-# The MXFP4 kernels pad gpt-oss's experts: 60.8 GiB of files took 66.0 once loaded (vllm-project/vllm#23278).
+# The MXFP4 kernels pad gpt-oss's experts: an owner's vLLM loaded 60.8 GiB of files into 66.0.
 _PADDING_SHARES = {"gpt_oss": 0.086}
-# For each word of the vocabulary and each sequence. vLLM's peak was 1.26 GiB for 256 of Llama 3's (its #10511).
+# For each token of the vocabulary, in each sequence. An owner's vLLM took 1.26 GiB to sample 256 sequences of Llama 3.
 _SAMPLER_BYTES = 40
 
 

@@ -128,9 +128,8 @@ class Vllm(OpenAiStyle):
         if attention.layers:  # an encoder has no cache, and a limit that only vLLM can work out
             command += ["--max-model-len", str(min(filter(None, (wish.context, attention.longest_context))))]
         command += ["--max-num-seqs", str(wish.parallel or SMALL_BATCH_SEQUENCES)]
-        if any(
-            layer.window for layer, _ in attention.layers
-        ):  # the default depends on the GPU, and each window holds it
+        # Each sliding window also holds a batch, whose default size depends on the GPU.
+        if any(layer.window for layer, _ in attention.layers):
             command += ["--max-num-batched-tokens", str(max(_USUAL_BATCH_TOKENS, wish.parallel or 0))]
         return Recipe(command + (["--kv-cache-dtype", wish.kv_type] if wish.kv_type else []))
 

@@ -26,7 +26,7 @@ def attention_in_config(outer: Any) -> Attention | None:
         longest = _longest_context(config)
         if config.get("is_encoder") and not config.get("is_decoder"):
             return Attention(architecture, [], longest)
-        # One kind also caches what its encoder saw. The other has no vocabulary, so is not a language model.
+        # An encoder-decoder also caches what its encoder saw, and what has no vocabulary is not a language model.
         if config.get("is_encoder_decoder") or ("architectures" in outer and not (is_known or "vocab_size" in config)):
             return Attention(architecture)
         kinds = types.layer_types(config, _layer_count(config))

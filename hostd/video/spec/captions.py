@@ -18,7 +18,7 @@ MarginL,MarginR,MarginV
 [Events]
 Format: Layer, Start, End, Style, Text
 {lines}"""
-_WHITE, _BLACK, _SMOKED_GLASS = "&H00FFFFFF", "&H00000000", "&H40000000"  # the first byte is transparency
+_WHITE, _BLACK, _BOX_COLOUR = "&H00FFFFFF", "&H00000000", "&H40000000"  # the first byte is transparency
 # ASS numbers the positions as on a keypad.
 _KEYPAD = ("bottom-left", "bottom", "bottom-right", "left", "center", "right", "top-left", "top", "top-right")
 # Braces would start a style. A backslash has no escape, but a word joiner after it stops it from starting one.
@@ -48,7 +48,7 @@ def _style(caption: Caption, spec: Spec) -> str:
     has_box = usual.box if caption.box is None else caption.box
     # libass's border style 4 is one box behind all the lines, padded by Shadow. Style 3's overlap in dark stripes.
     border = f"4,0,{min(font_size / 4, margin):g}" if has_box else f"1,{font_size / 20:g},0"
-    return f"sans-serif,{font_size:g},{_WHITE},{_BLACK},{_SMOKED_GLASS},{border},{alignment},{margin},{margin},{margin}"
+    return f"sans-serif,{font_size:g},{_WHITE},{_BLACK},{_BOX_COLOUR},{border},{alignment},{margin},{margin},{margin}"
 
 
 def _clock(time_s: float) -> str:
