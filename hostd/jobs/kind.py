@@ -109,9 +109,10 @@ class Context:
     def covering(self, work: Work, peak: Peak, *, with_margin: bool = True) -> Work:
         """Raise the claim of work that has passed it to its peak.
 
-        It never goes past what the box can grant, since the work did run here.
+        It never goes past the box's size, since the work did run here.
         """
         claim, host = work.claim, self.ledger.pools[HOST]
+        with_margin = with_margin and self._has_room_for_margin(peak)
         memory_bytes, card_bytes = self.claim_for(peak) if with_margin else (peak.memory_bytes, peak.gpu_memory_bytes)
         in_host_bytes = claim.gpu_memory_bytes * (self.ledger.kind is not BoxKind.DISCRETE)
         if peak.memory_bytes > claim.memory_bytes + in_host_bytes:
@@ -121,6 +122,13 @@ class Context:
             claim = replace(claim, gpu_memory_bytes=min(card_bytes, self.largest_card_bytes))
         basis = "the peak that it reached" + ", plus a margin" * with_margin
         return work if claim == work.claim else replace(work, claim=claim, claim_basis=basis)
+
+    def _has_room_for_margin(self, peak: Peak) -> bool:
+        """A margin must not be what keeps work from ever starting, or from fitting beside the services."""
+        beside_bytes = self.ledger.headroom_later()[HOST]
+        alone_bytes = beside_bytes + sum(each.used[HOST] for each in self.ledger.services)
+        claim_bytes = self.claim_for(peak)[0]
+        return not any(peak.memory_bytes <= room_bytes < claim_bytes for room_bytes in (beside_bytes, alone_bytes))
 
     def claim_for(self, peak: Peak) -> tuple[int, int]:
         host = self.ledger.pools[HOST]

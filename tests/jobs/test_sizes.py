@@ -1,14 +1,17 @@
 """Sizes that learn from overruns, retries and like commands."""
 
 import sys
+from dataclasses import fields
 
 import pytest
 
 from hostd.core.claims import Claim, Rank
 from hostd.core.jobs import Job, Peak, Work
 from hostd.core.units import GIB, MIB
+from hostd.jobs.kind import Context
 from tests.support.box import until, until_exists
 from tests.support.paper import holding
+from tests.support.world import World
 
 EATER = "import sys; data = b'x' * (int(sys.argv[1]) << 20); sys.exit(int(sys.argv[2]))"
 
@@ -65,3 +68,12 @@ def test_a_models_estimate_says_that_it_is_for_inference_and_gives_way_to_a_like
     box.client.wait("1")
     again = box.client.job(box.submit([*holding(3, until_exists("go", "exit 1")), "--lr=2"], **terms))
     assert again["memory_bytes"] == pytest.approx(3.75 * GIB, rel=0.02)
+
+
+@pytest.mark.parametrize(("peak_gib", "claim_gib"), [(20, 25), (40, 40), (60, 75), (80, 80)])
+def test_a_retry_has_no_margin_where_only_that_would_need_a_loan_or_never_fit(peak_gib, claim_gib):
+    world = World(total_gib=100, floor=10, others=5)
+    world.serve("chat", used=40)  # which leaves 45 beside it, and 85 without it
+    context = Context(**dict.fromkeys(each.name for each in fields(Context)) | {"ledger": world.ledger})
+    work = context.covering(Work([], Claim(GIB), "given", "/"), Peak(peak_gib * GIB))
+    assert work.claim.memory_bytes == claim_gib * GIB

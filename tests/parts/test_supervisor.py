@@ -1,6 +1,6 @@
 import asyncio
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from unittest.mock import Mock
 
 import pytest
@@ -10,16 +10,19 @@ from hostd.config import Config
 from hostd.core.claims import Claim, Grant, Rank
 from hostd.core.jobs import Job, Work
 from hostd.core.leases import ProcessId
+from hostd.core.units import GIB
 from hostd.daemon.events import Events
 from hostd.daemon.jobs.loads import JobLoads
 from hostd.daemon.jobs.supervisor import Supervisor
 from hostd.daemon.jobs.table import JobTable
 from hostd.daemon.leases.table import LeaseTable
 from hostd.errors import HostdError
+from hostd.jobs.kind import Context
 from hostd.machine.procfs import boot_id
 from hostd.planner.waiter import Waiter
 from hostd.runner.folder import Result
 from tests.support.fake_clock import Clock, on_fake_clock, settle
+from tests.support.world import World
 
 
 class FakeWrappers:
@@ -39,6 +42,9 @@ class FakeWrappers:
     async def exited(self, wrapper):
         await self.ends[wrapper].wait()
 
+    def is_alive(self, wrapper):
+        return not self.ends[wrapper].is_set()
+
     def cancel(self, wrapper):
         self.journal.append("cancel")
 
@@ -51,15 +57,18 @@ class Rig:
         state, events, self.wrappers = StateDir(folder), Events(), wrappers
         self.leases = LeaseTable(store, events, Clock())
         self.jobs = JobTable(state, store, self.leases, events, Clock())
-        loads, context = JobLoads(None, self.jobs, self.leases, None, wrappers), Mock(config=Config())
+        loads = JobLoads(None, self.jobs, self.leases, None, wrappers)
+        box = {"config": Config(), "ledger": World(total_gib=100, floor=10, others=5).ledger}
+        context = Context(**dict.fromkeys(each.name for each in fields(Context)) | box)
         self.supervisor = Supervisor(state, self.jobs, self.leases, loads, wrappers, tasks, lambda: context)
 
     @property
     def job(self):
         return self.jobs.get("1")
 
-    def queue(self, claim=Claim(1)):  # noqa: B008 (it is frozen)
-        self.jobs.add([Job("", "command", "x", Rank(5, 0), Work(["x"], claim, "", "/", {"KEY": "secret"}))])
+    def queue(self, claim=Claim(1), **terms):  # noqa: B008 (it is frozen)
+        work = Work(["x"], claim, "", "/", {"KEY": "secret"}, can_resume=True)
+        self.jobs.add([Job("", "command", "x", Rank(5, 0), work, **terms)])
 
     def start(self):
         lease = self.leases.draft("x", Waiter("1", "x", Claim(1), Rank(5, 0)), Grant(Claim(1).on(None)))
@@ -163,3 +172,45 @@ async def test_the_next_daemon_follows_a_running_job_and_does_not_start_it_again
         rig.supervisor.recover()
         await rig.end(Result(0))
         assert (rig.job.outcome, rig.wrappers.journal) == ("succeeded", ["go"])
+
+
+@pytest.mark.parametrize(("peak_gib", "claim_gib"), [(80, 80), (88, 70)])
+@on_fake_clock
+async def test_an_interrupted_job_claims_its_peak_unless_it_could_then_never_resume(daemon, peak_gib, claim_gib):
+    async with daemon() as rig:
+        rig.queue(Claim(70 * GIB), is_preemptible=True)
+        rig.start()
+        rig.supervisor.interrupt("1", "for chat")
+        await rig.end(Result(0, was_cancelled=True, largest_rss_bytes=peak_gib * GIB))
+        assert (rig.job.state, rig.job.work.claim.memory_bytes) == ("queued", claim_gib * GIB)
+
+
+@on_fake_clock
+async def test_the_attempts_of_a_command_count_together_toward_its_timeout(daemon):
+    async with daemon() as rig:
+        rig.queue(is_preemptible=True, timeout_s=3600)
+        rig.start()
+        await asyncio.sleep(3000)
+        rig.supervisor.interrupt("1", "for chat")
+        await rig.end(Result(0, was_cancelled=True))
+        rig.start()
+        for is_stopped in (False, True):
+            await asyncio.sleep(400)
+            rig.supervisor.stop_overdue()
+            assert rig.job.is_cancelling == is_stopped
+        await rig.end(Result(0, was_cancelled=True))
+        assert rig.job.outcome == "failed"
+
+
+@on_fake_clock
+async def test_the_time_since_a_shutdown_stopped_a_job_does_not_use_up_its_timeout(daemon):
+    async with daemon() as rig:
+        rig.queue(is_preemptible=True, timeout_s=3600)
+        rig.start()
+    await rig.end(Result(0, was_cancelled=True, ended_at=rig.job.started_at + 60))
+    await asyncio.sleep(7200)
+    async with daemon() as rig:
+        rig.supervisor.recover()
+        rig.supervisor.stop_overdue()
+        await settle()
+        assert (rig.job.state, rig.job.attempt_timeout_s) == ("queued", pytest.approx(3540))

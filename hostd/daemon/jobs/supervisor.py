@@ -8,6 +8,7 @@ from itertools import count
 from typing import TypeVar
 
 from hostd._paths import StateDir
+from hostd.core.claims import HOST
 from hostd.core.encodes import Attempt
 from hostd.core.jobs import Ending, Job, Outcome, Peak, State, Work
 from hostd.core.leases import Lease, ProcessId
@@ -106,7 +107,8 @@ class Supervisor:
             self._stop(job)
 
     def stop_overdue(self) -> None:
-        for job in self._jobs.overdue:
+        """One that is gone already ended while no daemon watched, as at a reboot, and perhaps in good time."""
+        for job in (each for each in self._jobs.overdue if self._is_alive(each.id)):
             self._jobs.note_timed_out(job.id)
             self._stop(job)
 
@@ -216,9 +218,10 @@ class Supervisor:
             self._jobs.finish(job.id, cancellation_of(job, Ending(Outcome.CANCELLED, exit_code)))
             return
         ended_at = job.stopping.since if job.stopping else result.ended_at if result else None
-        work = job.work
-        if job.peak and job.overrun_bytes:  # with a margin, it might not fit where it has just run
-            work = self._context().covering(work, job.peak, with_margin=False)
+        work, context = job.work, self._context()
+        # It must fit where it has just run. So it claims no margin, and no peak that reached into the floor.
+        if job.peak and job.overrun_bytes and job.peak.memory_bytes <= context.ledger.headroom_later()[HOST]:
+            work = context.covering(work, job.peak, with_margin=False)
         self._jobs.requeue_interrupted(job.id, work, why, exit_code, ended_at)
 
     async def _start_anew(self, job_id: str) -> None:
