@@ -89,6 +89,16 @@ def test_a_container_saves_and_resumes_under_its_own_name(box, docker, options):
     assert docker.containers[1].name == ("train" if "--name" in options else None)
 
 
+def test_an_id_file_that_docker_left_empty_does_not_keep_a_job_from_resuming(box):
+    script = 'for word; do case $word in */container-id) file=${word#--cidfile=};; esac; done\n[ "$file" ] || exit 0'
+    pulling = '[ -e "$file" ] && exit 125\n[ -e pulled ] && exit 0\ntouch "$file" pulled\nexec sleep 600'
+    box.install("docker", f"#!/bin/sh\n{script}\n{pulling}\n")
+    box.start().submit(["docker", "run", "image"], preemptible=True)
+    until((box.folder / "pulled").exists)
+    box.client.interrupt("1")
+    assert box.outcome_of("1") == "succeeded"
+
+
 @pytest.mark.long
 def test_an_interrupted_render_starts_again_and_leaves_no_part_behind(box):
     real = box.env["PATH"].partition(":")[2]

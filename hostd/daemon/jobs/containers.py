@@ -93,7 +93,7 @@ class JobContainers:
         if "name" in call.options:
             for each in {*filter(None, [container_id]), *(each.id for each in self._lease.containers)}:
                 await self._rename(each, call.options["name"])
-        if container_id:
+        if container_id or "cidfile" not in call.options:  # a kill during the pull, or a power cut, leaves it empty
             with suppress(OSError):
                 call.id_file(self._job.work.cwd, self._jobs.folder(self._job.id).container_id).unlink()
 
