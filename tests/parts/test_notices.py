@@ -181,3 +181,10 @@ async def test_a_service_that_waits_to_come_back_is_told_of_only_if_the_wait_wil
     assert await owner.sees(is_up=True) == ["chat is up again"]
     stalled = await owner.sees(phase=Phase.QUEUED, detail="waiting for its model")
     assert stalled == ["chat cannot be brought up: waiting for its model"]
+
+
+def test_work_inside_a_job_that_is_interrupted_is_no_failure_but_its_own_timeout_is(store):
+    owner, inner = Owner(store), replace(JOB, is_attached=True, parent_lease_id="outer")
+    for job, count in ((inner, 0), (replace(inner, has_timed_out=True), 1), (replace(JOB, is_attached=True), 1)):
+        owner.troubles.note_job(job.ended(Ending(Outcome.FAILED, 143), 0))
+        assert len(owner.heard()) == count

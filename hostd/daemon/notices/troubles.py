@@ -35,7 +35,7 @@ class Troubles:
         if job.state is not State.FINISHED:
             return
         self._deadlines_told.pop(job.id, None)
-        if job.outcome not in (Outcome.SUCCEEDED, Outcome.CANCELLED) and not _was_ended_at_its_terminal(job):
+        if job.outcome not in (Outcome.SUCCEEDED, Outcome.CANCELLED) and not _was_ended_by_its_caller(job):
             subject = Subject.SKIPPED if job.outcome is Outcome.SKIPPED else Subject.JOB
             self._tell(subject, ": ".join(filter(None, [f"job {job.id} ({job.name}) {_how(job)}", detail_of(job)])))
 
@@ -63,11 +63,15 @@ def _how(job: Job) -> str:
     return f"was {job.outcome}".replace("_", " ")
 
 
-def _was_ended_at_its_terminal(job: Job) -> bool:
-    """ffmpeg catches Ctrl-C and exits with a code of its own, and its attempt then has no cause."""
+def _was_ended_by_its_caller(job: Job) -> bool:
+    """By Ctrl-C, or along with the job that it runs inside, which is told of itself if that has failed.
+
+    ffmpeg catches the signal and exits with a code of its own, and its attempt then has no cause.
+    """
+    signals = (signal.SIGINT, signal.SIGTERM) if job.parent_lease_id else (signal.SIGINT,)
     was_encode_stopped = any(last.exit_code and not last.cause for last in job.attempts[-1:])
-    was_interrupted = job.exit_code == 128 + signal.SIGINT or was_encode_stopped
-    return job.is_attached and job.outcome is Outcome.FAILED and was_interrupted
+    was_signalled = job.exit_code in [128 + each for each in signals] or was_encode_stopped
+    return job.is_attached and job.outcome is Outcome.FAILED and was_signalled and not job.has_timed_out
 
 
 def _clock_time(at: float) -> str:
