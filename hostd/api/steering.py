@@ -37,7 +37,7 @@ class SteeringRoutes:
                 "POST",
                 f"{one}/interrupt",
                 self.interrupt,
-                Access.TOKEN,
+                Access.SOCKET,
                 "Have a preemptible job save its work, and queue it again",
                 job,
                 (InterruptRequest,),
