@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -77,13 +78,17 @@ def run(**given: Any) -> None:
         result = run_command(folder.read_launch())
         attached.record(folder, result)
         _say_what_it_exceeded(client, job, result)
-        exit_like(result)
+        exit_like(replace(result, exit_code=1) if _has_timed_out(job, result) and result.exit_code == 0 else result)
+
+
+def _has_timed_out(job: replies.Job, result: Result) -> bool:
+    timeout_s = job.get("timeout_s")
+    return bool(result.was_cancelled and timeout_s and time.time() >= (job["started_at"] or 0) + timeout_s)
 
 
 def _say_what_it_exceeded(client: Client, job: replies.Job, result: Result) -> None:
-    timeout_s = job.get("timeout_s")
-    if result.was_cancelled and timeout_s and time.time() >= (job["started_at"] or 0) + timeout_s:
-        say(f"job {job['id']} reached its timeout of {format_duration(timeout_s)}")
+    if _has_timed_out(job, result):
+        say(f"job {job['id']} reached its timeout of {format_duration(job['timeout_s'] or 0)}")
     if sys.stderr.isatty():  # a script's exit does not wait for the daemon
         with suppress(HostdError):
             if (latest := client.job(job["id"])).get("overrun_bytes"):

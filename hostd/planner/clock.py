@@ -1,6 +1,7 @@
 """Local time, as arithmetic on seconds since 1970."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 MINUTE_S = 60
 HOUR_S = 60 * MINUTE_S
@@ -12,6 +13,12 @@ Span = tuple[float, float]  # from, and until
 def format_clock(at: float, utc_offset_s: float) -> str:
     hours, minutes = divmod(int((at + utc_offset_s) % DAY_S // MINUTE_S), 60)
     return f"{hours:02}:{minutes:02}"
+
+
+def format_moment(at: float, now: float, utc_offset_s: float) -> str:
+    """As `format_clock`, with the date if the clock will show that time sooner."""
+    day = datetime.fromtimestamp(at + utc_offset_s, UTC)
+    return format_clock(at, utc_offset_s) + (f" on {day:%a %d %b}" if at - now > DAY_S else "")
 
 
 def daily(hours: Iterable[Span], within: Span, utc_offset_s: float) -> list[Span]:

@@ -19,7 +19,7 @@ from hostd.core.reasons import (
     WaitsForService,
     WaitsForTime,
 )
-from hostd.planner.clock import format_clock
+from hostd.planner.clock import format_moment
 from hostd.planner.day_plan import DayPlan
 from hostd.planner.floor import Floor
 from hostd.planner.lenders import Lender
@@ -124,7 +124,7 @@ class Snapshot:
         if waiter.is_provisional:
             return BeingPrepared()
         if waiter.earliest_at is not None and self.now < waiter.earliest_at:
-            return WaitsForTime(waiter.earliest_at, format_clock(waiter.earliest_at, self.utc_offset_s))
+            return WaitsForTime(waiter.earliest_at, format_moment(waiter.earliest_at, self.now, self.utc_offset_s))
         if waiter.service:
             standing = self.services.get(waiter.service.name, ServiceStanding("is no longer in the config"))
             return WaitsForService(waiter.service.name, standing.hindrance) if standing.hindrance else None

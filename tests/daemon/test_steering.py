@@ -8,7 +8,7 @@ import pytest
 from hostd import ConflictError, NeverFitsError
 from hostd.core.units import MIB
 from tests.support.box import HOSTD, python, until, until_exists
-from tests.support.trainer import trainer, until_noted
+from tests.support.trainer import trainer
 
 
 def test_a_queued_job_is_changed_by_name_and_a_token_may_change_only_its_priority(box):
@@ -43,9 +43,18 @@ def test_a_job_starts_no_sooner_than_it_was_asked_to_and_fails_at_its_timeout(bo
     assert job["earliest_at"] <= job["started_at"] <= job["finished_at"] - 1
     assert box.outcome_of(follower) == "skipped"
 
-    box.submit(trainer(exit_code=0), timeout="1s", preemptible=True)
-    until_noted(box, "saved")
-    assert box.outcome_of("3") == "failed"
+    job = box.client.wait(box.submit(trainer(exit_code=0), timeout="1s", preemptible=True))
+    assert (job["outcome"], job["interruptions"]) == ("failed", 0)
+
+
+def test_run_fails_at_its_timeout_even_if_its_command_then_exits_with_0(box):
+    ran = box.start().cli("run", "--memory", "16MiB", "--timeout", "2s", "--", *trainer(exit_code=0))
+    assert (ran.returncode != 0, box.outcome_of("1")) == (True, "failed")
+
+
+def test_a_start_that_is_over_a_day_away_is_told_with_its_date(box):
+    job = box.start().client.job(box.submit(["true"], at="2090-01-31 07:00"))
+    assert job["reason"]["message"].endswith(" on Tue 31 Jan")
 
 
 def test_run_says_that_its_command_ran_out_of_time_and_passed_its_claim(box):
