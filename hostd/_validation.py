@@ -87,9 +87,8 @@ class Model(BaseModel):
             if key not in cls.model_fields:
                 close = difflib.get_close_matches(str(key), cls.model_fields, n=1)
                 fix = f"did you mean '{close[0]}'?" if close else f"the keys here are {', '.join(cls.model_fields)}"
-                raise PydanticCustomError(
-                    "unknown_key", "unknown key; {fix}", {"key": repr(str(key))[1:-1], "fix": fix}
-                )
+                shown = "".join(repr(str(key))[1:-1].partition("://")[:2])  # the rest of a URL may be a password
+                raise PydanticCustomError("unknown_key", "unknown key; {fix}", {"key": shown, "fix": fix})
         return {key: value for key, value in given.items() if value is not None}
 
 

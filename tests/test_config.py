@@ -58,6 +58,7 @@ def test_the_default_floor_suits_the_machine():
     [
         ("memory:\n  floor: 8\n", ":2: memory.floor: '8' has no unit; add one, such as '8GiB'"),
         ("\nmemory:\n  flor: 8G\n", ":3: memory.flor: unknown key; did you mean 'floor'?"),
+        ("ntfy://me:secret@host/topic: x\n", " ntfy://: unknown key"),
         ("colour: red\n", ":1: colour: unknown key; the keys here are listen, memory"),
         ("memory: 8GiB\n", ":1: memory: should hold keys and values"),
         ("memory:\n\tfloor: 8G\n", "use spaces, not tabs"),

@@ -34,6 +34,13 @@ def test_a_larger_or_longer_video_claims_more():
     assert claims == sorted(set(claims))
 
 
+def test_a_model_with_smaller_latents_claims_less_for_the_same_video():
+    nodes = ["EmptyLTXVLatentVideo", "Wan22ImageToVideoLatent", "EmptyHunyuanLatentVideo"]
+    workflows = [{"1": node(each, width=1216, height=704, length=257)} for each in nodes]
+    claims_gib = [round(estimate_bytes(each, 11 * GIB, is_unified=True) / GIB) for each in workflows]
+    assert claims_gib == [33, 40, 87]
+
+
 def test_only_unified_memory_holds_two_copies_while_loading():
     on_card, unified = (estimate_bytes(video(1024, 1024, 1), 20 * GIB, is_unified=each) for each in (False, True))
     assert on_card < 30 * GIB < 34.75 * GIB <= unified
