@@ -10,7 +10,7 @@ from tests.support.box import until
 from tests.support.runaway import growing, run_away, start_neighbour, start_with_room
 from tests.support.stand_ins import StandIn
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.alone]
 
 
 def test_a_runaway_is_stopped_above_critical_beside_a_start_and_can_be_retried_with_what_it_needed(box):

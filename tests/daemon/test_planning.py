@@ -9,6 +9,8 @@ from hostd import ConflictError, NeverFitsError, NotFoundError
 from hostd.jobs.deadlines import parse_deadline
 from tests.support.box import until, until_exists
 
+pytestmark = pytest.mark.long
+
 
 def test_a_later_job_of_higher_priority_goes_first_and_a_short_one_fills_the_gap_without_delaying_it(box, paper):
     paper.be_a_card()

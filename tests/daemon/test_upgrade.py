@@ -19,6 +19,8 @@ from tests.support.box import until, until_exists
 from tests.support.media import decodes_cleanly
 from tests.support.stand_ins import StandIn
 
+pytestmark = pytest.mark.long
+
 OLD_VERSION, OLD_COMMIT = "0.2.0", "4417a3644aa83cdf448c3fa02c1de8f482ceb632"
 CHECKOUT = Path(__file__).parents[2]
 

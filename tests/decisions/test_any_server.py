@@ -13,6 +13,8 @@ from tests.support.models import write_gguf
 from tests.support.paper import TOTAL_GIB, holding, program
 from tests.support.stand_ins import StandIn, call
 
+pytestmark = pytest.mark.long
+
 LOADING = """
 from http.server import BaseHTTPRequestHandler, HTTPServer
 

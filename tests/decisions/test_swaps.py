@@ -11,6 +11,8 @@ from tests.support.box import until
 from tests.support.paper import TOTAL_GIB, holding
 from tests.support.stand_ins import StandIn, call
 
+pytestmark = pytest.mark.long
+
 
 def ask(box, name):
     answer = call(box.client.status()["gateway"] + "/v1/completions", {"model": name})
@@ -45,7 +47,6 @@ def test_four_starts_serve_8_70_60_8_70(box, paper):
     assert box.service("60")["size_bytes"] == pytest.approx(60 * GIB, rel=0.01)
 
 
-@pytest.mark.long
 def test_six_busy_clients_on_two_models_take_turns(box, paper):
     def longest_wait_s(name):
         waits = []
@@ -158,7 +159,6 @@ def test_killing_the_daemon_during_a_swap_leaves_no_server_orphaned_or_started_t
     assert (starts(old), starts(new), len(processes_of(old)), len(processes_of(new))) == (1, 1, 0, 1)
 
 
-@pytest.mark.long
 def test_killing_the_daemon_at_any_moment_of_a_swap_does_neither(box, paper):
     engines = [StandIn.engine(box, name, 70) for name in "ab"]
     start_with(box, *engines)

@@ -16,7 +16,7 @@ from tests.support.box import is_running, until
 from tests.support.stand_ins import StandIn, call, open_url
 
 CHAT = "/v1/chat/completions"
-pytestmark = pytest.mark.usefixtures("paper")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("paper")]
 
 
 def serve(box, *engines, entries=None, **config):
@@ -199,7 +199,6 @@ def test_a_running_service_keeps_its_old_port_until_it_is_restarted(box):
     assert (call(url + CHAT, {"model": "a"}).status, box.service("a")["url"]) == (200, a.url)
 
 
-@pytest.mark.long
 def test_streamed_speech_gets_no_filler(box):
     url = serve(box, StandIn.engine(box, "a", START_S=6))
     assert call(f"{url}/v1/audio/speech", {"model": "a", "stream": True}).body.startswith(b"data:")

@@ -11,7 +11,7 @@ from tests.support.box import python, until
 from tests.support.docker import Container
 from tests.support.models import AS_NOBODY, cached_mib, chill, move_to_hub_cache, safetensors_loader, write_model
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.alone]
 
 
 def until_cached(shards, *expected_mib):

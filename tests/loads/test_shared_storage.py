@@ -10,6 +10,7 @@ from tests.support.models import cached_mib, chill, safetensors_loader, slow_mou
 
 pytestmark = [
     pytest.mark.long,
+    pytest.mark.alone,
     pytest.mark.skipif(not os.access("/dev/fuse", os.W_OK), reason="the emulated NAS needs FUSE"),
 ]
 

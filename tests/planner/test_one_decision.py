@@ -20,6 +20,8 @@ from hostd.planner.waiter import Start, Waiter
 from tests.support.timed_world import TimedWorld
 from tests.support.world import host
 
+pytestmark = pytest.mark.long
+
 SEEDS = range(100)
 
 

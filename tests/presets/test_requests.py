@@ -60,7 +60,7 @@ def test_a_render_holds_a_spec_or_names_one(request_of, tmp_path):
         look="red",
     )
     assert held.spec == named.spec
-    assert (held.spec.scenes[0].caption, held.spec.audio[0].tone) == ("To ../{{hertz}}", 440)
+    assert (held.spec.scenes[0].caption.text, held.spec.audio[0].tone) == ("To ../{{hertz}}", 440)
     assert (held.cwd, named.cwd) == (str(tmp_path), f"{tmp_path}/specs")
 
 

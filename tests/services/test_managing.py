@@ -87,6 +87,7 @@ def test_services_start_with_hostd_in_order_and_a_missing_mount_holds_up_only_it
     box.service_in("a-nas", "ready")
 
 
+@pytest.mark.alone
 def test_a_gb10s_vllm_with_a_share_of_nine_tenths_is_stopped_and_started_again(box, nvml, docker):
     memory = read_meminfo()
     if memory.available_bytes < 0.87 * memory.total_bytes:

@@ -10,6 +10,8 @@ from hostd.core.units import GIB, MIB
 from tests.support.box import HOSTD, free_port, until
 from tests.support.servers import StandInVllm
 
+pytestmark = pytest.mark.long
+
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can set this up")
 
 
@@ -42,6 +44,7 @@ def test_vllm_is_found_with_no_config_and_followed_from_start_to_end(box):
     assert server.seen_as("down")["used_bytes"] is None
 
 
+@pytest.mark.alone
 def test_a_job_that_cannot_fit_beside_vllm_says_so_and_starts_when_it_exits(box):
     server = StandInVllm(box, "--gpu-memory-utilization", "0.05", hold_mib=1000)
     server.replay(share="0.05")

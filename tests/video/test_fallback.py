@@ -8,6 +8,8 @@ import pytest
 from tests.support.box import DATA
 from tests.support.media import decodes_cleanly, make_clip_with_cuts, video_streams, x264_settings
 
+pytestmark = pytest.mark.long
+
 CASES = json.loads((DATA / "ffmpeg-commands.json").read_text())["cases"]
 PLAIN = ["-i", "in.mp4", "-c:v", "h264_nvenc", "-preset", "p5", "-cq", "23", "out.mp4"]
 
