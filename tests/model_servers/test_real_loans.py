@@ -13,7 +13,7 @@ from tests.support.box import python, settle_memory, until
 from tests.support.stand_ins import call, open_url
 
 LENDERS = [("ollama", "sleep"), ("ollama", "stop"), ("llama", "stop"), ("llama_router", "sleep")]
-SPARE_MIB, JOB_MIB = 350, 1000  # each server holds about 1,400 MiB
+SPARE_MIB, JOB_MIB = 350, 1100  # each server holds about 1,400 MiB, and a job of 1 GiB could use the floor
 
 
 def chat(url, **options):

@@ -46,11 +46,11 @@ def test_vllm_is_found_with_no_config_and_followed_from_start_to_end(box):
 
 @pytest.mark.alone
 def test_a_job_that_cannot_fit_beside_vllm_says_so_and_starts_when_it_exits(box):
-    server = StandInVllm(box, "--gpu-memory-utilization", "0.05", hold_mib=1000)
-    server.replay(share="0.05")
+    server = StandInVllm(box, "--gpu-memory-utilization", "0.07", hold_mib=1500)
+    server.replay(share="0.07")
     box.start(grantable_mib=300)
     name = server.seen_as("ready")["name"]
-    job = box.submit(["true"], memory="700MiB")
+    job = box.submit(["true"], memory="1100MiB")  # a smaller one could use the floor
     assert f"stopping {name} (" in until(lambda: box.client.job(job)["reason"])["message"]
     server.stop()
     assert box.client.wait(job)["outcome"] == "succeeded"
