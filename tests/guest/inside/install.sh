@@ -19,7 +19,8 @@ apt-get clean
 echo box >/etc/hostname
 printf '127.0.0.1 localhost box\n::1 localhost\n' >/etc/hosts
 : >/etc/resolv.conf
-printf '/dev/vda / ext4 defaults 0 0\n/dev/vdb /opt/hostd ext4 defaults 0 0\n' >/etc/fstab
+# On a busy machine, finding the second disk can take longer than the 90 s that systemd would wait.
+printf '/dev/vda / ext4 defaults 0 0\n/dev/vdb /opt/hostd ext4 x-systemd.device-timeout=0 0 0\n' >/etc/fstab
 mv /agent.service /etc/systemd/system/
 systemctl enable agent
 systemctl mask apt-daily{,-upgrade}.timer e2scrub_{all.timer,reap.service} fstrim.timer dpkg-db-backup.timer \
