@@ -32,10 +32,14 @@ def compared(times_s, rival, limit):
 
 
 def start(box):
-    """From the request to the job's first command. The rivals have no HTTP, so theirs is from their CLI's start."""
+    """From the start of each queue's CLI to the job's first command.
+
+    The target is for hostd's API, which leaves out Python's start. The rivals have no HTTP to set beside that.
+    """
     job, random = box.install("job", f"#!/bin/sh\n{STAMP}\n"), Random(0)
     with ExitStack() as stack, stamps(box) as next_stamp:
         queues = start_queues(box, stack)
+        queues["hostd submit"] = lambda command: quietly(box, HOSTD, "submit", "--gpu", "--", *command)
         times_s = {name: [] for name in queues}
         for _ in range(ROUNDS):
             for name, submit in queues.items():
