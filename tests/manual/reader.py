@@ -62,8 +62,9 @@ class Reader:
         return self.write(name, program(code)[-1])
 
     def start_daemon(self):
-        self.run(f"hostd serve 2>>{self.box.folder}/daemon.log &")
-        self.run("until hostd status; do kill -0 $! || break; done")
+        if not self.box.state.exists():
+            self.run(f"hostd serve 2>>{self.box.folder}/daemon.log &")
+            self.run("until hostd status; do kill -0 $! || break; done")
 
     def run(self, command):
         """Type a command, or several. The exit code is that of the last one that failed."""
