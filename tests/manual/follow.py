@@ -48,32 +48,38 @@ def follow(page, reader):
 
 def take(step, reader):
     """Do what a block says. If it shows output, return its text with the real output wherever that differs."""
-    match step.action, step.language:
-        case "console", _:
+    match step.action:
+        case "console":
             exchanges = exchanges_in(step.text)
             assert step.text.startswith("$ "), "a console block begins with a command"
             return "".join(f"$ {command}\n{see(reader, command, shown)}" for command, shown in exchanges)
-        case "output of", _:
+        case "output of":
             return see(reader, step.argument, step.text, only_looks=True)
-        case "sh", _:
+        case "sh":
             succeed(reader, step.text)
-        case "python", _:
+        case "python":
             succeed(reader, f"python {reader.write('example.py', step.text)}")
-        case "file", _:
+        case "file":
             reader.write(step.argument, step.text)
-        case "yaml", _:
+        case "yaml":
             validate(reader.write("example.yaml", step.text))
-        case "not run", "yaml":
-            yaml.compose(step.text)
-        case "not run", "python":
-            compile(step.text, "example.py", "exec")
-        case "not run", "console":
-            parse_hostd_lines("\n".join(each.command for each in exchanges_in(step.text)))
-        case "not run", "sh":
-            parse_hostd_lines(step.text)
-        case action, _:
-            assert action == "not run", "nothing checks this block; say why in a 'not run' comment"
+        case "not run":
+            check_without_running(step)
+        case _:
+            raise AssertionError("nothing checks this block; say why in a 'not run' comment")
     return None
+
+
+def check_without_running(step):
+    match step.language:
+        case "yaml":
+            yaml.compose(step.text)
+        case "python":
+            compile(step.text, "example.py", "exec")
+        case "console":
+            parse_hostd_lines("\n".join(each.command for each in exchanges_in(step.text)))
+        case "sh":
+            parse_hostd_lines(step.text)
 
 
 def see(reader, command, shown, only_looks=False):

@@ -13,7 +13,9 @@ _COMMENT = re.compile(r"<!-- (file|output of|not run|meanwhile): (.+?) -->", re.
 _COMMAND = re.compile(r"^\$ (.*<<'?(\w+)'?\n(?:.*\n)*?\2|(?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 
 _DAY = r"\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun) (?=\d)|\b\d\d (Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\b"
-_FIGURE = r"\b[0-9a-f]{12,}\b|(\d+([.,:]\d+)*( ?[KMGT]i?B\b| B\b|(ms|[smhd])(?![a-z]))?)+|[█▒░·][█▒░·>|]+"
+_ID = r"\b[0-9a-f]{12,}\b"
+_AMOUNT = r"just now|(under )?(\d+([.,:]\d+)*( ?[KMGT]i?B\b| B\b|(ms|[smhd])(?![a-z]))?)+( ago)?"
+_BAR = r"[█▓▒░─·][█▓▒░─·>|]+"
 
 
 class Step(NamedTuple):
@@ -59,7 +61,7 @@ def shows(shown, real):
 
 
 def _gist(output):
-    plain = re.sub(_FIGURE, "0", re.sub(_DAY, "", output))
+    plain = re.sub(f"{_ID}|{_AMOUNT}|{_BAR}", "0", re.sub(_DAY, "", output))
     return [" ".join(line.split()).replace("~ ", "~") for line in plain.splitlines() if line.strip()]
 
 

@@ -1,11 +1,11 @@
 """Follow each page of the manual as a reader would, so that its examples cannot rot.
 
-A page's fenced blocks are taken in order, in one shell, in a new home folder on a GB10 on paper (see support/paper.py).
+A page's fenced blocks are taken in order, in one shell, in a new home folder on a GB10 on paper (support/paper.py).
 A daemon runs already, unless the page has `hostd serve`. The stand-ins in bin/ are on the PATH.
 
-    console     Each `$` line is run, and must print what follows it. Figures, dates and spacing may differ. `...` stands
-                for any lines, or within a line for any text. The home folder is shown as /home/me. A command that only
-                looks, such as `hostd jobs`, is repeated until it matches.
+    console     Each `$` line is run, and must print what follows it. Figures, dates and spacing may differ. `...`
+                stands for any lines, or within a line for any text. The home folder is shown as /home/me. A command
+                that only looks, such as `hostd jobs`, is repeated until it matches.
     sh, python  It is run, and must succeed.
     yaml        It must be a valid config, or a render spec if it has `scenes`, or a batch if it has `units`.
 
@@ -13,12 +13,13 @@ A comment on the line above a block says something else about it:
 
     <!-- file: ~/.config/hostd/config.yaml -->   It is saved as this file. The page must still run `hostd reload`.
     <!-- output of: COMMAND -->                  It is what this command prints, sooner or later.
-    <!-- not run: it needs systemd -->           Only its `hostd` lines are checked, by the real parser, or its YAML syntax.
+    <!-- not run: it needs systemd -->           It is only parsed: `hostd` lines by the real CLI, YAML and Python too.
 
 `<!-- meanwhile: COMMAND -->` may stand anywhere, and runs a command that the reader is not shown.
 
-The models, scripts and config that docs/run-work.md takes for granted come from `prepare(reader)` in props/run_work.py.
-reader.py has what that may call. The guard is off unless a config names it, because declared memory is taken in an instant.
+The models, scripts and config that docs/run-work.md takes for granted come from `prepare(reader)` in
+props/run_work.py. reader.py has what that may call. The guard is off unless a config names it, because declared memory
+is taken in an instant.
 
 Each page has namespaces of its own. It can use the ports that it documents, reaches no network, systemd or Docker, and
 leaves no process behind. Its box is called spark, and the time there is between 21:00 and 22:00.
