@@ -1,6 +1,7 @@
 """Every relative link in the docs leads to a file, and to a heading in it."""
 
 import re
+from functools import cache
 from itertools import pairwise
 from urllib.parse import urlsplit
 
@@ -16,6 +17,7 @@ def links_in(page):
     return [link for child in inline if (link := child.attrGet("href") or child.attrGet("src"))]
 
 
+@cache
 def anchors_in(page):
     """As GitHub makes them."""
     headings = (text.content for token, text in pairwise(tokens_of(page)) if token.type == "heading_open")
