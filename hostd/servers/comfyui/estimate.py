@@ -1,4 +1,4 @@
-"""What a workflow may need before it has ever run. Pure. docs/images.md compares it with reported figures."""
+"""What a workflow may need before it has ever run. Pure. docs/images.md explains each term."""
 
 from hostd.core.units import MIB
 from hostd.planner.forecast.estimates import claim_for_weights
