@@ -1,4 +1,4 @@
-"""The polkit rule that lets the daemon start and stop the system units that the config names."""
+"""The polkit rule that lets the daemon start, stop and kill the system units that the config names."""
 
 import json
 from pathlib import Path
@@ -12,7 +12,7 @@ _RULE = """\
 polkit.addRule(function (action, subject) {{
     if (action.id == "org.freedesktop.systemd1.manage-units" &&
         subject.user == {owner} &&
-        ["start", "stop", "restart"].indexOf(action.lookup("verb")) >= 0 &&
+        ["start", "stop", "restart", "kill"].indexOf(action.lookup("verb")) >= 0 &&
         {units}.indexOf(action.lookup("unit")) >= 0) {{
         return polkit.Result.YES;
     }}
