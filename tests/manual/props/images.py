@@ -1,5 +1,4 @@
 import json
-import os
 import sys
 
 from hostd.core.units import GIB
@@ -15,7 +14,7 @@ WORKFLOW = {
 
 def prepare(reader):
     reader.write("ComfyUI/.venv/bin/python", f'#!/bin/sh\nexec {sys.executable} "$@"\n').chmod(0o755)
-    os.symlink(f"{reader.box.env['STAND_IN_SOURCE']}/main.py", reader.home / "ComfyUI/main.py")
+    (reader.home / "ComfyUI/main.py").symlink_to(f"{reader.box.env['STAND_IN_SOURCE']}/main.py")
     write_sparse(reader.box.folder / "checkpoints/flux.safetensors", 16 * GIB)
     reader.write("flux.json", json.dumps(WORKFLOW))
 
