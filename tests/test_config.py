@@ -103,7 +103,6 @@ def test_the_manuals_complete_config_is_valid():
         ("compose: {file: c.yaml, service: a}", "start with / or ~"),
         ("unit: --now", "not a unit's name"),
         ("api_key_file: key.txt", "start with / or ~"),
-        ("gateway: '127.0.0.1:8000'", "the server's own port"),
         ("lend: {by: sleep, hours: 11pm-6am}", "like 23:00-06:30"),
     ],
 )
@@ -114,9 +113,10 @@ def test_a_service_that_could_not_work_is_refused(tmp_path, settings, cause):
 
 
 def test_merges_may_be_chained(load):
-    entries = ["a: &a {kind: vllm, url: 'http://a'}", "b: &b {<<: *a, url: 'http://b'}", "c: {<<: *b, memory: 1G}"]
+    entries = ["a: &a {kind: vllm, url: 'http://a'}", "b: &b {<<: *a, url: 'http://b', memory: 1G}"]
+    entries += ["c: {<<: *b, url: 'http://c'}"]
     services = load("services:\n  " + "\n  ".join(entries)).services
-    assert (services["c"].kind, services["c"].url, services["c"].memory) == ("vllm", "http://b", GIB)
+    assert (services["c"].kind, services["c"].url, services["c"].memory) == ("vllm", "http://c", GIB)
 
 
 @pytest.mark.parametrize("level", ["[{0}, {0}, {0}]", "{{<<: [{0}, {0}, {0}]}}"])

@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -153,7 +152,4 @@ class ServiceConfig(Model):
             raise ValueError(f"lends by stop, and has no way to be started again; {how}, or lend by sleep")
         if self.api_key_file and self.api_key_env:
             raise ValueError("has both api_key_file and api_key_env; keep one")
-        url = urlsplit(self.url or "")
-        if self.gateway and self.gateway.port == url.port and url.hostname in (self.gateway.host, "localhost"):
-            raise ValueError("has its gateway on the server's own port; give the gateway another")
         return self

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from hostd._validation import Problem
 from hostd.config import Config
+from hostd.config.clashes import clashes
 from hostd.config.services import GENERIC, PORT, ServiceConfig
 from hostd.machine.containers.calls import EngineCall
 from hostd.machine.threads import start_daemon_thread
@@ -83,26 +84,15 @@ def mistakes_in_services(config: Config) -> Iterator[Problem]:
     """Its services must have been completed."""
     owners = {name: name for name in config.services}
     for name, entry in config.services.items():
-        for key, mistake in _mistakes(entry, config):
+        for key, mistake in _mistakes(entry):
             yield ("services", name, key), mistake
         for alias in entry.aliases:
             if owners.setdefault(alias, name) != name:
                 yield ("services", name, "aliases"), f"{alias} names the service {owners[alias]} too; keep one of them"
-    yield from _shared_addresses(config)
+    yield from clashes(config)
 
 
-def _shared_addresses(config: Config) -> Iterator[Problem]:
-    """Either service would pass for ready while the other ran, and the wrong model would answer."""
-    first_at: dict[str, str] = {}
-    for name, entry in config.services.items():
-        if url := entry.url:
-            first = first_at.setdefault(url.replace("//localhost", "//127.0.0.1"), name)
-            if first != name and (entry.on_demand or config.services[first].on_demand):
-                fix = f'give it another port, or write "{PORT}" where its command has the port'
-                yield ("services", name), f"answers at {url}, as {first} does; {fix}"
-
-
-def _mistakes(entry: ServiceConfig, config: Config) -> Iterator[tuple[str, str]]:
+def _mistakes(entry: ServiceConfig) -> Iterator[tuple[str, str]]:
     if entry.kind not in adapters():
         yield "kind", f"should be one of {', '.join(adapters())}"
         return
@@ -115,6 +105,3 @@ def _mistakes(entry: ServiceConfig, config: Config) -> Iterator[tuple[str, str]]
         yield "url", f"has no port for {PORT} to stand for; add one, or remove url"
     if entry.health and entry.kind != GENERIC:
         yield "health", f"is for a generic server, and hostd knows how to ask {entry.kind}; remove it"
-    url, gateway = urlsplit(entry.url or ""), config.gateway
-    if gateway and gateway.port == url.port and url.hostname in (gateway.host, "localhost"):
-        yield "url", "is on the gateway's own port; give the gateway another"

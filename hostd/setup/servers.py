@@ -11,6 +11,7 @@ import psutil
 from hostd._paths import StateDir
 from hostd.client import Client
 from hostd.config import Config
+from hostd.config.clashes import Place
 from hostd.config.services import ServiceConfig
 from hostd.errors import HostdError
 from hostd.machine.containers.directory import ContainerDirectory
@@ -45,8 +46,11 @@ def servers_for(config: Config) -> Iterator[Found]:
         for each in running
         if not each.configured_as and started.isdisjoint([each.top, *clients_of(each, table, "run", "exec")])
     ]
+    taken = [Place.of_server(each.url) for each in config.services.values() if each.url]
     for name, server in _named(new, set(config.services)).items():
-        if url := _url_of(server):
+        # A config with two services at one address would be refused.
+        if (url := _url_of(server)) and not any(map(Place.of_server(url).overlaps, taken)):
+            taken.append(Place.of_server(url))
             origin = origin_of(server, table)
             entry = ServiceConfig.model_validate({"kind": server.kind, "url": url, **origin.settings})
             yield Found(name, entry, True, server.top, origin)

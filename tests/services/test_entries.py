@@ -56,8 +56,8 @@ def test_the_command_gives_the_kind_and_the_address(entry, text, kind, url, adde
         ("command: [ollama, serve], lend: {linger: 1m}", "", "add 'by: stop' or 'by: sleep'"),
         ("command: [ollama, serve], health: /x", "", "is for a generic server"),
         ("command: [ollama, serve], aliases: b", "  b: {command: [llama-server]}", "b names the service b too"),
-        ("command: [ollama, serve]", "gateway: 127.0.0.1:11434", "is on the gateway's own port"),
-        ("command: [ollama, serve]", "  b: {command: [ollama, serve], on_demand: true}", "11434, as a does; give it"),
+        ("command: [ollama, serve]", "gateway: 127.0.0.1:11434", "is on port 11434, as the server of a is"),
+        ("command: [ollama, serve]", "  b: {command: [ollama, serve], on_demand: true}", "11434, as a does"),
         ('command: [x, "{{port}}"], url: "http://a"', "", "services.a.url: has no port"),
     ],
 )
