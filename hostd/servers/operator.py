@@ -13,6 +13,7 @@ from hostd.servers.adapters import adapters
 from hostd.servers.entries import has_no_address
 from hostd.servers.killing import Target
 from hostd.servers.launchers.protocol import Launcher
+from hostd.servers.log_excerpt import EXCERPT_LINES, excerpt
 from hostd.servers.proof import CERTAIN_PROMPT, SHORT_PROMPT
 from hostd.servers.protocol import Adapter
 from hostd.servers.record import Method, Rest, StartRecord
@@ -21,7 +22,6 @@ from hostd.servers.service import Observed
 from hostd.servers.watch import ServerWatch
 
 _LAUNCHER_GAP_S = 1.0
-_QUOTED_LINES, _QUOTED_CHARACTERS = 8, 300  # of a log, and of each line
 _SEARCHED_LINES = 400  # an engine's error is followed by its server's, and both have long tracebacks
 _GONE_WITHIN_S = 10.0
 
@@ -211,8 +211,7 @@ class Operator:
 
     async def _with_log(self, failure: str) -> str:
         with suppress(ServiceError):
-            if lines := [line.strip()[:_QUOTED_CHARACTERS] for line in await self.log(_QUOTED_LINES) if line.strip()]:
-                return f"{failure}, which ends: {' | '.join(lines)}"
+            return failure + excerpt(await self.log(EXCERPT_LINES))
         return failure
 
     @asynccontextmanager
