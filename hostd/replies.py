@@ -404,11 +404,26 @@ class PlannedLoan(TypedDict):
     end_at: float
 
 
+class PlannedWork(TypedDict):
+    """A lease that is no job's, a service's start or wake, or the load of one more model into a service."""
+
+    kind: Literal["lease", "start", "load"]
+    name: str  # the lease's, or the service's
+    state: Literal["queued", "running"]
+    memory_bytes: int | None  # for a start, the service's size in its own pool, if that is known
+    gpu_memory_bytes: int
+    start_at: float | None  # None if the plan cannot tell
+    end_at: float | None
+    reason: dict[str, Any] | None  # why it waits in the queue
+    detail: str | None  # what else a service waits for, or what last went wrong
+
+
 class Plan(TypedDict):
     made_at: float
     horizon_s: float
     jobs: list[PlannedJob]
     loans: list[PlannedLoan]
+    other_work: list[PlannedWork]
 
 
 class Parameter(TypedDict):

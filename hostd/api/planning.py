@@ -12,6 +12,7 @@ from hostd._validation import Model, Size
 from hostd.api.access import Access
 from hostd.api.bodies import json_object, validated
 from hostd.api.job_views import JobViews
+from hostd.api.other_work import OtherWork
 from hostd.api.route import Route
 from hostd.core.jobs import Job, State
 from hostd.core.ledger import Ledger
@@ -43,6 +44,7 @@ class PlanningRoutes:
     _standings: Standings
     _requests: RequestTimes
     _ledger: Callable[[], Ledger]
+    _other_work: OtherWork
 
     def routes(self) -> list[Route]:
         return [
@@ -66,7 +68,11 @@ class PlanningRoutes:
         ]
         jobs = [_planned(job, self._day_planner.booking_of(job) or Booking()) for job in self._jobs.unfinished.values()]
         made_at = day.made_at if day else time.time()
-        return web.json_response(replies.Plan(made_at=made_at, horizon_s=HORIZON_S, jobs=jobs, loans=loans))
+        return web.json_response(
+            replies.Plan(
+                made_at=made_at, horizon_s=HORIZON_S, jobs=jobs, loans=loans, other_work=self._other_work.all()
+            )
+        )
 
     async def batch(self, request: web.Request) -> web.Response:
         batch = validated(Batch, await json_object(request))

@@ -27,6 +27,7 @@ from hostd.api.listeners import Listeners
 from hostd.api.models import ModelRoutes
 from hostd.api.news import relay
 from hostd.api.notices import NoticeRoutes
+from hostd.api.other_work import OtherWork
 from hostd.api.overview import OverviewRoutes
 from hostd.api.page import PageRoutes
 from hostd.api.planning import PlanningRoutes
@@ -333,6 +334,9 @@ class _Daemon:
     ) -> list[Route]:
         jobs, queue, ledger, listeners = self.jobs, self.queue, self.monitor.ledger, self.listeners
         job_views, counters = JobViews(jobs, queue, self.reasons, self.day_planner), Counters(self.events)
+        other_work = OtherWork(
+            self.services, self.registry, self.lease_controller, self.reasons, self.day_planner, ledger
+        )
         relay(self.events, listeners, jobs, job_views, ledger)
         return [
             *OverviewRoutes(
@@ -344,7 +348,15 @@ class _Daemon:
             ).routes(),
             *SteeringRoutes(JobChanges(jobs, self._context), self.supervisor, job_views).routes(),
             *PlanningRoutes(
-                jobs, job_views, self.intake, queue, self.day_planner, self.standings, self.use.times, ledger
+                jobs,
+                job_views,
+                self.intake,
+                queue,
+                self.day_planner,
+                self.standings,
+                self.use.times,
+                ledger,
+                other_work,
             ).routes(),
             *ModelRoutes(self.storage, queue, self.snapshots.take, self.leases, self.state).routes(),
             *ControlRoutes(

@@ -48,6 +48,7 @@ class LeaseController:
     _faults: Faults
     _clock: Clock
     applicants: dict[str, Holder] = field(default_factory=dict)  # they are measured, so that a grant has its baseline
+    applications: dict[str, Application] = field(default_factory=dict)  # those that wait, by their key in the queue
     _followers: dict[str, asyncio.Task[None]] = field(default_factory=dict)
 
     def recover(self) -> None:
@@ -85,6 +86,7 @@ class LeaseController:
             del self.applicants[waiter.key]
 
         self.applicants[waiter.key] = Holder(application.process, container)
+        self.applications[waiter.key] = application
         try:
             await self._queue.turn(replace(waiter, obeys_pause=not application.is_hold), open_lease, application.wait_s)
         except asyncio.CancelledError:
@@ -92,6 +94,7 @@ class LeaseController:
             raise
         finally:
             self.applicants.pop(waiter.key, None)
+            del self.applications[waiter.key]
         return granted[0]
 
     async def renew(self, lease_id: str, ttl_s: float | None, memory_bytes: int | None) -> Lease:
