@@ -1,4 +1,4 @@
-"""`hostd setup`."""
+"""`hostd setup` and `hostd uninstall`."""
 
 import sys
 from pathlib import Path
@@ -7,6 +7,8 @@ import click
 
 from hostd._paths import default_config
 from hostd.cli import options
+from hostd.client.messages import say
+from hostd.core.text import printable
 from hostd.errors import HostdError
 
 
@@ -29,7 +31,7 @@ from hostd.errors import HostdError
 def setup(
     for_user: bool, no_start: bool, dry_run: bool, yes: bool, config_path: Path | None, **answers: bool | None
 ) -> None:
-    """Write a config for this box, and install hostd as a systemd service.
+    """Write a config, and install hostd as a systemd service.
 
     It shows each step first. A config that exists is kept, but for what you choose to turn on.
     """
@@ -61,4 +63,39 @@ def setup(
         print(offer.afterword)
 
 
-COMMANDS = (setup,)
+@click.command()
+@click.option("--keep-running", is_flag=True, help="Leave the jobs and servers that hostd started as they are.")
+@click.option("--dry-run", is_flag=True, help="Only show what would be done.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@options.config_path
+def uninstall(keep_running: bool, dry_run: bool, yes: bool, config_path: Path | None) -> None:
+    """Stop hostd and what it started, and undo 'hostd setup'.
+
+    It shows each step first. It deletes neither the config, the history nor the program, and ends by listing
+    what is left, with the command for each.
+    """
+    from hostd.setup.removal.installation import Installation
+    from hostd.setup.removal.leftovers import leftovers
+    from hostd.setup.removal.steps import plan_removal
+
+    installation = Installation.find(config_path)
+    removal = plan_removal(installation, stops_work=not keep_running)
+    if not removal.has_asked_the_daemon and any(
+        each.is_managed or each.lend for each in installation.config.services.values()
+    ):
+        say("no daemon answers, so no container or unit is stopped, and no server that hostd released is woken")
+    print("hostd uninstall will:\n" if removal.steps else "There is nothing to stop, and no unit to remove.")
+    for step in removal.steps:
+        print(printable(step.describe()))
+    if dry_run:
+        return
+    if removal.steps and not yes and not click.confirm("\nGo ahead?"):
+        raise HostdError("nothing was changed")
+    is_whole = removal.carry_out(warn=lambda problem: say(printable(f"warning: {problem}")))
+    print("\nThese are left. Each has the command that removes it.\n")
+    for each in leftovers(installation):
+        print(printable(each.what), printable(each.command), sep="\n    ")
+    raise SystemExit(0 if is_whole else 1)
+
+
+COMMANDS = (setup, uninstall)

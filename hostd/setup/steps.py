@@ -13,14 +13,13 @@ from pathlib import Path
 
 import yaml
 
-from hostd._paths import StateDir, config_home
+from hostd._paths import StateDir
 from hostd.config import Config
 from hostd.errors import HostdError
 from hostd.setup import polkit
 from hostd.setup.draft import Draft, Settings
+from hostd.setup.installed import Addition, additions_in, is_lingering, unit_folder, units_of
 from hostd.setup.templates import unit_text
-
-_SYSTEM_UNITS = Path("/etc/systemd/system")
 
 
 @dataclass(frozen=True)
@@ -109,22 +108,30 @@ class Permit:
 Step = Run | Write | Change | Permit
 
 
-def plan_setup(draft: Draft, settings: Settings, *, for_user: bool, starts: bool) -> list[Step]:
-    is_root = os.geteuid() == 0
-    if is_root and os.environ.get("SUDO_USER", "root") != "root":
+def owner_name(command: str) -> str:
+    if os.geteuid() == 0 and os.environ.get("SUDO_USER", "root") != "root":
         raise HostdError(
-            "run 'hostd setup' without sudo, so that the daemon runs as you; it asks for sudo where it must"
+            f"run 'hostd {command}' without sudo, since the daemon runs as you; it asks for sudo where it must"
         )
-    owner = pwd.getpwuid(os.geteuid()).pw_name
+    return pwd.getpwuid(os.geteuid()).pw_name
+
+
+def plan_setup(draft: Draft, settings: Settings, *, for_user: bool, starts: bool) -> list[Step]:
+    owner, is_root = owner_name("setup"), os.geteuid() == 0
     steps: list[Step] = []
     if draft.new_text:
         steps.append(Write(draft.path, draft.text_with(settings)))
     elif settings:
         steps.append(Change(draft.path, draft.text_with(settings), settings))
 
+    rule = None if is_root else polkit.rule_text(owner, _config_with(draft, settings))
+    additions = additions_in(units_of(owner))  # an earlier setup's, which this one must not forget
+    additions |= {Addition.POLKIT_RULE} if rule else set()
+    additions |= {Addition.LINGERING} if starts and not is_lingering(owner) else set()
     unit = unit_text(draft.path, StateDir.find(), run_as=None if for_user else owner)
-    steps.append(Write(_units(for_user) / "hostd.service", unit, needs_sudo=not for_user and not is_root))
-    if not is_root and (rule := polkit.rule_text(owner, _config_with(draft, settings))):
+    unit += "".join(f"\n{each}\n" for each in sorted(additions))
+    steps.append(Write(unit_folder(for_user=for_user) / "hostd.service", unit, needs_sudo=not (for_user or is_root)))
+    if rule:
         steps.append(Permit(polkit.rule_path(owner), rule))
     if starts:
         steps += _starting(owner, for_user=for_user, sudo=() if is_root else ("sudo",))
@@ -147,13 +154,9 @@ def _starting(owner: str, *, for_user: bool, sudo: tuple[str, ...]) -> list[Step
     return [*steps, Run((*sudo, *linger), "Without it, logging out deletes the files that jobs keep in /dev/shm.")]
 
 
-def _units(for_user: bool) -> Path:
-    return config_home() / "systemd/user" if for_user else _SYSTEM_UNITS
-
-
 def _enabling_link(owner: str, *, for_user: bool) -> Path | None:
     """Return the link that starts the owner's unit of that kind. A system unit may be another user's."""
-    link = _units(for_user) / f"{'default' if for_user else 'multi-user'}.target.wants/hostd.service"
+    link = unit_folder(for_user=for_user) / f"{'default' if for_user else 'multi-user'}.target.wants/hostd.service"
     with suppress(OSError):
         if f"User={owner}" in link.read_text().splitlines() or for_user:
             return link

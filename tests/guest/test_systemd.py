@@ -1,7 +1,9 @@
 """hostd under its own unit, through logouts, a reboot and a power cut."""
 
-from tests.guest.guest import WORK
+from tests.guest.guest import USER_UNITS, WORK
 
+POLKIT_RULE = "/etc/polkit-1/rules.d/50-hostd-owner.rules"
+LINGER_FILE = "/var/lib/systemd/linger/owner"
 CHECKPOINTING = "trap 'sleep 2; echo saved >>$0; exit 0' TERM; echo begun >>$0; sync; while sleep 1; do :; done"
 
 
@@ -62,3 +64,28 @@ def test_a_system_unit_replaces_the_user_unit_and_outlasts_a_logout(guest):
     guest.service_in("chat", "ready", changing=False)
     guest.root("systemctl restart hostd")
     assert (guest.job(job)["state"], guest.owner("cat /dev/shm/of-job")) == ("running", "kept")
+
+
+def test_uninstalling_stops_what_hostd_started_and_undoes_only_what_setup_did(guest):
+    guest.add_unit("own.service", "[Service]\nExecStart=vllm serve m --port 8101 --gpu-memory-utilization 0.1\n")
+    own = {"kind": "vllm", "url": "http://127.0.0.1:8101", "unit": "own"}
+    guest.configure(
+        services={"own": own, "chat": {"command": ["vllm", "serve", "m", "--gpu-memory-utilization", "0.1"]}}
+    )
+    guest.root("systemctl start own")
+    guest.login("sudo loginctl disable-linger owner; hostd setup --yes", timeout_s=400)
+    assert guest.succeeds(f"test -e {POLKIT_RULE} -a -e {LINGER_FILE}", "root")
+    guest.service_in("own", "ready")
+    guest.api("POST", "/v1/services/chat/start")
+    server = guest.service_in("chat", "ready", changing=False)["pid"]
+    job = guest.submit("echo $$; exec sleep 900")
+    sleeper = guest.until(lambda: guest.output_of(job)).strip()
+
+    # Lingering goes back on before the logout, which would end the manager that the other tests use.
+    said = guest.login(
+        f"hostd uninstall --yes; test ! -e {LINGER_FILE}; sudo loginctl enable-linger owner", timeout_s=400
+    )
+    for path in (POLKIT_RULE, f"{USER_UNITS}/hostd.service", f"/proc/{server}", f"/proc/{sleeper}"):
+        assert not guest.succeeds(f"test -e {path}", "root"), f"{path} is left:\n{said}"
+    assert guest.root("systemctl is-active own") == "active"
+    assert "the server own, which is running\n    sudo systemctl stop own\n" in said

@@ -13,14 +13,6 @@ from hostd.setup.templates import unit_text
 from tests.support.servers import StandInVllm
 
 
-@pytest.fixture
-def calls(box):
-    box.env.pop("SUDO_USER", None)
-    for name in ("systemctl", "loginctl"):
-        box.install(name, f'#!/bin/sh\necho {name} "$@" >> {box.folder}/calls\n')
-    return box.folder / "calls"
-
-
 def verify(unit):
     checked = subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit], capture_output=True)
     assert (checked.returncode, checked.stderr) == (0, b"")

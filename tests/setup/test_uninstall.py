@@ -1,0 +1,83 @@
+"""`hostd uninstall`, with a real daemon and a stand-in for the manager. tests/guest has the real one."""
+
+import subprocess
+
+import pytest
+
+from tests.support.box import is_running, until, until_exists
+from tests.support.stand_ins import StandIn, call
+
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("calls")]
+
+
+def left(ran):
+    """Return the command for each thing that it says is left."""
+    lines = ran.stdout.partition("removes it.\n\n")[2].splitlines()
+    return dict(zip(lines[::2], map(str.strip, lines[1::2]), strict=True))
+
+
+@pytest.fixture
+def busy(box, paper):
+    """Return the PIDs of a server and a job that hostd has started. Another job is queued."""
+    chat = StandIn.engine(box, "chat")
+    box.start(slots={"gpu": 1}, services={"chat": chat.on_demand | {"memory": "1GiB"}}).client.control("chat", "start")
+    server = box.service_in("chat", "ready", changing=False)["pid"]
+    box.submit(["sh", "-c", "echo $$; exec sleep 90"], gpu=True, name="train")
+    box.submit(["touch", "ran"], gpu=True)
+    return [server, int(until(lambda: b"".join(box.client.log("1"))))]
+
+
+@pytest.mark.parametrize("did_linger", [False, True])
+def test_it_turns_off_only_what_setup_turned_on(box, calls, did_linger):
+    config, lingers = box.folder / "my 100% $box.yaml", box.folder / "lingers"
+    config.write_text("listen: off\n")
+    if did_linger:
+        lingers.touch()
+    for _ in range(2):  # the second finds lingering on either way
+        assert box.cli("setup", "--yes", "--config", config).returncode == 0
+    calls.unlink()
+    assert "disable --now hostd" in box.cli("uninstall", "--dry-run").stdout
+    assert (box.cli("uninstall", input="n\n").returncode, calls.exists()) == (1, False)
+
+    ran = box.cli("uninstall", input="y\n")
+    assert calls.read_text().startswith("systemctl --user disable --now hostd\nsystemctl --user daemon-reload\n")
+    assert (ran.returncode, list((box.folder / "config/systemd/user").iterdir())) == (0, [])
+    assert (lingers.exists(), any(each.startswith("lingering") for each in left(ran))) == (did_linger, did_linger)
+    assert left(ran)["the config"] == f"rm '{config}'"
+    assert box.cli("uninstall").stdout.startswith("There is nothing to stop")
+
+
+@pytest.mark.parametrize("is_daemon_up", [True, False])
+def test_it_stops_what_hostd_started(box, busy, is_daemon_up):
+    if not is_daemon_up:
+        box.kill_daemon()
+    ran = box.cli("uninstall", "--yes", "--config", "config.yaml")
+    assert (ran.returncode, "the server chat" in ran.stdout, box.daemon.poll() is None) == (0, True, False), ran
+    assert (list(filter(is_running, busy)), (box.folder / "ran").exists()) == ([], False)
+    assert list(left(ran)) == ["the config", "the history, logs, tokens and any queued jobs", "the program"]
+
+
+def test_what_is_kept_running_keeps_lingering_and_ends_by_the_command_given(box, busy):
+    box.cli("setup", "--yes", "--config", "config.yaml")
+    box.kill_daemon()  # as the real manager would stop it
+    commands = left(box.cli("uninstall", "--yes", "--keep-running"))
+    assert (list(filter(is_running, busy)), (box.folder / "lingers").exists()) == (busy, True)
+    for what in ("the server chat, which is running", "job 1, which is running", "lingering, which setup turned on"):
+        subprocess.run(commands[what], shell=True, check=True, env=box.env)
+    until(lambda: not any(map(is_running, busy)))
+    assert not (box.folder / "lingers").exists()
+
+
+def test_the_owners_own_server_is_woken_and_their_own_run_goes_on(box, paper):
+    chat = paper.vllm(0.3)
+    server = chat.start_by_hand()
+    box.start(services={"chat": chat.watched | {"lend": {"by": "sleep"}}}).service_in("chat", "ready")
+    box.client.control("chat", "sleep")
+    box.service_in("chat", "asleep", changing=False)
+    run = box.spawn(["hostd", "run", "--memory", "8MiB", *until_exists("go")])
+    box.job_in("running")
+    ran = box.cli("uninstall", "--yes", "--config", "config.yaml")
+    assert (ran.returncode, server.poll(), run.poll()) == (0, None, None), ran
+    assert call(f"{chat.url}/is_sleeping").body == {"is_sleeping": False}
+    (box.folder / "go").touch()
+    assert run.wait() == 0
