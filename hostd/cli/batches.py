@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hostd.cli import job_ids, options
+from hostd.cli import completion, job_ids, options
 from hostd.cli.output import print_json, print_queued
 from hostd.client import Client
 from hostd.client.messages import say
@@ -21,9 +21,10 @@ if TYPE_CHECKING:
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @options.as_json
 def batch(file: Path, as_json: bool) -> None:
-    """Queue the units in a YAML or JSON FILE, and an assembly that follows them. Print each job's id.
+    """Queue the jobs in a YAML or JSON FILE. Print each job's id.
 
-    They run in the file's folder, with this environment. The last id is the assembly's.
+    The file lists units, and may have an assembly that follows them. The last id is then the assembly's.
+    They run in the file's folder, with this environment.
     """
     from hostd._yaml_file import read_model
     from hostd.jobs.batch import Batch
@@ -46,11 +47,11 @@ def _mistakes(read: "Batch") -> Iterator["Problem"]:
 
 
 @click.command()
-@job_ids.argument
+@job_ids.argument(completion.jobs("finished", where=lambda job: job["outcome"] != "succeeded"))
 @click.option("--memory", type=options.size, help="Claim this much this time.")
 @options.as_json
 def retry(words: Sequence[str], memory: int | None, as_json: bool) -> None:
-    """Queue jobs that did not succeed again, with those that were skipped because of them.
+    """Queue again jobs that did not succeed. Those that were skipped because of them come back too.
 
     A job's environment is not kept once it ends, so a command gets this one.
     """

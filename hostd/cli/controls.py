@@ -2,7 +2,7 @@
 
 import click
 
-from hostd.cli import options
+from hostd.cli import completion, options
 from hostd.cli.output import clock, print_json
 from hostd.client import Client
 from hostd.client.messages import say
@@ -17,7 +17,7 @@ from hostd.core.units import format_duration, format_size
 @click.option("--name", help="What to call it in 'hostd status'.")
 @options.as_json
 def hold(memory_bytes: int, duration_s: float, wait_s: float, name: str | None, as_json: bool) -> None:
-    """Keep SIZE of memory for work that you start by hand, and print the lease's id."""
+    """Keep SIZE of memory for work that you start by hand. Print the lease's id."""
     lease = Client().hold(memory_bytes, duration_s, name=name, wait=wait_s)
     if as_json:
         print_json(lease)
@@ -27,7 +27,7 @@ def hold(memory_bytes: int, duration_s: float, wait_s: float, name: str | None, 
 
 
 @click.command()
-@click.argument("lease_id", metavar="LEASE")
+@click.argument("lease_id", metavar="LEASE", shell_complete=completion.offering(completion.leases))
 def release(lease_id: str) -> None:
     """End a hold, or any other lease that is not a job's."""
     Client().release(lease_id)
@@ -49,7 +49,7 @@ def resume() -> None:
 @click.command()
 @options.as_json
 def guard(as_json: bool) -> None:
-    """Show what the guard has done to keep the box from running out of memory, and why."""
+    """Show what the guard did to keep memory from running out, and why."""
     record = Client().guard()
     if as_json:
         print_json(record)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from hostd import replies
-from hostd.cli import options
+from hostd.cli import completion, options
 from hostd.cli.output import print_facts, print_json
 from hostd.client import Client
 from hostd.core.text import printable
@@ -17,14 +17,14 @@ _MOST_GROUPS = 12
 
 
 @click.command()
-@click.argument("models", metavar="MODEL...", nargs=-1, required=True)
+@click.argument("models", metavar="MODEL...", nargs=-1, required=True, shell_complete=completion.files)
 @options.context
 @click.option("--parallel", type=click.IntRange(min=1), metavar="COUNT", help="How many requests it serves at once.")
 @click.option("--kv-type", metavar="TYPE", help="The KV cache's type: fp8 for vLLM, or such as q8_0 for a GGUF.")
 @options.shards
 @options.as_json
 def fit(models: Sequence[str], shards: list[str], as_json: bool, **wish: Any) -> None:
-    """Say whether MODEL fits now, after which work ends, or never, and how to serve it.
+    """Say whether MODEL fits now, later or never, and how to serve it.
 
     MODEL is a file, a folder, an Ollama name, or a Hugging Face id, which need not be downloaded. Of several, it also
     says which can be loaded together. The context is 8192 tokens by default, or the model's limit if that is less.

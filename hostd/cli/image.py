@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from hostd._paths import current_folder
-from hostd.cli import job_ids, options
+from hostd.cli import completion, job_ids, options
 from hostd.cli.following import end_as, follow
 from hostd.cli.output import print_json, print_queued
 from hostd.client import Client
@@ -24,8 +24,20 @@ from hostd.servers.comfyui.workflow import read_workflow
     callback=lambda _context, _option, given: options.assignments(given, "NODE.INPUT"),
     help="Change an input, such as '6.text=a red fox'. NODE is an id or a title.",
 )
-@click.option("-o", "--output", metavar="FOLDER", default=".", help="Put the results here. No file is ever replaced.")
-@click.option("--service", metavar="NAME", help="Which ComfyUI, if the config names several.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FOLDER",
+    default=".",
+    shell_complete=completion.files,
+    help="Put the results here. No file is ever replaced.",
+)
+@click.option(
+    "--service",
+    metavar="NAME",
+    shell_complete=completion.offering(completion.services),
+    help="Which ComfyUI, if the config names several.",
+)
 @click.option("--memory", type=options.size, help="Default: from its models' sizes, and then from its earlier peak.")
 @options.detach
 @options.priority

@@ -3,37 +3,45 @@
 A word of digits is always an id. A command that changes a job never picks among several of one name.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 import click
 
 from hostd import replies
+from hostd.cli import completion
 from hostd.client import Client
 from hostd.errors import ConflictError, NotFoundError
 
 _PAGE = 100
 _IDS_SHOWN = 10
 
-argument = click.argument("words", metavar="ID|NAME...", nargs=-1, required=True)
+_Command = Callable[..., None]
+
+
+def argument(*offered: completion.Source, required: bool = True) -> Callable[[_Command], _Command]:
+    """Tab completes it with what is `offered`."""
+    metavar, complete = "ID|NAME..." if required else "[ID|NAME]...", completion.offering(*offered)
+    return click.argument("words", metavar=metavar, nargs=-1, required=required, shell_complete=complete)
 
 
 def resolve(client: Client, words: Iterable[str]) -> list[str]:
     """For a command that changes unfinished jobs: a name means the one unfinished job that has it."""
-    return _once_each(word if _is_id(word) else _only(word, _current(client, word)) for word in words)
+    return _once_each(word if is_id(word) else _only(word, _current(client, word)) for word in words)
 
 
 def resolve_to_retry(client: Client, words: Iterable[str]) -> list[str]:
     """A name means the one job of that name that has not succeeded since the last that did."""
-    return _once_each(word if _is_id(word) else _only(word, _since_success(client, word)) for word in words)
+    return _once_each(word if is_id(word) else _only(word, _since_success(client, word)) for word in words)
 
 
 def resolve_to_read(client: Client, words: Iterable[str]) -> list[str]:
     """For a command that changes nothing: a name means every unfinished job that has it, or else the latest."""
-    return _once_each(each for word in words for each in ([word] if _is_id(word) else _current(client, word)))
+    return _once_each(each for word in words for each in ([word] if is_id(word) else _current(client, word)))
 
 
-def _is_id(word: str) -> bool:
+def is_id(word: str) -> bool:
     return word.isascii() and word.isdecimal()
 
 
@@ -66,7 +74,18 @@ def _since_success(client: Client, name: str) -> list[str]:
 def _latest(client: Client, name: str) -> list[str]:
     if latest := [job["id"] for job in islice(_named(client, name), 1)]:
         return latest
-    raise NotFoundError(f"there is no job {name!r}; 'hostd jobs' lists them")
+    raise NotFoundError(f"there is no job {name!r}; {_advice(client, name)}")
+
+
+def _advice(client: Client, name: str) -> str:
+    from difflib import get_close_matches
+
+    services = [each["name"] for each in client.status()["services"]]
+    if name in services:
+        return f"for the service, use 'hostd service ACTION {shlex.quote(name)}', with an action such as logs or stop"
+    close = get_close_matches(name, {*services, *(job["name"] for job in client.jobs(limit=_PAGE)["jobs"])}, n=1)
+    guess = f"did you mean {'the service ' * (close[0] in services)}{close[0]!r}? " if close else ""
+    return f"{guess}'hostd jobs' lists them"
 
 
 def _named(client: Client, name: str, state: str | None = None) -> Iterator[replies.Job]:

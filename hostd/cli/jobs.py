@@ -1,26 +1,23 @@
-"""The commands about jobs that exist: `jobs`, `show`, `logs`, `why`, `wait` and `cancel`."""
+"""The commands about jobs that exist: `jobs`, `show`, `logs`, `wait` and `cancel`."""
 
-import re
 import shlex
 import sys
 import time
+from collections import Counter
 from collections.abc import Sequence
 
 import click
 
 from hostd import replies
-from hostd.cli import job_ids, options
-from hostd.cli.output import attempt_facts, clock, load_facts, load_progress, outlook, print_facts, print_json, with_gpu
+from hostd.cli import completion, job_ids, options
+from hostd.cli.job_words import explanation, note_on, other_work_label, state_of
+from hostd.cli.output import attempt_facts, clock, load_facts, outlook, print_facts, print_json, with_gpu
 from hostd.cli.since import parse_since
 from hostd.client import Client
 from hostd.client.messages import say, wait_for
 from hostd.core.jobs import Outcome
 from hostd.core.text import printable
 from hostd.core.units import format_duration, format_size
-
-_WHY = ("id", "state", "reason", "outcome", "detail", "expected_start_at", "deadline_at", "will_miss_deadline")
-_LOG_LINES, _LOG_TAIL_BYTES, _LONGEST_LOG_LINE = 10, 64 * 1024, 400
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 @click.command()
@@ -40,10 +37,12 @@ def jobs(
     state: str | None, outcomes: Sequence[str], since: float | None, limit: int, before: str | None, as_json: bool
 ) -> None:
     """List jobs, newest first."""
-    page = Client().jobs(state=state, limit=limit, before=before, outcome=outcomes, since=since)
+    client = Client()
+    page = client.jobs(state=state, limit=limit, before=before, outcome=outcomes, since=since)
     if as_json:
         print_json(page)
-    elif not page["jobs"] and (outcomes or since is not None):
+        return
+    if not page["jobs"] and (state or outcomes or before or since is not None):
         print("No jobs match.")
     elif not page["jobs"]:
         print("No jobs. Start one with 'hostd run -- COMMAND' or 'hostd submit -- COMMAND'.")
@@ -51,16 +50,28 @@ def jobs(
         from hostd.cli.drawing import print_table
 
         rows = [
-            (job["id"], job["name"], _state(job), _claim(job), _peak(job), *_span(job), _time(job), _note(job))
+            (job["id"], job["name"], state_of(job), _claim(job), _peak(job), *_span(job), _time(job), note_on(job))
             for job in page["jobs"]
         ]
         print_table(("ID", "NAME", "STATE", "CLAIM", "PEAK", "START", "END", "TIME", "NOTE"), rows)
         if page["next_before"]:
             say(f"for older jobs, add --before {page['next_before']}")
+    if state in (None, "queued") and not (outcomes or before):
+        _say_what_is_left_out(client.plan(), page, state)
+
+
+def _say_what_is_left_out(plan: replies.Plan, page: replies.JobPage, state: str | None) -> None:
+    """A long job soon drops off the newest page, and jobs are not all that waits."""
+    oldest_id = int(page["next_before"] or 0)
+    older = Counter(job["state"] for job in plan["jobs"] if int(job["id"]) < oldest_id and state is None)
+    for each, count in older.items():
+        say(f"{count} older {'job is' if count == 1 else 'jobs are'} still {each}; add --state {each}")
+    if waiting := [other_work_label(each) for each in plan.get("other_work", []) if each["state"] == "queued"]:
+        say(printable(f"also waiting: {', '.join(waiting)}; see 'hostd why'"))
 
 
 @click.command()
-@job_ids.argument
+@job_ids.argument(completion.jobs())
 @options.as_json
 def show(words: Sequence[str], as_json: bool) -> None:
     """Show all that is known about jobs."""
@@ -74,7 +85,7 @@ def show(words: Sequence[str], as_json: bool) -> None:
 
 @click.command()
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the job has finished.")
-@job_ids.argument
+@job_ids.argument(completion.jobs(where=lambda job: not job["attached"]))
 def logs(words: Sequence[str], follow: bool) -> None:
     """Print submitted jobs' output, one job after another."""
     client = Client()
@@ -91,29 +102,12 @@ def logs(words: Sequence[str], follow: bool) -> None:
 
 
 @click.command()
-@job_ids.argument
-@options.as_json
-def why(words: Sequence[str], as_json: bool) -> None:
-    """Say why jobs are waiting, or how they ended. A failure ends with the last lines of its log."""
-    client = Client()
-    for job in _to_read(client, words):
-        if as_json:
-            print_json({key: value for key, value in job.items() if key in _WHY})
-            continue
-        print(printable(f"job {job['id']} {_explanation(job)}"))
-        if planned := outlook(job):
-            print(f"It {planned}.")
-        has_gone_wrong = job["started_at"] and job["outcome"] not in (None, "succeeded", "cancelled")
-        if has_gone_wrong and (lines := _last_lines(client, job["id"])):
-            print("Its log ends:", *lines, sep="\n  ")
-
-
-@click.command()
-@job_ids.argument
+@job_ids.argument(completion.jobs("running", "queued"))
 @options.as_json
 def wait(words: Sequence[str], as_json: bool) -> None:
-    """Wait for jobs to finish, and exit with the exit code of the first that did not succeed.
+    """Wait for jobs to finish.
 
+    The exit code is that of the first job that did not succeed.
     A job that did not succeed and has no failing code of its own gives 1.
     """
     client, exit_code = Client(), 0
@@ -122,16 +116,16 @@ def wait(words: Sequence[str], as_json: bool) -> None:
         if as_json:
             print_json(job)
         if job["outcome"] != "succeeded" or job.get("overrun_bytes"):
-            say(printable(f"job {job['id']} {_explanation(job)}"))
+            say(printable(f"job {job['id']} {explanation(job)}"))
         if job["outcome"] != "succeeded":
             exit_code = exit_code or job["exit_code"] or 1
     raise SystemExit(exit_code)
 
 
 @click.command()
-@job_ids.argument
+@job_ids.argument(completion.jobs("running", "queued"))
 def cancel(words: Sequence[str]) -> None:
-    """Stop jobs, with all their processes and containers, and wait until they are gone."""
+    """Stop jobs, with all their processes and containers. Wait until they are gone."""
     client = Client()
     found = [client.job(job_id) for job_id in job_ids.resolve(client, words)]  # so a mistyped id cancels nothing
     # The queued and the newest first, or one would start in the room that another leaves, or be skipped because of it.
@@ -140,8 +134,8 @@ def cancel(words: Sequence[str]) -> None:
     for each in found:
         shown = None
         for job in client.watch(each["id"]):
-            if (job["state"] == "finished" or job["detail"]) and _explanation(job) != shown:
-                shown = _explanation(job)
+            if (job["state"] == "finished" or job["detail"]) and explanation(job) != shown:
+                shown = explanation(job)
                 say(printable(f"job {job['id']} {shown}"))
 
 
@@ -149,17 +143,10 @@ def _to_read(client: Client, words: Sequence[str]) -> list[replies.Job]:
     return [client.job(job_id) for job_id in job_ids.resolve_to_read(client, words)]
 
 
-def _last_lines(client: Client, job_id: str) -> list[str]:
-    """Show them as a terminal would have: without colours, and with only the last state of a progress bar."""
-    text = _COLOUR.sub("", client._log_tail(job_id, _LOG_TAIL_BYTES).decode(errors="replace"))
-    lines = [line.rstrip().rpartition("\r")[2] for line in text.split("\n") if line.strip()]
-    return [printable(line.expandtabs()[:_LONGEST_LOG_LINE]) for line in lines[-_LOG_LINES:]]
-
-
 def _facts(job: replies.Job) -> list[tuple[str, str | None]]:
     facts: list[tuple[str, str | None]] = [
         ("job", f"{job['id']} ({job['name']}), {job['kind']}, priority {job['priority']}"),
-        ("state", _explanation(job)),
+        ("state", explanation(job)),
         ("command", shlex.join(job["command"])),
         ("folder", job["cwd"]),
         ("claim", f"{_claim(job)} ({job['claim_basis']})"),
@@ -181,25 +168,6 @@ def _facts(job: replies.Job) -> list[tuple[str, str | None]]:
     for attempt in job["attempts"]:
         facts += [("attempt", _attempt(attempt)), ("dropped", ", ".join(attempt["dropped_options"]))]
     return facts
-
-
-def _state(job: replies.Job) -> str:
-    state = job["outcome"] or ("on air" if job["on_air"] else job["state"])
-    if job["progress"] is not None:
-        return f"{state} ({job['progress']:.0%})"
-    return f"{state} ({job['exit_code']})" if state == "failed" and job["exit_code"] else state
-
-
-def _explanation(job: replies.Job) -> str:
-    state = f"failed with exit code {job['exit_code']}" if job["outcome"] == "failed" and job["exit_code"] else None
-    return ": ".join(filter(None, [state or job["outcome"] or f"is {_state(job)}", _note(job)]))
-
-
-def _note(job: replies.Job) -> str:
-    if job["state"] == "queued" and job["reason"]:
-        return str(job["reason"]["message"])
-    loading = load_progress(job["load"]) if job["load"] and job["load"]["state"] == "loading" else None
-    return "; ".join(filter(None, [job["encoder"], loading, job["detail"]]))
 
 
 def _attempt(attempt: replies.Attempt) -> str:
@@ -237,4 +205,4 @@ def _time(job: replies.Job) -> str:
     return format_duration((job["finished_at"] or time.time()) - job["started_at"]) if job["started_at"] else ""
 
 
-COMMANDS = (jobs, show, logs, why, wait, cancel)
+COMMANDS = (jobs, show, logs, wait, cancel)

@@ -2,46 +2,27 @@
 
 import signal
 import sys
-from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 
 import click
 
 from hostd import __version__
+from hostd.cli.commands import Commands
 from hostd.client.messages import fail, say
 from hostd.client.transport import Transport
 from hostd.errors import HostdError
 
-# The likeliest first, since each module is imported only until the command is found.
-_MODULES = (
-    *("work", "jobs", "status", "video", "image", "models", "batches", "presets", "services", "controls"),
-    *("steering", "planning", "access", "daemon", "setup", "importing", "doctor", "notify"),
-)
 _other_versions: set[str | None] = set()
 
 
-def _commands() -> Iterator[click.Command]:
-    return (command for module in _MODULES for command in import_module(f"hostd.cli.{module}").COMMANDS)
-
-
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted([*self.commands, *(str(command.name) for command in _commands())])
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return next((command for command in _commands() if command.name == cmd_name), self.commands.get(cmd_name))
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    epilog="'hostd COMMAND --help' describes one command.",
+)
 @click.version_option(__version__, prog_name="hostd")
 def cli() -> None:
     """One memory ledger for a home AI box. Work that you start through hostd waits until it fits."""
-
-
-@cli.command("ffmpeg")
-def _ffmpeg_in_help() -> None:
-    """Stand in for ffmpeg, and fall back from NVENC to the CPU."""
 
 
 def _note_version(version: str | None) -> None:

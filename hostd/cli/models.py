@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from hostd.cli import options
+from hostd.cli import completion, options
 from hostd.cli.fit import fit
 from hostd.cli.following import end_as, follow
 from hostd.cli.output import load_facts, print_facts, print_json
@@ -13,7 +13,7 @@ from hostd.client import Client
 
 
 @click.command()
-@click.argument("model")
+@click.argument("model", shell_complete=completion.files)
 @options.readahead
 @options.shards
 @options.priority

@@ -16,7 +16,9 @@ def notify() -> None:
 @notify.command()
 @options.as_json
 def test(as_json: bool) -> None:
-    """Have the daemon send a notice to every receiver, and say how each fared. Exit with 1 if any failed."""
+    """Send a notice to every receiver, and say how each fared. The daemon sends it.
+
+    Exit with 1 if any failed."""
     reply = Client().test_notify()
     if as_json:
         print_json(reply)

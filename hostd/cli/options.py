@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from hostd.cli import completion
 from hostd.core.units import parse_duration, parse_size, parse_tokens
 
 
@@ -40,6 +41,7 @@ def timing(command: Callable[..., None]) -> Callable[..., None]:
         "--after",
         metavar="ID|NAME",
         multiple=True,
+        shell_complete=completion.offering(completion.jobs("running", "queued")),
         callback=lambda _context, _option, given: [each.strip() for listed in given for each in listed.split(",")],
         help="Start once this job has succeeded, and not at all if it fails. It may be repeated.",
     )

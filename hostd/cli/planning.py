@@ -13,14 +13,18 @@ from hostd.client import Client
 @click.command()
 @options.as_json
 def plan(as_json: bool) -> None:
-    """Draw the next 24 hours: when each job should run, and when services are lent."""
-    reply = Client().plan()
+    """Draw the next 24 hours: what runs, what waits, and until when.
+
+    It shows jobs, leases, services that are coming up, and the times when a service's memory is lent.
+    """
+    client = Client()
+    reply = client.plan()
     if as_json:
         print_json(reply)
     else:
         from hostd.cli.timeline import print_plan
 
-        print_plan(reply)
+        print_plan(reply, is_paused=client.status()["paused"])
 
 
 @click.command()
@@ -28,7 +32,7 @@ def plan(as_json: bool) -> None:
 @click.option("--history", is_flag=True, help="Replay this box's last day of jobs, to see what lending would gain.")
 @click.option("--json", "as_json", is_flag=True, help="Print the planner's schedule.")
 def simulate(path: Path | None, history: bool, as_json: bool) -> None:
-    """Run a day through the planner, and compare it with first come, first served."""
+    """Compare the planner with first come, first served, over a day."""
     if history == (path is not None):
         raise click.UsageError("give either a SCENARIO file or --history")
 

@@ -6,7 +6,7 @@ import time
 import click
 
 from hostd import replies
-from hostd.cli import options
+from hostd.cli import completion, options
 from hostd.cli.output import print_json, print_queued
 from hostd.client import Client
 from hostd.core.text import printable
@@ -29,7 +29,7 @@ def presets(as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.offering(completion.presets))
 @click.argument("assignments", metavar="[PARAMETER=VALUE]...", nargs=-1)
 @options.as_json
 def preset(name: str, assignments: tuple[str, ...], as_json: bool) -> None:

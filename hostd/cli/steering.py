@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from hostd import replies
-from hostd.cli import job_ids, options
+from hostd.cli import completion, job_ids, options
 from hostd.cli.output import print_json, say_outlook
 from hostd.client import Client
 from hostd.client.messages import say
@@ -14,7 +14,7 @@ from hostd.errors import HostdError
 
 
 @click.command()
-@job_ids.argument
+@job_ids.argument(completion.jobs("queued"))
 @click.option("--priority", type=click.IntRange(1, 10), help="Higher goes first.")
 @click.option("--memory", type=options.size, help="Host or unified memory, such as 24GiB.")
 @click.option("--gpu-memory", type=options.size, help="Memory on a card; on a GB10, added to --memory.")
@@ -35,10 +35,10 @@ def change(words: tuple[str, ...], as_json: bool, **changes: Any) -> None:
 
 
 @click.command()
-@job_ids.argument
+@job_ids.argument(completion.jobs("running", where=lambda job: job["preemptible"]))
 @click.option("--for", "duration", type=options.duration, help="Do not start it again for this long.")
 def interrupt(words: tuple[str, ...], duration: float | None) -> None:
-    """Have preemptible jobs save their work and go back in the queue, and wait until they have.
+    """Have preemptible jobs save their work and go back in the queue. Wait until they have.
 
     Each keeps its place, so without --for it starts again as soon as it fits.
     """

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hostd.cli import options
+from hostd.cli import completion, options
 from hostd.cli.output import format_rate, format_window, print_json
 from hostd.client import Client
 from hostd.client.messages import say
@@ -30,8 +30,8 @@ def url(text: str) -> str:
 
 
 @click.command()
-@click.argument("model")
-@click.argument("command", nargs=-1)
+@click.argument("model", shell_complete=completion.files)
+@click.argument("command", nargs=-1, shell_complete=completion.files)
 @click.option("--url", type=url, help="COMMAND is a server that listens here. Time it to its first token.")
 @click.option("--windows", type=sizes, help="The windows to try beside off. Default: 64MiB,256MiB,1GiB,4GiB.")
 @click.option("--rounds", type=click.IntRange(1, 100), help="Times to try each. Default: 3, or 1 if a load takes 10s.")
@@ -47,7 +47,7 @@ def tune(
     as_json: bool,
     **claim: Any,
 ) -> None:
-    """Find the best readahead for the storage that MODEL is on, and save it for that mount.
+    """Find the best readahead for the storage that MODEL is on. Save it for that mount.
 
     It loads the model cold, warm and twice at once with each window. Give your own loader after '--', or else a
     built-in one maps and copies the first 8 GiB or so.

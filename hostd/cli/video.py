@@ -1,4 +1,4 @@
-"""`hostd render` and `hostd stream`."""
+"""`hostd render`, `hostd stream`, and the entry of `hostd ffmpeg` in the help."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from hostd._paths import StateDir, current_folder
-from hostd.cli import job_ids, options
+from hostd.cli import completion, job_ids, options
 from hostd.cli.output import print_queued, progress_bar
 from hostd.client import Client
 from hostd.client.attached import prepare_to_wrap
@@ -38,7 +38,7 @@ _encoder = click.option(
 @options.limits
 @options.name
 def render(spec_path: Path, output: Path | None, detach: bool, **terms: Any) -> None:
-    """Make a video from a YAML or JSON spec, with a job file beside it that names the encoder."""
+    """Make a video from a YAML or JSON spec. A job file beside the video names the encoder."""
     from hostd._yaml_file import read_model
     from hostd.video.spec.model import Spec
 
@@ -78,9 +78,9 @@ class _ProgressMeter:
 @_encoder
 @options.priority
 @options.name
-@click.argument("arguments", metavar="-- FFMPEG_ARGUMENTS", nargs=-1, required=True)
+@click.argument("arguments", metavar="-- FFMPEG_ARGUMENTS", nargs=-1, required=True, shell_complete=completion.files)
 def stream(arguments: tuple[str, ...], **terms: Any) -> None:
-    """Keep a live channel on air until it is cancelled, and print its job's id.
+    """Keep a live channel on air until it is cancelled. Print its job's id.
 
     The daemon starts it again whenever it stops, also after a reboot.
     """
@@ -91,4 +91,11 @@ def stream(arguments: tuple[str, ...], **terms: Any) -> None:
     say(f"{waits}'hostd logs -f {job['id']}' follows the stream, and 'hostd cancel {job['id']}' ends it")
 
 
-COMMANDS = (render, stream)
+@click.command(context_settings={"ignore_unknown_options": True}, add_help_option=False, options_metavar="")
+@click.argument("arguments", metavar="FFMPEG_ARGUMENTS", nargs=-1, shell_complete=completion.files)
+def ffmpeg(arguments: tuple[str, ...]) -> None:
+    """Stand in for ffmpeg, and fall back from NVENC to the CPU."""
+    # This is for the help and completion. `main` runs it, since click would take some of its arguments.
+
+
+COMMANDS = (render, stream, ffmpeg)

@@ -12,7 +12,7 @@ import click
 
 from hostd import replies
 from hostd._paths import StateDir, current_folder
-from hostd.cli import job_ids, options
+from hostd.cli import completion, job_ids, options
 from hostd.cli.output import print_queued
 from hostd.client import Client, attached
 from hostd.client.messages import EXIT_NOT_RUN, fail, say
@@ -34,7 +34,11 @@ _CLAIM_OPTIONS = (
     click.option(
         "--gpu-memory", type=options.size, help="Memory on a card; on a GB10, added to --memory. Implies --gpu."
     ),
-    click.option("--model", help="A path, Hugging Face id or Ollama name. Claim its estimate, and read it ahead."),
+    click.option(
+        "--model",
+        shell_complete=completion.files,
+        help="A path, Hugging Face id or Ollama name. Claim its estimate, and read it ahead.",
+    ),
     options.context,
     options.readahead,
     click.option(
@@ -48,7 +52,7 @@ _CLAIM_OPTIONS = (
     options.timing,
     options.limits,
     options.name,
-    click.argument("command", nargs=-1, required=True),
+    click.argument("command", nargs=-1, required=True, shell_complete=completion.files),
 )
 _OPTIONS_END_AT_THE_COMMAND = {"allow_interspersed_args": False}
 

@@ -1,26 +1,30 @@
 """The commands, from click."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import click
 
+from hostd.cli.commands import TASKS, summary
 from hostd.cli.main import cli
 from scripts.reference.markdown import code, document, table
 
 
 def page() -> str:
-    commands = list(_commands_under(click.Context(cli, info_name="hostd")))
-    index = [(_link(each.command_path), each.command.get_short_help_str(limit=200)) for each in commands]
-    sections = (block for each in commands for block in _section(each))
-    return document(
-        "Command reference", ["Every command takes `--help`.", table(("Command", "Does"), index), *sections]
-    )
+    top = click.Context(cli, info_name="hostd")
+    index, sections = [], []
+    for task, names in TASKS.items():
+        commands = list(_commands_under(top, names))
+        rows = [(_link(each.command_path), summary(each.command)) for each in commands]
+        index += [f"**{task}**", table(("Command", "Does"), rows)]
+        sections += [f"## {task}", *(block for each in commands for block in _section(each))]
+    about = "Every command takes `--help`, and [Tab completes](../completion.md) commands, names and ids."
+    return document("Command reference", [about, *index, *sections])
 
 
-def _commands_under(parent: click.Context) -> Iterator[click.Context]:
+def _commands_under(parent: click.Context, names: Iterable[str] = ()) -> Iterator[click.Context]:
     if isinstance(group := parent.command, click.Group):
-        for name in group.list_commands(parent):
+        for name in names or group.list_commands(parent):
             if (command := group.get_command(parent, name)) and not command.hidden:
                 yield (context := click.Context(command, parent, name))
                 yield from _commands_under(context)
@@ -32,7 +36,7 @@ def _link(command_path: str) -> str:
 
 def _section(context: click.Context) -> Iterator[str]:
     command = context.command
-    yield f"## {context.command_path}"
+    yield f"### {context.command_path}"
     yield code(" ".join([context.command_path, *command.collect_usage_pieces(context)]))
     for paragraph in inspect.cleandoc(command.help or "").split("\n\n"):
         is_verbatim = paragraph.startswith(("\b", " "))  # \b is click's mark for lines that it must not rewrap

@@ -1,0 +1,72 @@
+"""`plan`, `jobs` and `why` tell of all that is in the queue."""
+
+import json
+import time
+
+import pytest
+
+from hostd.core.units import GIB
+from tests.support.box import HOSTD, until, until_exists
+from tests.support.stand_ins import StandIn
+
+pytestmark = pytest.mark.long
+
+
+def other_work(box):
+    return {(each["kind"], each["name"], each["state"]): each for each in box.client.plan()["other_work"]}
+
+
+def test_a_service_and_a_lease_that_wait_behind_a_hold(box, paper):
+    chat = StandIn.engine(box, "chat")
+    box.start(services={"chat": chat.managed | {"memory": "70GiB"}})
+    until(lambda: box.cli("plan").stdout == "No job is running, and nothing is waiting.\n")
+    assert box.cli("why", "chat").stdout == "chat is down: 'hostd service start chat' starts it\n"
+    hold = box.client.hold("60GiB", "10m", name="notebook")
+    box.client.control("chat", "start")
+    box.spawn([HOSTD, "hold", "80GiB", "--wait", "1h", "--name", "flux"])
+    expected = {("start", "chat", "queued"), ("lease", "flux", "queued"), ("lease", "notebook", "running")}
+    work = until(
+        lambda: (seen := other_work(box)).keys() >= expected and seen["start", "chat", "queued"]["start_at"] and seen
+    )
+    start = work["start", "chat", "queued"]
+    assert (start["memory_bytes"], start["reason"]["code"]) == (70 * GIB, "needs_memory")
+    assert start["start_at"] == pytest.approx(time.time() + 600, abs=90)
+
+    plan = box.cli("plan").stdout
+    rows = {tuple(line.split()[:3]) for line in plan.splitlines()}
+    assert rows > {("start", "chat", "70.0"), ("lease", "notebook", "60.0"), ("lease", "flux", "80.0")}
+    for shown in (plan, box.cli("why").stdout, box.cli("why", "chat", "flux").stdout):
+        assert "the start of chat waits: needs " in shown
+        assert "the lease flux waits: needs " in shown
+    assert "also waiting: the start of chat, the lease flux" in box.cli("jobs").stderr
+    assert json.loads(box.cli("why", "chat", "--json").stdout)["reason"]["code"] == "needs_memory"
+
+    chat.set("hold start")
+    box.client.release(hold["id"])
+    chat.reach("start")
+    assert box.cli("why", "chat").stdout == "the start of chat is under way\n"
+
+
+def test_a_start_that_waits_outside_the_queue_is_in_the_plan(box):
+    box.start(services={"chat": {"command": ["sh", "{{port}}"], "model": str(box.folder / "nas/a.gguf")}})
+    box.client.control("chat", "start")
+    until(lambda: box.service("chat")["detail"])
+    assert "the start of chat waits: waiting for its model" in box.cli("plan").stdout
+
+
+def test_the_morning_after_with_no_id_at_hand(box):
+    box.start(services={"chat": {"command": ["llama-server"], "on_demand": True}})
+    box.job_in("running", box.submit(until_exists("go"), name="train"))
+    box.outcome_of(box.submit(["false"], name="backup"))
+    box.outcome_of(box.submit(["true"]))
+    assert "1 older job is still running; add --state running" in box.cli("jobs", "--limit", 2).stderr
+    assert box.cli("jobs", "--state", "queued").stdout == "No jobs match.\n"
+    nothing, mishap = box.cli("why").stdout.splitlines()
+    assert (nothing, "job 2 (backup)" in mishap) == ("Nothing is waiting.", True)
+    assert "did you mean 'backup'?" in box.cli("why", "bakup").stderr
+    assert "'hostd service ACTION chat'" in box.cli("logs", "chat").stderr
+
+    box.client.pause()
+    box.submit(["true"])
+    assert "job 4 has no start while admissions are paused" in box.cli("plan").stdout
+    assert box.cli("why").stdout.startswith("job 4 is queued: admissions are paused")
