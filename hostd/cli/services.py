@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import click
 
 from hostd import replies
-from hostd.cli import options
+from hostd.cli import completion, options
 from hostd.cli.output import clock, print_json
 from hostd.client import Client
 from hostd.client.messages import fail, say
@@ -17,8 +17,8 @@ _REACHED = {"start": "ready", "wake": "ready", "sleep": "asleep", "stop": "down"
 
 
 @click.command()
-@click.argument("action", type=click.Choice([*get_args(replies.ServiceAction), "logs"]))
-@click.argument("name")
+@click.argument("action", metavar="ACTION", type=click.Choice([*get_args(replies.ServiceAction), "logs"]))
+@click.argument("name", shell_complete=completion.offering(completion.services))
 @click.option("--no-wait", is_flag=True, help="Return at once. 'hostd status' shows how it goes.")
 @click.option("--force", is_flag=True, help="For stop: kill it now, and cut its running requests.")
 @click.option("--now", is_flag=True, help="For wake: say whose work has its memory, and then keep it up.")
@@ -35,7 +35,17 @@ def service(
     lines: int,
     as_json: bool,
 ) -> None:
-    """Start, stop, restart, sleep or wake a service that the config names, or show the end of its log.
+    """Start, stop or wake a model server, or show its log.
+
+    NAME is a service in the config. ACTION is one of these:
+
+    \b
+    start    Start it once it fits.
+    stop     Stop it, and keep it down until a start or a reboot.
+    restart  Stop it and start it, as after a change to its command.
+    sleep    Free its memory until a request or a wake.
+    wake     Bring it back from a sleep or a loan.
+    logs     Print the end of its output.
 
     A start or wake interrupts the preemptible jobs in its way, and waits until it fits.
     The others wait for running requests, up to the service's drain_timeout.
