@@ -1,9 +1,9 @@
-"""What to quote from the end of a failed server's log."""
+"""What to quote from the end of a failed server's log. Each function's words follow a mention of that log."""
 
 import re
 from collections.abc import Sequence
 
-EXCERPT_LINES = 8
+_LINES_QUOTED, _LINES_SEARCHED = 8, 16
 _LONGEST_LINE = 300
 
 # A server often goes on for several lines after the one that gives the cause, each saying only that it failed.
@@ -12,12 +12,15 @@ _CAUSE = re.compile(
 )
 
 
-def excerpt(last_lines: Sequence[str]) -> str:
-    """Return the words that follow a mention of the log: the last line that gives a cause, or else all of them."""
-    lines = [line.strip() for line in last_lines if line.strip()]
-    if causes := [line for line in lines if _CAUSE.search(line)]:
-        return f", which says: {_shortened(causes[-1])}"
-    return f", which ends: {' | '.join(map(_shortened, lines))}" if lines else ""
+def cause_or_ending(log: Sequence[str]) -> str:
+    """For a start that failed, the last line that gives a cause will do."""
+    causes = [line for line in log[-_LINES_SEARCHED:] if _CAUSE.search(line)]
+    return f", which says: {_shortened(causes[-1].strip())}" if causes else ending(log)
+
+
+def ending(log: Sequence[str]) -> str:
+    lines = [_shortened(line.strip()) for line in log[-_LINES_QUOTED:] if line.strip()]
+    return f", which ends: {' | '.join(lines)}" if lines else ""
 
 
 def _shortened(line: str) -> str:

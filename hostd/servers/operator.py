@@ -13,7 +13,7 @@ from hostd.servers.adapters import adapters
 from hostd.servers.entries import has_no_address
 from hostd.servers.killing import Target
 from hostd.servers.launchers.protocol import Launcher
-from hostd.servers.log_excerpt import EXCERPT_LINES, excerpt
+from hostd.servers.log_excerpt import cause_or_ending, ending
 from hostd.servers.proof import CERTAIN_PROMPT, SHORT_PROMPT
 from hostd.servers.protocol import Adapter
 from hostd.servers.record import Method, Rest, StartRecord
@@ -180,10 +180,10 @@ class Operator:
 
     async def _start(self, share: float | None) -> None:
         disturbance = self._seen.adapter.disturbance
-        earlier = await self._log_to_search() if disturbance else []
+        earlier = await self._log_to_search()
         await self._means.start(share)
         try:
-            await self._until_it_answers()
+            await self._until_it_answers(logged_before=earlier)
         except ServiceError as error:
             if disturbance and any(disturbance in line for line in _added(earlier, await self._log_to_search())):
                 raise DisturbedError(f"a neighbour freed memory while it was measuring its own: {error}") from None
@@ -194,7 +194,7 @@ class Operator:
             return await self.log(_SEARCHED_LINES)
         return []
 
-    async def _until_it_answers(self) -> None:
+    async def _until_it_answers(self, logged_before: list[str] | None = None) -> None:
         ask_launcher_at, has_appeared = self._clock.monotonic() + _LAUNCHER_GAP_S, False
 
         async def answers() -> bool:
@@ -202,7 +202,10 @@ class Operator:
             if await self.is_down() and self._launcher and self._clock.monotonic() > ask_launcher_at:
                 failure = await self._launcher.failure()
                 if failure or (has_appeared and not self._launcher.sees_its_end):
-                    raise ServiceError(await self._with_log(failure or "it exited while starting; see its log"))
+                    log = await self._log_to_search()
+                    own = _added(logged_before or [], log)  # an earlier start may have failed for another cause
+                    quoted = cause_or_ending(own) if own else ending(log)
+                    raise ServiceError((failure or "it exited while starting; see its log") + quoted)
                 ask_launcher_at = self._clock.monotonic() + _LAUNCHER_GAP_S
             has_appeared |= bool(self._seen.measured and not self._seen.measured.sighting.is_launcher)
             return self._seen.health.observation is not None
@@ -210,9 +213,7 @@ class Operator:
         await poll_until(answers)
 
     async def _with_log(self, failure: str) -> str:
-        with suppress(ServiceError):
-            return failure + excerpt(await self.log(EXCERPT_LINES))
-        return failure
+        return failure + ending(await self._log_to_search())
 
     @asynccontextmanager
     async def _step(self, doing: str) -> AsyncIterator[None]:

@@ -1,6 +1,6 @@
 import pytest
 
-from hostd.servers.log_excerpt import excerpt
+from hostd.servers.log_excerpt import cause_or_ending
 
 MISSING = "gguf_init_from_file: failed to open GGUF file '/m/chat.gguf' (No such file or directory)"
 TAKEN = "OSError: [Errno 98] Address already in use"
@@ -16,9 +16,20 @@ TAKEN = "OSError: [Errno 98] Address already in use"
     ],
 )
 def test_the_line_with_the_cause_is_quoted_alone(lines, quoted):
-    assert excerpt(lines) == quoted
+    assert cause_or_ending(lines) == quoted
 
 
 def test_a_long_path_does_not_push_the_cause_out():
-    quoted = excerpt([MISSING.replace("/m", "/models" * 200)])
+    quoted = cause_or_ending([MISSING.replace("/m", "/models" * 200)])
     assert (quoted.endswith("/chat.gguf' (No such file or directory)"), len(quoted) < 350) == (True, True)
+
+
+@pytest.mark.long
+def test_an_earlier_starts_cause_is_not_taken_for_this_ones(box):
+    command = ["sh", "-c", "cat model.gguf || { echo failed; exit 1; }; echo bad flag; exit 2", "{{port}}"]
+    box.start(services={"chat": {"command": command, "cwd": str(box.folder), "memory": "8MiB", "on_demand": True}})
+    assert box.cli("service", "start", "chat").stderr.endswith(
+        "which says: cat: model.gguf: No such file or directory\n"
+    )
+    (box.folder / "model.gguf").touch()
+    assert box.cli("service", "start", "chat").stderr.endswith("which ends: bad flag\n")
