@@ -1,6 +1,7 @@
 """Reading a YAML or JSON file that a person wrote into a model, with errors that name the file, line, key and fix."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import chain
@@ -15,6 +16,12 @@ from hostd.errors import InvalidRequestError
 
 _LARGEST_FILE_BYTES = 1024 * 1024
 _LARGEST_EXPANDED_BYTES, _NODE_BYTES = 4 * _LARGEST_FILE_BYTES, 6
+
+# What comes along with text from a web page or a chat. YAML's own error names neither, and often not even its line.
+_PASTED = {
+    r" *(-|[\w-]+:)?\xa0": "has a no-break space, as text from a web page may; type a plain space in its place",
+    r"\ufeff?```": "is a Markdown fence, which came with the copied text; delete each line that begins with ```",
+}
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -91,7 +98,7 @@ def read_model(path: Path, model: type[_Model], check: Callable[[_Model], Iterab
     except _UnsoundError as error:
         message = f"{path}:{error}"
     except yaml.MarkedYAMLError as error:
-        message = f"{path}:{_syntax_mistake(error)}"
+        message = f"{path}:{_syntax_mistake(error, content)}"
     except json.JSONDecodeError as error:
         message = (
             f"{path}:{error.lineno}: {error.msg}; JSON needs double quotes, and allows no trailing commas or comments"
@@ -105,7 +112,11 @@ def read_model(path: Path, model: type[_Model], check: Callable[[_Model], Iterab
     raise InvalidRequestError(message)
 
 
-def _syntax_mistake(error: yaml.MarkedYAMLError) -> str:
+def _syntax_mistake(error: yaml.MarkedYAMLError, content: bytes) -> str:
+    for number, text in enumerate(content.decode(errors="replace").split("\n"), start=1):
+        for pattern, mistake in _PASTED.items():
+            if re.match(pattern, text):
+                return f"{number}: {mistake}"
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     fix = "write 'key: value' with a space after the colon, quote odd values, and use spaces, not tabs"
     if error.problem == "found unhashable key":

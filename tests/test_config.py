@@ -112,6 +112,19 @@ def test_a_service_that_could_not_work_is_refused(tmp_path, settings, cause):
         load_config(tmp_path / "c.yaml")
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("guard:\xa0off\nffmpeg: mine\n", "c.yaml:1: has a no-break space"),
+        ("slots:\n  gpu: 1\n\xa0\xa0nvenc: 2\n  cpu_encode: 1\n", "c.yaml:3: has a no-break space"),
+        ("```yaml\nguard: off\n```\n", "c.yaml:1: is a Markdown fence"),
+    ],
+)
+def test_what_came_along_with_pasted_text_is_named(load, text, message):
+    with pytest.raises(InvalidRequestError, match=message):
+        load(text)
+
+
 def test_merges_may_be_chained(load):
     entries = ["a: &a {kind: vllm, url: 'http://a'}", "b: &b {<<: *a, url: 'http://b', memory: 1G}"]
     entries += ["c: {<<: *b, url: 'http://c'}"]
