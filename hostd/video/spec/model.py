@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, Self
 
@@ -77,10 +78,10 @@ def _tracks(value: Any) -> Any:
 def _scene_duration(value: object, as_seconds: ValidatorFunctionWrapHandler) -> object:
     if str(value).strip().lower() == "audio":
         return "audio"
-    seconds = _seconds(value)
-    if not (isinstance(seconds, int | float) and 0 < seconds <= _LONGEST_S):
-        raise ValueError("should be a time above 0 and up to a day, such as 4s, or audio")
-    return as_seconds(seconds)
+    with suppress(ValueError):
+        if isinstance(seconds := _seconds(value), int | float) and 0 < seconds <= _LONGEST_S:
+            return as_seconds(seconds)
+    raise ValueError("should be a time above 0 and up to a day, such as 4s, or audio")
 
 
 def _caption(value: object) -> object:
