@@ -8,6 +8,7 @@ from hostd.client import Client
 from hostd.client.messages import say
 from hostd.core.text import printable
 from hostd.core.units import format_duration, format_size
+from hostd.errors import ConflictError
 
 
 @click.command()
@@ -27,10 +28,14 @@ def hold(memory_bytes: int, duration_s: float, wait_s: float, name: str | None, 
 
 
 @click.command()
-@click.argument("lease_id", metavar="LEASE", shell_complete=completion.offering(completion.leases))
-def release(lease_id: str) -> None:
-    """End a hold, or any other lease that is not a job's."""
-    Client().release(lease_id)
+@click.argument("lease", shell_complete=completion.offering(completion.leases))
+def release(lease: str) -> None:
+    """End a hold, or any other lease that is not a job's. LEASE is its id or its name."""
+    client = Client()
+    named = [each["id"] for each in client.status()["leases"] if each["name"] == lease and not each["job_id"]]
+    if named[1:]:
+        raise ConflictError(f"{len(named)} leases are named {lease!r}; give the id of one: {' '.join(named)}")
+    client.release(named[0] if named else lease)
 
 
 @click.command()

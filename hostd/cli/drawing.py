@@ -3,9 +3,10 @@
 import sys
 import textwrap
 import time
-from collections.abc import Iterable, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise, repeat
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -19,6 +20,7 @@ from hostd.core.units import format_size
 
 _BAR_CELLS = 76
 _SWAPS_SHOWN = 5
+_COLUMN_GAP, _NARROWEST_NOTE = 2, 40
 _PIPED_WIDTH = 400  # so that a row stays one line for grep
 # Each part has its own glyph, so that the bar reads without colour.
 _LOOKS = {
@@ -35,15 +37,34 @@ _console = Console(markup=False, highlight=False, emoji=False, width=None if sys
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A last column named NOTE goes under each row, if the terminal would leave it only a word or two a line."""
+    cells = [list(map(printable, row)) for row in rows]
+    notes: Iterator[str] = repeat("")
+    if headings[-1] == "NOTE" and _is_last_squeezed([headings, *cells]):
+        headings, notes = headings[:-1], iter(["", *(row.pop() for row in cells)])
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
         table.add_column(heading, overflow="fold", no_wrap=heading not in ("NAME", "NOTE", "SERVICE"))
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    for line in _console.render_lines(table, pad=False):
-        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
-        text.rstrip()
-        _console.print(text)
+    for row in cells:
+        table.add_row(*map(Text, row))
+    lines = [
+        Text.assemble(*((each.text, each.style or "") for each in line))
+        for line in _console.render_lines(table, pad=False)
+    ]
+    for line, following in pairwise([*lines, Text()]):
+        line.rstrip()
+        _console.print(line)
+        if not following.plain.startswith(" ") and (note := next(notes)):  # else the row has more lines
+            _console.print(
+                textwrap.fill(
+                    note, _console.width, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False
+                )
+            )
+
+
+def _is_last_squeezed(rows: Sequence[Sequence[str]]) -> bool:
+    *others, last = (max(map(cell_len, column)) for column in zip(*rows, strict=True))
+    return _console.width - sum(width + _COLUMN_GAP for width in others) < min(last, _NARROWEST_NOTE)
 
 
 def print_status(status: replies.Status) -> None:

@@ -96,9 +96,13 @@ def logs(words: Sequence[str], follow: bool) -> None:
             continue
         if len(found) > 1:
             say(printable(f"job {job['id']} ({job['name']}):"))
+        is_empty = True
         for chunk in client.log(job["id"], follow=follow):
             sys.stdout.buffer.write(chunk)
             sys.stdout.buffer.flush()
+            is_empty = False
+        if is_empty:
+            say(printable(f"the log is empty; job {job['id']} {explanation(client.job(job['id']))}"))
 
 
 @click.command()
@@ -132,6 +136,9 @@ def cancel(words: Sequence[str]) -> None:
     for job in sorted(found, key=lambda job: (job["state"] != "queued", -int(job["id"]))):
         client.cancel(job["id"])
     for each in found:
+        if each["state"] == "finished":
+            say(printable(f"job {each['id']} had already ended, as {each['outcome']}"))
+            continue
         shown = None
         for job in client.watch(each["id"]):
             if (job["state"] == "finished" or job["detail"]) and explanation(job) != shown:

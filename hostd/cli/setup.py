@@ -92,7 +92,7 @@ def uninstall(keep_running: bool, dry_run: bool, yes: bool, config_path: Path | 
     if removal.steps and not yes and not click.confirm("\nGo ahead?"):
         raise HostdError("nothing was changed")
     is_whole = removal.carry_out(warn=lambda problem: say(printable(f"warning: {problem}")))
-    print("\nThese are left. Each has the command that removes it.\n")
+    print(f"\n{'Done. ' * is_whole}These are left. Each has the command that removes it.\n")
     for each in leftovers(installation):
         print(printable(each.what), printable(each.command), sep="\n    ")
     raise SystemExit(0 if is_whole else 1)

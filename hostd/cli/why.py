@@ -120,7 +120,9 @@ def _explain_job(client: Client, job: replies.Job, as_json: bool) -> None:
     if planned := outlook(job):
         print(f"It {planned}.")
     has_gone_wrong = job["started_at"] and job["outcome"] not in (None, "succeeded", "cancelled")
-    if has_gone_wrong and (lines := _last_lines(client, job["id"])):
+    if has_gone_wrong and job["attached"]:
+        print("It has no log: its output went to the terminal that ran it.")
+    elif has_gone_wrong and (lines := _last_lines(client, job["id"])):
         print("Its log ends:", *lines, sep="\n  ")
 
 

@@ -2,6 +2,10 @@ import json
 import subprocess
 import sys
 
+import pytest
+from rich.console import Console
+
+from hostd.cli import drawing
 from hostd.cli.drawing import bar_cells
 from tests.support.box import free_port, until_exists
 
@@ -34,6 +38,34 @@ def test_status_draws_every_part_of_the_pool(box):
 def test_an_overdrawn_bar_shows_how_much_of_the_floor_is_left():
     parts = {"services": 95, "floor": 10, "grantable": 0}
     assert bar_cells(parts, total_bytes=100, width=20) == {"services": 19, "floor": 1, "grantable": 0}
+
+
+@pytest.mark.parametrize(
+    ("width", "lines"),
+    [
+        (80, ["ID  NAME          NOTE", "1   a-long-name   it needs more memory", "2   another-name"]),
+        (30, ["ID  NAME", "1   a-long-name", "    it needs more memory", "2   another-name"]),
+        (
+            12,
+            [
+                "ID  NAME",
+                "1   a-long-n",
+                "    ame",
+                "    it needs",
+                "    more",
+                "    memory",
+                "2   another-",
+                "    name",
+            ],
+        ),
+    ],
+)
+def test_a_note_goes_under_its_row_when_there_is_no_room_beside_it(monkeypatch, capsys, width, lines):
+    monkeypatch.setattr(drawing, "_console", Console(width=width, color_system=None))
+    drawing.print_table(
+        ("ID", "NAME", "NOTE"), [("1", "a-long-name", "it needs more memory"), ("2", "another-name", "")]
+    )
+    assert capsys.readouterr().out.splitlines() == lines
 
 
 def test_mistakes_name_the_cause_and_the_fix(box):

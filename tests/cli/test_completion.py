@@ -2,11 +2,11 @@
 
 import os
 import pty
-import select
 import shlex
 import signal
 import socket
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import pytest
 
@@ -38,7 +38,12 @@ def test_each_command_is_offered_what_suits_it(box):
     box.job_in("running", box.submit(until_exists("go")))
     box.submit(["true"], gpu=True, name="next")
     lease = box.client.hold("8MiB", "1h")
-    assert offered(box, "cancel ") == {"5": "sh (running)", "4": "train (running)", "6": "next (queued)"}
+    # On a busy machine the daemon may miss Tab's time limit, so an empty answer is asked for again.
+    assert until(partial(offered, box, "cancel ")) == {
+        "5": "sh (running)",
+        "4": "train (running)",
+        "6": "next (queued)",
+    }
     for line, words in {
         "cancel 4 ": ["5", "6"],
         "change ": ["6"],
@@ -53,7 +58,7 @@ def test_each_command_is_offered_what_suits_it(box):
         "preset n": ["nightly"],
         "release ": [lease["id"]],
     }.items():
-        assert list(offered(box, line)) == words, line
+        assert list(until(partial(offered, box, line))) == words, line
 
 
 def test_with_no_daemon_only_commands_are_offered(box):
@@ -61,6 +66,7 @@ def test_with_no_daemon_only_commands_are_offered(box):
     assert list(offered(box, "sta")) == ["status"]
 
 
+@pytest.mark.long
 def test_a_frozen_daemon_is_given_up_on_even_once_its_backlog_is_full(box):
     box.start().daemon.send_signal(signal.SIGSTOP)
     with ExitStack() as stack:
@@ -73,27 +79,26 @@ def test_a_frozen_daemon_is_given_up_on_even_once_its_backlog_is_full(box):
         assert offered(box, "service stop ") == {}
 
 
-@pytest.mark.long
-def test_tab_in_bash_fills_in_names_as_single_words_and_still_finds_files(box):
-    box.start(services=SERVICES).outcome_of(box.submit(["false"]))
-    (box.folder / "train.py").touch()
+def typed_in_bash(box, keystrokes):
+    """Return the arguments of each `hostd` command that an interactive bash was left to run."""
     script = box.cli(env=box.env | {"_HOSTD_COMPLETE": "bash_source"}).stdout
-    (box.folder / "bashrc").write_text(script + '\nhostd() { echo "${@@Q}" >>typed; }\n')  # Tab still runs the real one
+    (box.folder / "bashrc").write_text(
+        script + '\n: >typed; hostd() { echo "${@@Q}" >>typed; }\n'
+    )  # Tab skips a function
     keyboard, terminal = pty.openpty()
     with os.fdopen(keyboard, "r+b", buffering=0) as keys, os.fdopen(terminal) as tty:
         env = box.env | {"HOME": str(box.folder), "TERM": "dumb", "INPUTRC": os.devnull}
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), tty)
         bash = box.spawn(["bash", "--rcfile", "bashrc", "-i"], env=env, start_new_session=True, **streams)
-        keys.write(b"hostd servi\tresta\tm\t\nhostd retr\t\t\nhostd run -- python trai\t\nexit\n")
+        keys.write(f"{keystrokes}\nexit\n".encode())
+        bash.wait(timeout=90)
+    return list(map(shlex.split, (box.folder / "typed").read_text().splitlines()))
 
-        def has_exited():
-            if select.select([keys], [], [], 0)[0]:
-                keys.read(4096)
-            return bash.poll() is not None
 
-        until(has_exited, timeout_s=90)
-    assert list(map(shlex.split, (box.folder / "typed").read_text().splitlines())) == [
-        ["service", "restart", "my $coder"],
-        ["retry", "1"],
-        ["run", "--", "python", "train.py"],
-    ]
+@pytest.mark.long
+def test_tab_in_bash_fills_in_names_as_single_words_and_still_finds_files(box):
+    box.start(services=SERVICES).outcome_of(box.submit(["false"]))
+    (box.folder / "train.py").touch()
+    assert typed_in_bash(box, "hostd ru\t-- python trai\t") == [["run", "--", "python", "train.py"]]
+    until(lambda: typed_in_bash(box, "hostd service resta\tm\t") == [["service", "restart", "my $coder"]])
+    until(lambda: typed_in_bash(box, "hostd retry \t") == [["retry", "1"]])

@@ -21,7 +21,7 @@ def test_a_service_and_a_lease_that_wait_behind_a_hold(box, paper):
     box.start(services={"chat": chat.managed | {"memory": "70GiB"}})
     until(lambda: box.cli("plan").stdout == "No job is running, and nothing is waiting.\n")
     assert box.cli("why", "chat").stdout == "chat is down: 'hostd service start chat' starts it\n"
-    hold = box.client.hold("60GiB", "10m", name="notebook")
+    box.client.hold("60GiB", "10m", name="notebook")
     box.client.control("chat", "start")
     box.spawn([HOSTD, "hold", "80GiB", "--wait", "1h", "--name", "flux"])
     expected = {("start", "chat", "queued"), ("lease", "flux", "queued"), ("lease", "notebook", "running")}
@@ -42,7 +42,7 @@ def test_a_service_and_a_lease_that_wait_behind_a_hold(box, paper):
     assert json.loads(box.cli("why", "chat", "--json").stdout)["reason"]["code"] == "needs_memory"
 
     chat.set("hold start")
-    box.client.release(hold["id"])
+    box.cli("release", "notebook")
     chat.reach("start")
     assert box.cli("why", "chat").stdout == "the start of chat is under way\n"
 
@@ -65,6 +65,9 @@ def test_the_morning_after_with_no_id_at_hand(box):
     assert (nothing, "job 2 (backup)" in mishap) == ("Nothing is waiting.", True)
     assert "did you mean 'backup'?" in box.cli("why", "bakup").stderr
     assert "'hostd service ACTION chat'" in box.cli("logs", "chat").stderr
+
+    assert box.cli("cancel", 2).stderr == "hostd: job 2 had already ended, as failed\n"
+    assert box.cli("logs", 2).stderr == "hostd: the log is empty; job 2 failed with exit code 1\n"
 
     box.client.pause()
     box.submit(["true"])
