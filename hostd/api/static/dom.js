@@ -40,7 +40,7 @@ const keyOf = (node) => node.dataset?.key;
 
 function update(old, fresh) {
   if (old.nodeType === Node.TEXT_NODE) {
-    if (old.data !== fresh.data) old.data = fresh.data;
+    if (old.data !== fresh.data) rewrite(old, fresh.data);
     return old;
   }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
@@ -54,4 +54,12 @@ function update(old, fresh) {
   HANDLERS.forEach((name) => (old[name] = fresh[name]));
   patch(old, ...fresh.childNodes);
   return old;
+}
+
+/** Replace only from the first difference on, so that a selection before that stays. */
+function rewrite(node, text) {
+  const old = node.data;
+  let same = 0;
+  while (same < text.length && old[same] === text[same]) same++;
+  node.replaceData(same, old.length - same, text.slice(same));
 }

@@ -5,10 +5,8 @@ import { box, changed } from "./box.js";
 import { h } from "./dom.js";
 import { commandLine, duration, joined, moment, size, sizeWithGpu, words } from "./format.js";
 import { badges, cancelButton, expectedStart, note, progress } from "./jobs.js";
+import { Log, LOG_TAIL } from "./log.js";
 import { badge, card, empty } from "./parts.js";
-
-const LOG_TAIL = 200_000; // asked for in bytes, and kept in characters
-const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
 
 let shown = null;
 
@@ -18,7 +16,7 @@ export function showJob(id) {
   if (wanted === (shown?.following ?? null)) return;
   shown?.connection.abort();
   if (wanted)
-    load((shown = { id, following: wanted, connection: new AbortController(), job: null, log: "", error: null }));
+    load((shown = { id, following: wanted, connection: new AbortController(), log: new Log() }));
   else if (shown) shown.following = null;
 }
 
@@ -27,10 +25,7 @@ async function load(own) {
     own.job = await call("GET", path("jobs", own.id)); // it may be older than those that the page keeps
     changed();
     const target = `${path("jobs", own.id, "log")}?follow=true&tail=${LOG_TAIL}`;
-    for await (const piece of await stream(target, own.connection.signal)) {
-      own.log = (own.log + piece).slice(-LOG_TAIL);
-      changed();
-    }
+    for await (const piece of await stream(target, own.connection.signal)) own.log.add(piece);
   } catch (error) {
     if (error.status) own.error = error.message;
     changed();
@@ -38,7 +33,7 @@ async function load(own) {
 }
 
 export function jobView(id) {
-  const { job: loaded, log = "", error } = shown?.id === id ? shown : {};
+  const { job: loaded, log = new Log(), error } = shown?.id === id ? shown : {};
   const job = box.jobs.get(id) ?? loaded;
   const back = h("a.back", { href: "#" }, "← Overview");
   if (!job) return [back, card(`Job ${id}`, {}, empty(error ?? "Loading…"))];
@@ -140,15 +135,6 @@ function earlierAttemptRow(attempt) {
 }
 
 function logView(job, log, error) {
-  if (!log) return empty(error ?? (job.attached ? "Its output goes to the terminal that ran it." : "No output."));
-  // A progress bar redraws its line after a carriage return, so only the last of those is shown.
-  const lines = log
-    .replace(TERMINAL_CODES, "")
-    .split("\n")
-    .map((line) => line.split("\r").findLast(Boolean) ?? "");
-  return [
-    h("div.log", { tabindex: 0, role: "region", "aria-label": "Output" }, h("pre", {}, lines.join("\n"))),
-    log.length > LOG_TAIL / 2 &&
-      h("p.muted", {}, "For a long log in full, run ", h("code", {}, `hostd logs ${job.id}`)),
-  ];
+  if (log.isEmpty) return empty(error ?? (job.attached ? "Its output goes to the terminal that ran it." : "No output."));
+  return log.view(`hostd logs ${job.id}`);
 }
