@@ -25,6 +25,7 @@ from hostd.daemon.jobs.table import JobTable
 from hostd.errors import InvalidRequestError
 from hostd.jobs.kinds import job_kinds
 from hostd.runner import logs
+from hostd.store.job_search import JobOrder, JobSearch
 
 _LOG_CHUNK_BYTES = 256 * 1024
 _LOG_POLL_S = 0.1
@@ -43,6 +44,8 @@ class ListQuery(Model):
     name: str | None = None
     outcome: list[Outcome] = Field(default_factory=list)
     since: float | None = Field(None, ge=0, allow_inf_nan=False, description="Leave out jobs that had ended by then.")
+    search: Name | None = Field(None, description="Any part of a job's name, in any case, or its id.")
+    order: JobOrder = Field("id", description="With `end`, the latest to end come first, after unfinished jobs.")
 
 
 class LogQuery(Model):
@@ -110,9 +113,8 @@ class JobRoutes:
     async def newest(self, request: web.Request) -> web.Response:
         outcomes = [each for listed in request.query.getall("outcome", ()) for each in listed.split(",")]
         query = validated(ListQuery, {**request.query, "outcome": outcomes})
-        jobs = self._jobs.newest(
-            query.limit + 1, query.before, query.state, name=query.name, outcomes=query.outcome, since=query.since
-        )
+        search = JobSearch(query.state, query.name, query.outcome, query.since, query.search, query.order)
+        jobs = self._jobs.newest(query.limit + 1, query.before, search)
         page = jobs[: query.limit]
         next_before = page[-1].id if len(jobs) > query.limit else None
         return web.json_response(replies.JobPage(jobs=self._views.fresh(page), next_before=next_before))

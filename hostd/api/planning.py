@@ -24,6 +24,7 @@ from hostd.daemon.services.standings import Standings
 from hostd.jobs.batch import Batch
 from hostd.jobs.command import Environment
 from hostd.planner.day_plan import HORIZON_S, Booking
+from hostd.store.job_search import JobSearch
 from hostd.store.requests import RequestTimes
 
 _JOBS_REPLAYED = 2000
@@ -91,7 +92,7 @@ class PlanningRoutes:
     async def scenario(self, request: web.Request) -> web.Response:
         from hostd.simulator.history import scenario_from_history
 
-        past = self._jobs.newest(_JOBS_REPLAYED, None, State.FINISHED)
+        past = self._jobs.newest(_JOBS_REPLAYED, None, JobSearch(State.FINISHED))
         lenders = self._standings.all_as_lenders()
         requests_at = {each.name: self._requests.of(each.name) for each in lenders}
         return web.json_response(scenario_from_history(past, self._ledger(), lenders, requests_at).model_dump())

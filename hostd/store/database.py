@@ -10,11 +10,10 @@ from pydantic import TypeAdapter
 from hostd.core.jobs import Job, Outcome, State
 from hostd.core.leases import Lease
 from hostd.store.connection import SAVE_NOTE, Connection
-from hostd.store.migrations import indexed
+from hostd.store.job_search import JobSearch
 
 _JOB = TypeAdapter(Job)
 _LEASE = TypeAdapter(Lease)
-_LARGEST_ID = 2**63 - 1
 _JOBS_SEARCHED = 500
 
 _Record = TypeVar("_Record")
@@ -74,31 +73,9 @@ class Store(Connection):
     def unfinished_jobs(self) -> list[Job]:
         return self._jobs("state IN (?, ?) ORDER BY id", State.QUEUED, State.RUNNING)
 
-    def newest_jobs(
-        self,
-        limit: int,
-        before: int | None = None,
-        state: State | None = None,
-        *,
-        name: str | None = None,
-        outcomes: Collection[Outcome] = (),
-        since: float | None = None,
-    ) -> list[Job]:
-        """`since` leaves out those that had finished by then. Each filter reads only its index, and never a record."""
-        filters = {
-            "jobs_by_state WHERE state = ?": state,
-            f"jobs_by_name WHERE {indexed('name')} = ?": name,
-            f"jobs_by_outcome WHERE {indexed('outcome')} IN (SELECT value FROM json_each(?))": (
-                json.dumps(list(outcomes)) if outcomes else None
-            ),
-            f"jobs_by_end WHERE {indexed('finished_at')} >= ?": since,
-        }
-        given = {search: value for search, value in filters.items() if value is not None}
-        searches = [f"SELECT id FROM jobs INDEXED BY {search} AND id < ?" for search in given]
-        ids = " INTERSECT ".join(searches) or "SELECT id FROM jobs WHERE id < ?"
-        values = [each for value in given.values() for each in (value, before or _LARGEST_ID)]
-        condition = f"id IN ({ids} ORDER BY id DESC LIMIT ?) ORDER BY id DESC"
-        return self._jobs(condition, *(values or [before or _LARGEST_ID]), limit)
+    def newest_jobs(self, limit: int, before: int | None = None, search: JobSearch | None = None) -> list[Job]:
+        condition, values = (search or JobSearch()).condition(limit, before)
+        return self._jobs(condition, *values)
 
     def jobs_to_learn_from(self, fingerprint: str, limit: int) -> list[Job]:
         """Return the latest successes, and every other run since the oldest of them.

@@ -1,7 +1,7 @@
 """The record of jobs: unfinished ones in memory, all of them in the store, and an event for each change."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -21,6 +21,7 @@ from hostd.daemon.leases.table import LeaseTable
 from hostd.errors import NotFoundError
 from hostd.runner.folder import JobFolder, write_whole
 from hostd.store.database import Store
+from hostd.store.job_search import JobSearch
 
 _log = logging.getLogger(__name__)
 
@@ -71,18 +72,8 @@ class JobTable:
             raise NotFoundError(f"there is no job {job_id!r}; 'hostd jobs' lists them")
         return job
 
-    def newest(
-        self,
-        limit: int,
-        before: int | None,
-        state: State | None,
-        *,
-        name: str | None = None,
-        outcomes: Collection[Outcome] = (),
-        since: float | None = None,
-    ) -> list[Job]:
-        stored = self._store.newest_jobs(limit, before, state, name=name, outcomes=outcomes, since=since)
-        return [self._unfinished.get(job.id, job) for job in stored]
+    def newest(self, limit: int, before: int | None, search: JobSearch) -> list[Job]:
+        return [self._unfinished.get(job.id, job) for job in self._store.newest_jobs(limit, before, search)]
 
     def outcome_of(self, job_id: str) -> Outcome | None:
         """A job that was there to be followed, and has been pruned, is long done."""
