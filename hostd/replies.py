@@ -305,6 +305,10 @@ class Job(TypedDict):
     absence: Absence | None
     start_is_guess: bool  # `expected_start_at` follows work of whose length nothing is known
     warnings: list[str]
+    stopping: bool  # it has been cancelled or interrupted, and still runs
+    retryable: bool  # enough of it is kept for `hostd retry`
+    preset: str | None
+    params: dict[str, Any]  # the preset's, with the defaults filled in
 
 
 class Batch(TypedDict):
@@ -396,6 +400,7 @@ class PlannedJob(TypedDict):
     end_at: float | None
     deadline_at: float | None
     will_miss_deadline: bool
+    start_is_guess: bool
 
 
 class PlannedLoan(TypedDict):

@@ -16,14 +16,14 @@ from hostd.api.other_work import OtherWork
 from hostd.api.route import Route
 from hostd.core.jobs import Job, State
 from hostd.core.ledger import Ledger
-from hostd.daemon.admission.day_planner import DayPlanner
+from hostd.daemon.admission.day_planner import DayPlanner, Prospect
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.jobs.intake import Intake
 from hostd.daemon.jobs.table import JobTable
 from hostd.daemon.services.standings import Standings
 from hostd.jobs.batch import Batch
 from hostd.jobs.command import Environment
-from hostd.planner.day_plan import HORIZON_S, Booking
+from hostd.planner.day_plan import HORIZON_S
 from hostd.store.job_search import JobSearch
 from hostd.store.requests import RequestTimes
 
@@ -67,7 +67,7 @@ class PlanningRoutes:
             replies.PlannedLoan(service=each.service, start_at=each.start_at, end_at=each.end_at)
             for each in (day.loans if day else ())
         ]
-        jobs = [_planned(job, self._day_planner.booking_of(job) or Booking()) for job in self._jobs.unfinished.values()]
+        jobs = [_planned(job, self._day_planner.prospect_of(job)) for job in self._jobs.unfinished.values()]
         made_at = day.made_at if day else time.time()
         return web.json_response(
             replies.Plan(
@@ -98,7 +98,8 @@ class PlanningRoutes:
         return web.json_response(scenario_from_history(past, self._ledger(), lenders, requests_at).model_dump())
 
 
-def _planned(job: Job, booking: Booking) -> replies.PlannedJob:
+def _planned(job: Job, prospect: Prospect) -> replies.PlannedJob:
+    booking = prospect.booking
     return replies.PlannedJob(
         id=job.id,
         name=job.name,
@@ -109,4 +110,5 @@ def _planned(job: Job, booking: Booking) -> replies.PlannedJob:
         end_at=booking.end_at,
         deadline_at=job.deadline_at,
         will_miss_deadline=booking.will_miss_deadline,
+        start_is_guess=job.state is State.QUEUED and prospect.start_is_guess,
     )

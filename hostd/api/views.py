@@ -167,7 +167,16 @@ def job(job: Job, reason: Reason | None, prospect: Prospect) -> replies.Job:
         absence=cast(replies.Absence, asdict(prospect.absence)) if prospect.absence else None,
         start_is_guess=is_queued and prospect.start_is_guess,
         warnings=job.work.warnings,
+        stopping=job.is_told_to_stop and job.state is not State.FINISHED,
+        retryable=job.request is not None,
+        preset=job.preset.name if job.preset else None,
+        params={name: _exact(value) for name, value in job.preset.params.items()} if job.preset else {},
     )
+
+
+def _exact(value: object) -> object:
+    """JavaScript would round a large seed. As text it stays whole, and a preset takes any value as text."""
+    return str(value) if isinstance(value, int) and abs(value) > 2**53 else value
 
 
 def _earlier_attempt(attempt: EarlierAttempt) -> replies.EarlierAttempt:

@@ -101,6 +101,12 @@ class ServiceUse:
 
 
 @dataclass(frozen=True)
+class PresetRun:
+    name: str
+    params: dict[str, Any]  # with the defaults filled in
+
+
+@dataclass(frozen=True)
 class Work:
     """What a job claims and runs, as its kind worked it out."""
 
@@ -155,6 +161,7 @@ class Job:
     evicted_bytes: int = 0  # of cached model files, to let it start
     outputs: list[str] = field(default_factory=list)
     request: dict[str, Any] | None = None  # less its environment, if it may be retried
+    preset: PresetRun | None = None  # what made it, if a preset did
     after: list[str] = field(default_factory=list)
     deadline_at: float | None = None
     estimate_s: float | None = None  # the owner's

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from hostd._validation import in_one_line, problems
 from hostd.core.claims import Claim, Rank
 from hostd.core.clock import Clock
-from hostd.core.jobs import DEFAULT_GRACE_S, EarlierAttempt, Job, Outcome, State, Work
+from hostd.core.jobs import DEFAULT_GRACE_S, EarlierAttempt, Job, Outcome, PresetRun, State, Work
 from hostd.core.leases import ProcessId
 from hostd.daemon.admission.refusals import refuse_the_impossible
 from hostd.daemon.jobs.forecasts import Forecasts
@@ -32,10 +32,14 @@ class Intake:
     _context: Callable[[], Context]
     _clock: Clock
 
-    async def submit(self, request: JobRequest, caller: ProcessId | None = None, *, may_retry: bool = True) -> Job:
+    async def submit(
+        self, request: JobRequest, caller: ProcessId | None = None, *, preset: PresetRun | None = None
+    ) -> Job:
         """Queue a job. `caller` is given when that process will run it, and only then can the job be nested."""
         self._check_room_for(1)
+        may_retry = preset is None  # a retry would lack the preset's environment
         job = await self._draft(request, has_parents=bool(request.after), keeps_request=may_retry)
+        job = replace(job, preset=preset)
         if caller:
             job = replace(job, is_attached=True, wrapper=caller, parent_lease_id=self._leases.parent_for(caller.pid))
         if job.parent_lease_id and any(self._jobs.outcome_of(each) is not Outcome.SUCCEEDED for each in job.after):

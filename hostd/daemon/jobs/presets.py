@@ -8,7 +8,7 @@ from hostd import replies
 from hostd._paths import StateDir
 from hostd.config import Config
 from hostd.config.parameters import ParameterConfig
-from hostd.core.jobs import Job
+from hostd.core.jobs import Job, PresetRun
 from hostd.daemon.jobs.intake import Intake
 from hostd.daemon.jobs.table import JobTable
 from hostd.errors import InvalidRequestError, NotFoundError
@@ -49,7 +49,7 @@ class Presets:
             request = await asyncio.wait_for(in_daemon_thread(lambda: preset.request(values)), _FILES_TIMEOUT_S)
         except TimeoutError:
             raise InvalidRequestError(f"the files of {name} do not answer; check the mount that they are on") from None
-        return await self._intake.submit(request, may_retry=False)  # a retry would lack the preset's environment
+        return await self._intake.submit(request, preset=PresetRun(name, values))
 
     def is_unfinished(self, job_id: str) -> bool:
         return job_id in self._jobs.unfinished
