@@ -6,6 +6,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 from aiohttp import web
+from pydantic import Field
 
 from hostd import replies
 from hostd._validation import Model
@@ -23,12 +24,11 @@ from hostd.daemon.jobs.table import JobTable
 from hostd.errors import DaemonUnreachableError
 from hostd.servers.watch import ServerWatch
 
-_KEEP_ALIVE_S = 15.0
-
 
 class EventsQuery(Model):
     job: str | None = None
     status: bool = False
+    keep_alive: int = Field(15, ge=1, le=300, description="The longest silence, in seconds.")
 
 
 @dataclass(frozen=True)
@@ -86,14 +86,14 @@ class OverviewRoutes:
             if job:  # its present state first, so that a listener misses nothing by coming late
                 listener.tell(message("job", self._views.one(job.id)), job.id)
             await response.prepare(request)
-            while chunk := await _next_chunk(listener):
+            while chunk := await _next_chunk(listener, query.keep_alive):
                 await response.write(chunk)
         return response
 
 
-async def _next_chunk(listener: Listener) -> bytes | None:
+async def _next_chunk(listener: Listener, keep_alive_s: float) -> bytes | None:
     try:
-        async with asyncio.timeout(_KEEP_ALIVE_S):
+        async with asyncio.timeout(keep_alive_s):
             return await listener.next()
     except TimeoutError:
         return b": still here\n\n"
