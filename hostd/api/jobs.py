@@ -131,10 +131,13 @@ class JobRoutes:
         job, query = self._job(request), validated(LogQuery, request.query)
         log, offset = self._jobs.folder(job.id).log, query.offset
         if query.tail is not None:
-            with suppress(FileNotFoundError):
-                offset = max(offset, log.stat().st_size - query.tail)
+            offset = max(offset, logs.tail_offset(log, query.tail))
         response = web.StreamResponse(
-            headers={"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
+            headers={
+                "Content-Type": "text/plain; charset=utf-8",
+                "X-Content-Type-Options": "nosniff",
+                "Hostd-Log-Offset": str(offset),  # so that a reader knows what was cut, and where to go on from
+            }
         )
         with self._listeners.counted(), suppress(ConnectionError):
             await response.prepare(request)

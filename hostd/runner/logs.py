@@ -17,6 +17,8 @@ _HEAD_BYTES = MIB
 _TAIL_BYTES = MIB  # the least that `trim` leaves at the end
 _KEEP_SIZE_AND_PUNCH_HOLE = 0x01 | 0x02
 _BYTES_PER_BLOCK = 512
+_LONGEST_CHARACTER_BYTES = 4
+_UTF8_CONTINUATIONS = bytes(range(0x80, 0xC0))
 
 _libc = ctypes.CDLL(None)
 
@@ -48,6 +50,15 @@ def has_writer(log: Path) -> bool:
 def disk_bytes(log: Path) -> int:
     with suppress(OSError):
         return log.stat().st_blocks * _BYTES_PER_BLOCK
+    return 0
+
+
+def tail_offset(log: Path, most_bytes: int) -> int:
+    """Return where its last `most_bytes` begin, or just after that if it is inside a character."""
+    with suppress(OSError), log.open("rb") as file:
+        if start := file.seek(max(0, log.stat().st_size - most_bytes)):
+            first = file.read(_LONGEST_CHARACTER_BYTES - 1)
+            return start + len(first) - len(first.lstrip(_UTF8_CONTINUATIONS))
     return 0
 
 
