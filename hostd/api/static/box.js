@@ -1,6 +1,7 @@
 // What the page knows of the box, and keeping that current.
 
 import { call, events, token } from "./api.js";
+import { refreshOutlook } from "./outlook.js";
 
 const RETRY_MS = 1000;
 const PLAN_REFRESH_MS = 3000;
@@ -17,7 +18,11 @@ const unknown = () => ({
   schedules: [],
 });
 
-export const box = { ...unknown(), link: "connecting" }; // or "live", or "offline"
+export const box = {
+  ...unknown(),
+  link: "connecting", // or "live", or "offline"
+  finishedVersion: 0, // rises whenever the set of finished jobs may have changed
+};
 
 const changes = new EventTarget();
 export const onChange = (listener) => changes.addEventListener("change", listener);
@@ -61,6 +66,7 @@ function takeIn({ type, data }) {
     Object.assign(box, { status: data, link: "live" });
   } else if (type === "job") {
     const hasMoved = box.jobs.get(data.id)?.state !== data.state;
+    if (hasMoved && data.state !== "running") box.finishedVersion++; // a queued job may be a finished one, retried
     box.jobs.set(data.id, data);
     const finished = jobsIn("finished").sort((a, b) => b.finished_at - a.finished_at);
     finished.slice(FINISHED_JOBS_KEPT).forEach((job) => box.jobs.delete(job.id));
@@ -75,6 +81,7 @@ async function loadJobs() {
     for (const job of (await call("GET", `v1/jobs?state=${state}&limit=${limit}`)).jobs) jobs.set(job.id, job);
   }
   box.jobs = jobs;
+  box.finishedVersion++;
 }
 
 // These leave a failure to the event stream, which notices a lost box and a revoked token too.
@@ -91,7 +98,7 @@ async function refreshPlan() {
   if (isPlanning) return;
   isPlanning = true;
   const hasWork = [...box.jobs.values()].some((job) => job.state !== "finished");
-  box.plan = hasWork ? await call("GET", "v1/plan").catch(() => null) : null;
+  box.plan = hasWork ? await refreshOutlook(box.jobs).catch(() => null) : null;
   isPlanning = false;
   changed();
 }
