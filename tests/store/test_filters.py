@@ -52,4 +52,10 @@ def test_a_search_takes_its_text_as_text_in_any_case_or_as_an_id(tmp_path):
             return [job.name for job in store.newest_jobs(20, None, JobSearch(text=text))]
 
         assert [found(name) for name in names] == [[name] for name in names]
-        assert [found(text) for text in ("éTÉ", "AßE", "频", "#2", "1")] == [["Été"], ["straße"], ["视频"], ["a_b"], ["a%b"]]
+        assert [found(text) for text in ("éTÉ", "AßE", "频", "#2", "1")] == [
+            ["Été"],
+            ["straße"],
+            ["视频"],
+            ["a_b"],
+            ["a%b"],
+        ]

@@ -1,7 +1,7 @@
 // Views return fresh elements, and `patch` brings the page in line with them. Text only ever becomes text nodes.
 
 const SVG_TAGS = new Set(["svg", "path"]);
-const HANDLERS = ["onclick", "onsubmit", "onpointermove", "onpointerleave"];
+const HANDLERS = ["onclick", "oninput", "onsubmit", "onpointermove", "onpointerleave"];
 
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 

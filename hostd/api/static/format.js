@@ -11,6 +11,14 @@ export function size(bytes) {
 
 export const sizeWithGpu = (bytes, gpuBytes) => size(bytes) + (gpuBytes ? ` + ${size(gpuBytes)} GPU` : "");
 
+/** A lease's use against its grant. A card's memory is apart from the host's, so the two are never summed. */
+export function usage(lease) {
+  const part = (usedBytes, bytes) => (usedBytes === null ? size(bytes) : `${size(usedBytes)} of ${size(bytes)}`);
+  const onCard = (lease.gpu_memory_bytes || lease.gpu_used_bytes) && part(lease.gpu_used_bytes, lease.gpu_memory_bytes);
+  const inHost = part(lease.used_bytes, lease.memory_bytes);
+  return onCard ? `${onCard} on GPU\u00a0${lease.card}, and ${inHost} in RAM` : inHost;
+}
+
 export function duration(exact_s) {
   const seconds = Math.max(0, Math.round(exact_s));
   const pair = (large, unit, small, smallUnit) => `${large}${unit}${String(small).padStart(2, "0")}${smallUnit}`;
@@ -34,6 +42,7 @@ export function moment(at) {
   return isToday ? clock(at) : DAY_AND_TIME.format(at * 1000);
 }
 
+export const times = (count) => ["once", "twice"][count - 1] ?? `${count} times`;
 export const percent = (share) => `${Math.round(share * 100)}%`;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const words = (code) => code.replaceAll("_", " ");

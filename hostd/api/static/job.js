@@ -1,42 +1,31 @@
 // One job: its terms, attempts, outputs and log.
 
-import { call, path, stream } from "./api.js";
-import { box, changed } from "./box.js";
+import { path } from "./api.js";
+import { box, mayAct } from "./box.js";
 import { h } from "./dom.js";
-import { commandLine, duration, joined, moment, size, sizeWithGpu, words } from "./format.js";
-import { badges, cancelButton, expectedStart, note, progress } from "./jobs.js";
-import { Log, LOG_TAIL } from "./log.js";
+import { Fetched } from "./fetched.js";
+import { commandLine, duration, joined, moment, size, sizeWithGpu, times, words } from "./format.js";
+import { JobLog } from "./job-log.js";
+import { badges, cancelButton, expectedStart, jobLink, note, peakOf, progress, useOf } from "./jobs.js";
 import { badge, card, empty } from "./parts.js";
+import { presetForm } from "./presets.js";
 
 let shown = null;
 
-/** Follow one job, or with null, none. After an outage or a retry this starts again, since the log had ended. */
+/** Follow one job, or with null, none. */
 export function showJob(id) {
-  const wanted = id && box.link === "live" ? `${id} ${box.jobs.get(id)?.started_at}` : null;
-  if (wanted === (shown?.following ?? null)) return;
-  shown?.connection.abort();
-  if (wanted)
-    load((shown = { id, following: wanted, connection: new AbortController(), log: new Log() }));
-  else if (shown) shown.following = null;
-}
-
-async function load(own) {
-  try {
-    own.job = await call("GET", path("jobs", own.id)); // it may be older than those that the page keeps
-    changed();
-    const target = `${path("jobs", own.id, "log")}?follow=true&tail=${LOG_TAIL}`;
-    for await (const piece of await stream(target, own.connection.signal)) own.log.add(piece);
-  } catch (error) {
-    if (error.status) own.error = error.message;
-    changed();
-  }
+  if (id !== shown?.id || box.link !== "live") shown?.log.close();
+  if (id !== shown?.id) shown = id ? { id, fetched: new Fetched(), log: new JobLog() } : null;
 }
 
 export function jobView(id) {
-  const { job: loaded, log = new Log(), error } = shown?.id === id ? shown : {};
-  const job = box.jobs.get(id) ?? loaded;
+  const { reply, refusal } = shown.fetched.from(path("jobs", id)); // it may be older than those that the page keeps
+  const job = box.jobs.get(id) ?? reply;
   const back = h("a.back", { href: "#" }, "← Overview");
-  if (!job) return [back, card(`Job ${id}`, {}, empty(error ?? "Loading…"))];
+  if (!job) {
+    const why = box.link === "offline" ? "This job cannot be read until the box answers." : refusal;
+    return [back, card(`Job ${id}`, {}, empty(why ?? "Loading…"))];
+  }
   const title = h("div.title", {}, h("h2.headline", {}, h("strong", {}, job.name)), badges(job));
   return [
     back,
@@ -46,6 +35,7 @@ export function jobView(id) {
       h("header", {}, title, cancelButton(job)),
       progress(job),
       note(job),
+      job.warnings.map((warning) => h("p.note", {}, warning)),
       facts(job),
     ),
     job.outputs.length > 0 &&
@@ -54,28 +44,49 @@ export function jobView(id) {
         {},
         job.outputs.map((output) => h("pre", {}, output)),
       ),
+    job.outcome && job.outcome !== "succeeded" && card("Run again", {}, waysToRunAgain(job)),
+    card("Log", {}, shown.log.view(job)),
     job.load && card("Model load", {}, loadFacts(job.load)),
     job.attempts.length > 0 && card("Attempts", {}, h("ol.rows", {}, job.attempts.map(attemptRow))),
     job.earlier_attempts.length > 0 &&
       card("Earlier attempts", {}, h("ol.rows", {}, job.earlier_attempts.map(earlierAttemptRow))),
-    card("Log", {}, logView(job, log, error)),
   ];
+}
+
+/** A token may run a preset, but no command, so that is left to the box's own command line. */
+function waysToRunAgain(job) {
+  const toType = (...command) => [empty("On the box, run:"), h("pre.to-type", {}, commandLine(["hostd", ...command]))];
+  if (job.retryable) return toType("retry", job.id);
+  if (job.preset === null) return empty("hostd does not keep enough of this job to run it again. Start it as before.");
+  const preset = box.presets.find((each) => each.name === job.preset);
+  if (!preset) return empty(`Its preset, ${job.preset}, is no longer in the config.`);
+  if (!mayAct()) return empty(`It came from the preset ${job.preset}, which a read-only page cannot run.`);
+  return presetForm(preset, {
+    about: h("p.about.muted", {}, `This runs the preset ${job.preset} as a new job.`),
+    onQueued: (queued) => (location.hash = jobLink(queued)),
+    key: `again ${job.id}`,
+    verb: "Run again",
+    values: job.params,
+  });
 }
 
 function facts(job) {
   const all = {
     Job: `#${job.id} ${job.kind}`,
+    Preset: job.preset,
     Priority: job.priority,
     Claim: `${sizeWithGpu(job.memory_bytes, job.gpu_memory_bytes)}${job.claim_basis && ` (${job.claim_basis})`}`,
     Slots: joined(...Object.entries(job.slots).map(([name, count]) => `${name} ${count}`)),
-    Peak: job.peak_bytes && sizeWithGpu(job.peak_bytes, job.gpu_peak_bytes),
+    Uses: useOf(job),
+    Peak: peakOf(job),
     Queued: moment(job.queued_at),
     "Should start": job.state === "queued" && job.expected_start_at && expectedStart(job),
     "Should end": job.state !== "finished" && job.expected_end_at && moment(job.expected_end_at),
-    After: joined(...job.after.map((parent) => `#${parent}`)),
+    After: job.after.length > 0 && job.after.map((id) => [h("a.back", { href: jobLink({ id }) }, `#${id}`), " "]),
     Deadline: job.deadline_at && moment(job.deadline_at),
     Timeout: job.timeout_s && duration(job.timeout_s),
     Preemptible: job.preemptible && `with ${duration(job.grace_s)} of grace`,
+    Interrupted: job.interruptions > 0 && `${times(job.interruptions)}, after ${duration(job.ran_s)} of work`,
     Started: job.started_at && moment(job.started_at),
     Finished: job.finished_at && moment(job.finished_at),
     "Exit code": job.exit_code?.toString(),
@@ -128,13 +139,9 @@ function earlierAttemptRow(attempt) {
   const figures = joined(
     attempt.ended_at && duration(attempt.ended_at - attempt.started_at),
     `claimed ${sizeWithGpu(attempt.memory_bytes, attempt.gpu_memory_bytes)}`,
-    attempt.peak_bytes && `peak ${sizeWithGpu(attempt.peak_bytes, attempt.gpu_peak_bytes)}`,
+    (attempt.peak_bytes || attempt.gpu_peak_bytes) && `peak ${sizeWithGpu(attempt.peak_bytes, attempt.gpu_peak_bytes)}`,
+    attempt.outcome === "failed" && attempt.exit_code && `exit code ${attempt.exit_code}`,
   );
   const about = h("div.about", {}, title, h("p.muted", {}, figures));
   return h("li", {}, about, attempt.detail && h("p.note", {}, attempt.detail));
-}
-
-function logView(job, log, error) {
-  if (log.isEmpty) return empty(error ?? (job.attached ? "Its output goes to the terminal that ran it." : "No output."));
-  return log.view(`hostd logs ${job.id}`);
 }

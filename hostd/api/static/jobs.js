@@ -1,13 +1,16 @@
-// The queue with its reasons, and the jobs that have finished.
+// The queue, and what any list says of a job.
 
 import { now, path } from "./api.js";
-import { box, changed, jobsIn } from "./box.js";
+import { box, jobsIn } from "./box.js";
 import { h } from "./dom.js";
-import { duration, joined, moment, percent, sentence, size, sizeWithGpu } from "./format.js";
-import { action, badge, card, empty, meter } from "./parts.js";
+import { duration, joined, moment, percent, sentence, size, sizeWithGpu, times, usage } from "./format.js";
+import { lastLine } from "./last-line.js";
+import { action, badge, button, card, empty, meter } from "./parts.js";
 
-const MORE_ROWS = 25;
-const shownRows = { Queue: 25, Finished: 5 };
+export const FAILURES = ["failed", "stopped", "lost"]; // the outcomes that nobody asked for
+const QUEUE_ROWS = 25;
+
+let shownRows = QUEUE_ROWS;
 
 export const expectedStart = (job) => moment(job.expected_start_at) + (job.start_is_guess ? " (a guess)" : "");
 
@@ -23,21 +26,15 @@ export function queueView() {
   const waiting = jobsIn("queued").sort((a, b) => b.priority - a.priority || a.queued_at - b.queued_at);
   const jobs = [...running, ...waiting];
   const aside = jobs.length > 0 && h("span.muted", {}, `${running.length} running, ${waiting.length} waiting`);
-  return card("Queue", { aside }, jobs.length ? rows("Queue", jobs) : empty("Nothing is running or waiting."));
+  return card(
+    "Queue",
+    { aside },
+    jobs.length ? jobRows(jobs.slice(0, shownRows)) : empty("Nothing is running or waiting."),
+    jobs.length > shownRows && button("Show more", () => (shownRows += QUEUE_ROWS), { look: "more" }),
+  );
 }
 
-export function finishedView() {
-  const jobs = jobsIn("finished").sort((a, b) => b.finished_at - a.finished_at);
-  return jobs.length > 0 && card("Finished", {}, rows("Finished", jobs));
-}
-
-function rows(list, jobs) {
-  const onclick = () => ((shownRows[list] += MORE_ROWS), changed());
-  return [
-    h("ul.rows", {}, jobs.slice(0, shownRows[list]).map(jobRow)),
-    jobs.length > shownRows[list] && h("button.more", { type: "button", onclick }, "Show more"),
-  ];
-}
+export const jobRows = (jobs) => h("ul.rows", {}, jobs.map(jobRow));
 
 function jobRow(job) {
   const title = h("div.title", {}, h("a.name", { href: jobLink(job) }, job.name), badges(job));
@@ -46,7 +43,7 @@ function jobRow(job) {
 }
 
 export const badges = (job) => [
-  badge(job.outcome ?? (job.state === "queued" ? "waiting" : job.state)),
+  badge(job.outcome ?? (job.stopping ? "stopping" : job.state === "queued" ? "waiting" : job.state)),
   job.state !== "finished" && job.on_air !== null && badge(job.on_air ? "on air" : "off air"),
   job.state !== "finished" && job.will_miss_deadline && badge("will miss its deadline"),
   job.state === "running" && job.load?.state === "stalled" && badge("load stalled"),
@@ -57,7 +54,8 @@ export const badges = (job) => [
 
 export function cancelButton(job) {
   const terms = { label: `Cancel ${job.name}`, question: `Cancel ${job.name}?` };
-  return job.state !== "finished" && action("Cancel", "DELETE", path("jobs", job.id), terms);
+  const isEnding = job.state === "finished" || (job.stopping && !job.preemptible); // that one may be queued again
+  return !isEnding && action("Cancel", "DELETE", path("jobs", job.id), terms);
 }
 
 export const progress = (job) => job.progress !== null && meter(job.progress, "jobs", "Progress");
@@ -65,20 +63,38 @@ export const progress = (job) => job.progress !== null && meter(job.progress, "j
 /** Why it waits, or how it went. */
 export function note(job) {
   const text = job.reason ? sentence(job.reason.message) : job.detail;
-  return text && h("p.note", {}, text);
+  if (!FAILURES.includes(job.outcome)) return text && h("p.note", {}, text);
+  const exit = job.outcome === "failed" && job.exit_code && `Exit code ${job.exit_code}`;
+  return h("p.note.failure", {}, joined(exit, text), lastLine(job));
+}
+
+const leaseOf = (job) => box.status.leases.find((lease) => lease.job_id === job.id && lease.used_bytes !== null);
+
+/** What it uses now, if that can be seen. */
+export const useOf = (job) => job.state === "running" && leaseOf(job) && usage(leaseOf(job));
+
+/** Its use is read more often than its peak, and must not be shown above it. */
+export function peakOf(job) {
+  const lease = job.state === "running" ? leaseOf(job) : null;
+  const [bytes, gpuBytes] = [
+    Math.max(job.peak_bytes, lease?.used_bytes ?? 0),
+    Math.max(job.gpu_peak_bytes, lease?.gpu_used_bytes ?? 0),
+  ];
+  return bytes + gpuBytes > 0 && sizeWithGpu(bytes, gpuBytes);
 }
 
 function summary(job) {
-  const claim = sizeWithGpu(job.memory_bytes, job.gpu_memory_bytes);
-  const usedBytes = box.status.leases.find((lease) => lease.job_id === job.id)?.used_bytes;
+  const claim = `claims ${sizeWithGpu(job.memory_bytes, job.gpu_memory_bytes)}`;
+  const peak = peakOf(job) && `peak ${peakOf(job)}`;
   const byState = {
     queued: () => [
-      `claims ${claim}`,
+      claim,
       `waiting ${duration(now() - job.queued_at)}`,
       job.expected_start_at && `should start ${expectedStart(job)}`,
     ],
     running: () => [
-      usedBytes == null ? `claims ${claim}` : `uses ${size(usedBytes)} of ${claim}`,
+      useOf(job) ? `uses ${useOf(job)}` : claim,
+      peak,
       duration(now() - job.started_at),
       job.progress !== null && percent(job.progress),
       job.load && job.load.state !== "done" && `loaded ${size(job.load.loaded_bytes)} of ${size(job.load.size_bytes)}`,
@@ -86,8 +102,12 @@ function summary(job) {
     finished: () => [
       moment(job.finished_at),
       job.started_at && `took ${duration(job.finished_at - job.started_at)}`,
-      job.peak_bytes && `peak ${size(job.peak_bytes)}`,
+      peak,
     ],
   };
-  return joined(`#${job.id} ${job.kind}`, job.encoder, ...byState[job.state]());
+  const earlier = job.earlier_attempts.length;
+  const history = job.interruptions
+    ? `interrupted ${times(job.interruptions)}`
+    : earlier > 0 && `tried ${times(earlier)} before`;
+  return joined(`#${job.id} ${job.kind}`, job.encoder, ...byState[job.state](), history);
 }

@@ -3,10 +3,11 @@
 import { token } from "./api.js";
 import { box, changed, onChange, reconnect } from "./box.js";
 import { h, patch } from "./dom.js";
+import { failuresView, finishedView } from "./finished.js";
 import { historyView } from "./history.js";
 import { gpuHoldersView, leasesView, servicesView } from "./holders.js";
 import { jobView, showJob } from "./job.js";
-import { finishedView, queueView } from "./jobs.js";
+import { queueView } from "./jobs.js";
 import { memoryView } from "./memory.js";
 import { action } from "./parts.js";
 import { planView } from "./plan.js";
@@ -43,6 +44,7 @@ function banners() {
 }
 
 const overview = () => [
+  failuresView(),
   memoryView(),
   historyView(),
   h(
@@ -80,12 +82,22 @@ async function takeCode() {
   await signInWithCode(code);
 }
 
+let overviewTop = 0;
+
+/** A job opens at its top, and the overview comes back where it was left, which may be far down a list. */
+function navigate() {
+  takeCode();
+  draw();
+  scrollTo(0, shownJobId() ? 0 : overviewTop);
+}
+
 await takeCode();
 
 let frame;
 onChange(() => (frame ??= requestAnimationFrame(() => ((frame = null), draw()))));
 setInterval(changed, 1000); // ages and the time axes move by themselves
-addEventListener("hashchange", () => (takeCode(), draw(), shownJobId() && scrollTo(0, 0)));
+addEventListener("hashchange", navigate);
+addEventListener("click", () => shownJobId() || (overviewTop = scrollY));
 addEventListener("keydown", (event) => event.key === "Escape" && shownJobId() && (location.hash = ""));
 addEventListener("storage", reconnect); // another tab signed in or out
 document.addEventListener("visibilitychange", () => (reconnect(), draw()));
