@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import inf
 from typing import Literal
 
 from hostd.core.jobs import Outcome, State
@@ -25,20 +26,28 @@ class JobSearch:
 
     def condition(self, limit: int, before: int | None) -> tuple[str, list[object]]:
         """Return what follows WHERE, and its values, for the jobs that come after `before` in the listing."""
-        filters = self._filters()
-        if self.order == "id":
-            filters = filters or {"SELECT id FROM jobs WHERE 1": []}
-            ids = " INTERSECT ".join(f"{each} AND id < ?" for each in filters)
-            values = [value for own in filters.values() for value in (*own, before or _LARGEST_ID)]
-            order = "id DESC"
-        else:
-            tests = {f"+id IN ({each})": own for each, own in filters.items()}
-            if before:
-                tests[f"({_END}, id) < (SELECT {_END}, id FROM jobs WHERE id = ?)"] = [before]
-            ids = f"SELECT id FROM jobs INDEXED BY jobs_by_end WHERE {' AND '.join(tests) or 1}"
-            values = [value for own in tests.values() for value in own]
-            order = f"{_END} DESC, id DESC"
+        ids, values = self._by_id(before) if self.order == "id" else self._by_end(before)
+        order = "id DESC" if self.order == "id" else f"{_END} DESC, id DESC"
         return f"id IN ({ids} ORDER BY {order} LIMIT ?) ORDER BY {order}", [*values, limit]
+
+    def _by_id(self, before: int | None) -> tuple[str, list[object]]:
+        filters = self._filters() or {"SELECT id FROM jobs WHERE 1": []}
+        ids = " INTERSECT ".join(f"{each} AND id < ?" for each in filters)
+        return ids, [value for own in filters.values() for value in (*own, before or _LARGEST_ID)]
+
+    def _by_end(self, before: int | None) -> tuple[str, list[object]]:
+        """The index of ends also says which jobs have finished, and when, so those filters only bound the walk."""
+        only_finished = self.state is State.FINISHED
+        others = replace(self, state=None if only_finished else self.state, since=None)._filters()
+        tests = {f"+id IN ({each})": own for each, own in others.items()}
+        if only_finished:
+            tests[f"{_END} < ?"] = [inf]
+        if self.since is not None:
+            tests[f"{_END} >= ?"] = [self.since]
+        if before:
+            tests[f"({_END}, id) < (SELECT {_END}, id FROM jobs WHERE id = ?)"] = [before]
+        ids = f"SELECT id FROM jobs INDEXED BY jobs_by_end WHERE {' AND '.join(tests) or 1}"
+        return ids, [value for own in tests.values() for value in own]
 
     def _filters(self) -> dict[str, list[object]]:
         """Return a query for the ids that pass each filter, with its values."""

@@ -51,13 +51,13 @@ def test_a_job_shows_its_use_of_a_card_its_peak_and_an_overrun_while_it_runs(box
     box.submit(["sh", "-c", "echo $$ >draft; mv draft pid; exec sleep 600"], name="train", gpu_memory="12GiB")
     until(pid.exists)
     hold_gib(10)
-    expect(row(page, "train")).to_contain_text("uses 10.0 GiB of 12.0 GiB on GPU 0")
+    expect(row(page, "train")).to_contain_text("GPU 0: 10.0 GiB of 12.0 GiB")
     hold_gib(14)
     expect(row(page, "train")).to_contain_text(re.compile(r"over its claim.*overran its claim by 2\.0\sGiB"))
     hold_gib(3)
-    expect(row(page, "train")).to_contain_text(re.compile(r"uses 3\.0\sGiB.*peak.*14\.0\sGiB GPU"))
+    expect(row(page, "train")).to_contain_text("GPU 0: 3.0 GiB of 12.0 GiB · peak 14.0 GiB")
     row(page, "train").get_by_role("link").click()
-    expect(card(page, "Job")).to_contain_text(re.compile(r"Uses3\.0\sGiB.*Peak.*14\.0\sGiB GPU"))
+    expect(card(page, "Job")).to_contain_text("GPU 0: 3.0 GiB of 12.0 GiB · peak 14.0 GiB")
 
 
 def test_an_interruption_shows_in_the_queue_and_among_the_attempts(box, open_page):

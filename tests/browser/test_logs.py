@@ -128,3 +128,17 @@ def test_a_frozen_daemon_is_noticed_soon_and_nothing_of_it_stays_afterwards(box,
     expect(page.get_by_text("live", exact=True)).to_be_visible()
     assert page.get_by_text(AWAY).count() == 0
     expect(page.get_by_role("button", name="Run greet")).to_be_enabled()
+
+
+def test_a_flood_waits_for_a_reader_who_has_scrolled_up(write, open_page):
+    write(lines(1, 1000))
+    page, log = open_log(open_page)
+    expect(log).to_contain_text("line 001000")
+    log.evaluate("(log) => (log.scrollTop = 0)")
+    write(lines(1001, 100_000))
+    expect(log).to_contain_text("line 023000")
+    held = log.text_content()
+    assert held.startswith(lines(1, 23_000))
+    assert "line 100000" not in held
+    page.get_by_role("button", name="Go to the end").click()
+    expect(log).to_contain_text("line 100000")

@@ -6,17 +6,23 @@ const GIB = 2 ** 30;
 export function size(bytes) {
   if (bytes == null) return "unknown";
   if (bytes >= GIB - MIB / 2) return `${(bytes / GIB).toFixed(1)}\u00a0GiB`;
-  return bytes > 0 && bytes < MIB ? "under 1 MiB" : `${Math.round(bytes / MIB)}\u00a0MiB`;
+  return bytes > 0 && bytes < MIB ? "under 1\u00a0MiB" : `${Math.round(bytes / MIB)}\u00a0MiB`;
 }
 
 export const sizeWithGpu = (bytes, gpuBytes) => size(bytes) + (gpuBytes ? ` + ${size(gpuBytes)} GPU` : "");
 
-/** A lease's use against its grant. A card's memory is apart from the host's, so the two are never summed. */
-export function usage(lease) {
-  const part = (usedBytes, bytes) => (usedBytes === null ? size(bytes) : `${size(usedBytes)} of ${size(bytes)}`);
-  const onCard = (lease.gpu_memory_bytes || lease.gpu_used_bytes) && part(lease.gpu_used_bytes, lease.gpu_memory_bytes);
-  const inHost = part(lease.used_bytes, lease.memory_bytes);
-  return onCard ? `${onCard} on GPU\u00a0${lease.card}, and ${inHost} in RAM` : inHost;
+/** A line for each pool that a lease uses, since pools are never summed. `job` adds its peaks. */
+export function useLines(lease, job) {
+  const line = (label, usedBytes, grantedBytes, peakBytes) =>
+    joined(
+      `${label} ${size(usedBytes)} of ${size(grantedBytes)}`,
+      job && `peak ${size(Math.max(usedBytes, peakBytes))}`, // the use may be the later reading
+    );
+  const hasCard = lease.gpu_memory_bytes > 0 || lease.gpu_used_bytes > 0;
+  return [
+    hasCard && line(`GPU ${lease.card}:`, lease.gpu_used_bytes, lease.gpu_memory_bytes, job?.gpu_peak_bytes),
+    line(hasCard ? "RAM:" : "Uses", lease.used_bytes, lease.memory_bytes, job?.peak_bytes),
+  ].filter(Boolean);
 }
 
 export function duration(exact_s) {

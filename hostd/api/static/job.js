@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { Fetched } from "./fetched.js";
 import { commandLine, duration, joined, moment, size, sizeWithGpu, times, words } from "./format.js";
 import { JobLog } from "./job-log.js";
-import { badges, cancelButton, expectedStart, jobLink, note, peakOf, progress, useOf } from "./jobs.js";
+import { badges, cancelButton, expectedStart, jobLink, note, peakOf, progress, use } from "./jobs.js";
 import { badge, card, empty } from "./parts.js";
 import { presetForm } from "./presets.js";
 
@@ -33,6 +33,7 @@ export function jobView(id) {
       "section.card.job",
       { "aria-label": "Job" },
       h("header", {}, title, cancelButton(job)),
+      use(job),
       progress(job),
       note(job),
       job.warnings.map((warning) => h("p.note", {}, warning)),
@@ -77,8 +78,7 @@ function facts(job) {
     Priority: job.priority,
     Claim: `${sizeWithGpu(job.memory_bytes, job.gpu_memory_bytes)}${job.claim_basis && ` (${job.claim_basis})`}`,
     Slots: joined(...Object.entries(job.slots).map(([name, count]) => `${name} ${count}`)),
-    Uses: useOf(job),
-    Peak: peakOf(job),
+    Peak: !use(job) && peakOf(job),
     Queued: moment(job.queued_at),
     "Should start": job.state === "queued" && job.expected_start_at && expectedStart(job),
     "Should end": job.state !== "finished" && job.expected_end_at && moment(job.expected_end_at),
@@ -139,7 +139,7 @@ function earlierAttemptRow(attempt) {
   const figures = joined(
     attempt.ended_at && duration(attempt.ended_at - attempt.started_at),
     `claimed ${sizeWithGpu(attempt.memory_bytes, attempt.gpu_memory_bytes)}`,
-    (attempt.peak_bytes || attempt.gpu_peak_bytes) && `peak ${sizeWithGpu(attempt.peak_bytes, attempt.gpu_peak_bytes)}`,
+    peakOf(attempt) && `peak ${peakOf(attempt)}`,
     attempt.outcome === "failed" && attempt.exit_code && `exit code ${attempt.exit_code}`,
   );
   const about = h("div.about", {}, title, h("p.muted", {}, figures));

@@ -3,7 +3,7 @@
 import { now, path } from "./api.js";
 import { box, jobsIn } from "./box.js";
 import { h } from "./dom.js";
-import { duration, joined, moment, percent, sentence, size, sizeWithGpu, times, usage } from "./format.js";
+import { duration, joined, moment, percent, sentence, size, sizeWithGpu, times, useLines } from "./format.js";
 import { lastLine } from "./last-line.js";
 import { action, badge, button, card, empty, meter } from "./parts.js";
 
@@ -39,7 +39,7 @@ export const jobRows = (jobs) => h("ul.rows", {}, jobs.map(jobRow));
 function jobRow(job) {
   const title = h("div.title", {}, h("a.name", { href: jobLink(job) }, job.name), badges(job));
   const about = h("div.about", {}, title, h("p.muted", {}, summary(job)));
-  return h("li", { "data-key": job.id }, about, cancelButton(job), progress(job), note(job));
+  return h("li", { "data-key": job.id }, about, cancelButton(job), use(job), progress(job), note(job));
 }
 
 export const badges = (job) => [
@@ -64,24 +64,22 @@ export const progress = (job) => job.progress !== null && meter(job.progress, "j
 export function note(job) {
   const text = job.reason ? sentence(job.reason.message) : job.detail;
   if (!FAILURES.includes(job.outcome)) return text && h("p.note", {}, text);
-  const exit = job.outcome === "failed" && job.exit_code && `Exit code ${job.exit_code}`;
-  return h("p.note.failure", {}, joined(exit, text), lastLine(job));
+  const exit = job.outcome === "failed" && job.exit_code && `exit code ${job.exit_code}`;
+  return h("p.note.failure", {}, text ? joined(text, exit) : exit && sentence(exit), lastLine(job));
 }
 
-const leaseOf = (job) => box.status.leases.find((lease) => lease.job_id === job.id && lease.used_bytes !== null);
+const seenLeaseOf = (job) =>
+  job.state === "running" && box.status.leases.find((lease) => lease.job_id === job.id && lease.used_bytes !== null);
 
 /** What it uses now, if that can be seen. */
-export const useOf = (job) => job.state === "running" && leaseOf(job) && usage(leaseOf(job));
-
-/** Its use is read more often than its peak, and must not be shown above it. */
-export function peakOf(job) {
-  const lease = job.state === "running" ? leaseOf(job) : null;
-  const [bytes, gpuBytes] = [
-    Math.max(job.peak_bytes, lease?.used_bytes ?? 0),
-    Math.max(job.gpu_peak_bytes, lease?.gpu_used_bytes ?? 0),
-  ];
-  return bytes + gpuBytes > 0 && sizeWithGpu(bytes, gpuBytes);
+export function use(job) {
+  const lease = seenLeaseOf(job);
+  return lease && h("div.use", {}, useLines(lease, job).map((line) => h("p.muted", {}, line)));
 }
+
+/** Of a job, or of an earlier attempt. */
+export const peakOf = ({ peak_bytes: bytes, gpu_peak_bytes: gpuBytes }) =>
+  bytes + gpuBytes > 0 && sizeWithGpu(bytes, gpuBytes);
 
 function summary(job) {
   const claim = `claims ${sizeWithGpu(job.memory_bytes, job.gpu_memory_bytes)}`;
@@ -93,8 +91,7 @@ function summary(job) {
       job.expected_start_at && `should start ${expectedStart(job)}`,
     ],
     running: () => [
-      useOf(job) ? `uses ${useOf(job)}` : claim,
-      peak,
+      !seenLeaseOf(job) && joined(claim, peak),
       duration(now() - job.started_at),
       job.progress !== null && percent(job.progress),
       job.load && job.load.state !== "done" && `loaded ${size(job.load.loaded_bytes)} of ${size(job.load.size_bytes)}`,
