@@ -51,6 +51,8 @@ def _state(service: replies.Service) -> str:
     state, goal = service["state"], service["goal"]
     if service["lent"]:
         return f"{state} (lent)"
+    if goal == "up" and state in ("down", "asleep"):
+        return f"{state} (coming up)"
     if not service.get("on_demand"):
         return state
     if service["failed"]:

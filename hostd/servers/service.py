@@ -173,7 +173,8 @@ class Service(Observed):
         seen, rest = self._seen_state(now), self.record.rest
         if self.phase is Phase.STARTING:
             return "starting"
-        if rest and self.phase in _RESTING and seen == ("down" if rest.by == "stop" else "ready"):
+        # Nothing is owed to one that was stopped or restarted on command. It is down until its start begins.
+        if rest and rest.is_owed and self.phase in _RESTING and seen == ("down" if rest.by == "stop" else "ready"):
             return "asleep"  # a request wakes it, whichever way it was released
         return seen
 

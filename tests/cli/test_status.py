@@ -111,6 +111,7 @@ def test_a_swap_in_words(fields, words):
         ({"goal": "asleep"}, "giving way"),
         ({"state": "down", "goal": "stopped"}, "down (stopped)"),
         ({"state": "down", "failed": True}, "down (failed)"),
+        ({"state": "down", "goal": "up"}, "down (coming up)"),
         ({"state": "starting", "goal": "up"}, "starting"),
     ],
 )
