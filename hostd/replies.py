@@ -378,6 +378,32 @@ class Fits(TypedDict):
     together: list[list[int]]  # the largest groups that can stay loaded at once, by position in `fits`
 
 
+class Displaced(TypedDict):
+    service: str
+    is_at_once: bool  # if not, it first has its turn, or must be idle for a while
+
+
+class Interrupted(TypedDict):
+    job_id: str
+    name: str
+
+
+class ServiceFit(TypedDict):
+    """What the planner would decide if a service that is down or asleep were started now."""
+
+    service: str
+    verdict: Verdict  # here, unknown means that its launcher, its model or its size could not be read
+    message: str
+    size_bytes: int | None
+    reason: dict[str, Any] | None
+    displaces: list[Displaced]
+    interrupts: list[Interrupted]  # preemptible jobs
+
+
+class ServiceFits(TypedDict):
+    fits: list[ServiceFit]  # each as if no other were started
+
+
 class Tuning(TypedDict):
     mount: str
     storage: str  # what was mounted there, and how
@@ -479,7 +505,11 @@ class Tokens(TypedDict):
 
 
 class MemorySample(TypedDict):
+    """The tightest moment of about a minute."""
+
     at: float
+    since: float  # if this is after the last sample's `until`, hostd was not running in between
+    until: float
     available_bytes: int | None
     grantable_bytes: int | None
     promised_bytes: int
@@ -487,8 +517,22 @@ class MemorySample(TypedDict):
     leases_bytes: int
 
 
+class JobMark(TypedDict):
+    """Finished jobs that began in one minute and fared alike. The id, name and times are those of the last to end."""
+
+    job_id: str
+    name: str
+    since: float
+    until: float
+    failed: bool  # or was lost, or stopped by the guard
+    fell_back: bool  # from the GPU to the CPU
+    count: int
+
+
 class History(TypedDict):
     samples: list[MemorySample]
+    marks: list[JobMark]
+    swaps: list[Swap]  # the latest 500, oldest first
 
 
 class GuardAction(TypedDict):

@@ -13,7 +13,7 @@ from hostd._validation import Model
 from hostd.api.access import Access
 from hostd.api.bodies import validated
 from hostd.api.counters import Counters
-from hostd.api.history import MemoryHistory
+from hostd.api.history import BoxHistory
 from hostd.api.job_views import JobViews
 from hostd.api.listeners import Listener, Listeners, message
 from hostd.api.route import Route
@@ -35,7 +35,7 @@ class EventsQuery(Model):
 class OverviewRoutes:
     _status: StatusReport
     _feed: StatusFeed
-    _history: MemoryHistory
+    _history: BoxHistory
     _counters: Counters
     _listeners: Listeners
     _jobs: JobTable
@@ -51,7 +51,7 @@ class OverviewRoutes:
             Route(
                 "GET", "/v1/events", self.events, Access.TOKEN, "Follow changes", "text/event-stream", query=EventsQuery
             ),
-            Route("GET", "/v1/history", self.history, Access.TOKEN, "Show the last day of memory", replies.History),
+            Route("GET", "/v1/history", self.history, Access.TOKEN, "Show the last day", replies.History),
             Route("GET", "/metrics", self.metrics, Access.TOKEN, "Report to Prometheus", "text/plain"),
         ]
 
@@ -65,7 +65,7 @@ class OverviewRoutes:
         return web.json_response(self._status.read())
 
     async def history(self, request: web.Request) -> web.Response:
-        return web.json_response(replies.History(samples=self._history.samples()))
+        return web.json_response(self._history.read())
 
     async def metrics(self, request: web.Request) -> web.Response:
         from hostd.api.metrics import MEDIA_TYPE, Scrape  # a box that nobody scrapes need not hold the library

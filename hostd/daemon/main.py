@@ -19,7 +19,7 @@ from hostd.api.controls import ControlRoutes
 from hostd.api.counters import Counters
 from hostd.api.gateway.gateway import Facilities
 from hostd.api.gateway.listening import gateways
-from hostd.api.history import MemoryHistory
+from hostd.api.history import BoxHistory
 from hostd.api.job_views import JobViews
 from hostd.api.jobs import JobRoutes
 from hostd.api.leases import LeaseRoutes
@@ -35,6 +35,7 @@ from hostd.api.ports import SHUTDOWN_GRACE_S, OwnSocket, open_port
 from hostd.api.presets import PresetRoutes
 from hostd.api.problems import is_worth_logging
 from hostd.api.route import Route
+from hostd.api.service_fits import ServiceFitRoutes
 from hostd.api.sign_in import SignInRoutes
 from hostd.api.status import StatusReport
 from hostd.api.status_feed import StatusFeed
@@ -284,7 +285,8 @@ class _Daemon:
             self.keeper,
             self.recorder,
         )
-        feed, history = StatusFeed(self.listeners, status.read), MemoryHistory(self.store, self.monitor.ledger)
+        feed = StatusFeed(self.listeners, status.read)
+        history = BoxHistory(self.store, self.monitor.ledger, lambda: self.services.swaps, time)
         routes = self._routes(status, feed, history, tokens)  # first, to count the jobs that ended with no daemon
         await self._catch_up()
         # A caller that hangs up stops waiting for its lease.
@@ -329,9 +331,7 @@ class _Daemon:
         finally:
             await runner.cleanup()
 
-    def _routes(
-        self, status: StatusReport, feed: StatusFeed, history: MemoryHistory, tokens: TokenTable
-    ) -> list[Route]:
+    def _routes(self, status: StatusReport, feed: StatusFeed, history: BoxHistory, tokens: TokenTable) -> list[Route]:
         jobs, queue, ledger, listeners = self.jobs, self.queue, self.monitor.ledger, self.listeners
         job_views, counters = JobViews(jobs, queue, self.reasons, self.day_planner), Counters(self.events)
         other_work = OtherWork(
@@ -363,6 +363,7 @@ class _Daemon:
                 self.pause, self.lease_controller, self.guard, self.registry, queue, ledger, self.reloader, self.store
             ).routes(),
             *WakeRoutes(self.registry, jobs, queue, self.snapshots.take).routes(),
+            *ServiceFitRoutes(self.registry.previews, self.snapshots.take).routes(),
             *PresetRoutes(self.presets).routes(),
             *NoticeRoutes(self.notices).routes(),
             *TokenRoutes(tokens).routes(),

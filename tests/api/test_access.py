@@ -17,6 +17,7 @@ NEEDS = {
         "GET /v1/services/{name}/log",
         "GET /v1/presets",
         "POST /v1/fit",
+        "GET /v1/fit/services",
         "GET /v1/tunings",
         "GET /v1/plan",
         "GET /v1/guard",

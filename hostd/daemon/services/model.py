@@ -48,14 +48,19 @@ class ServiceModel:
         return self._service.adapter.command_in(self._service.command) or self._service.command
 
     async def check(self) -> None:
-        record, self._model = self._service.record, None
-        if name := self._config.model or record.model:
+        self._model = None
+        self._model = await self.find_for(self._service)
+        self._table.learn(self._name, replace(self._service.record, was_model_found=self._model is not None))
+
+    async def find_for(self, service: Service) -> ServedModel | None:
+        """Return the model that it would load, as `service` describes it. This changes no record."""
+        if name := self._config.model or service.record.model:
             try:
-                self._model = await self._served(name, self._service.command)
+                return await self._served(name, service.command, service.command)
             except HostdError as error:
-                if self._config.model or record.was_model_found:
+                if self._config.model or service.record.was_model_found:
                     raise ServiceError(str(error)) from None
-            self._table.learn(self._name, replace(self._service.record, was_model_found=self._model is not None))
+        return None
 
     def estimate_bytes(self, ledger: Ledger) -> int | None:
         return self._model.size_bytes(ledger, self._name) if self._model else None
@@ -63,7 +68,7 @@ class ServiceModel:
     async def weigh(self, command: Sequence[str], model: str, ledger: Ledger) -> int | None:
         """Return what a model that the server loads by this command will take, if hostd can read it."""
         with suppress(HostdError):
-            return (await self._served(model, command)).size_bytes(ledger, self._name)
+            return (await self._served(model, command, self._service.command)).size_bytes(ledger, self._name)
         return None
 
     async def readable(self, paths: Sequence[str]) -> list[str]:
@@ -71,7 +76,7 @@ class ServiceModel:
         found = []
         for path in paths:
             with suppress(HostdError):
-                found += (await self._find(path)).files
+                found += (await self._find(self._service.command, path)).files
         return found
 
     @asynccontextmanager
@@ -88,12 +93,13 @@ class ServiceModel:
     def _loader(self) -> list[int]:
         return [self._service.measured.sighting.top.pid] if self._service.measured else []
 
-    async def _served(self, name: str, command: Sequence[str]) -> ServedModel:
+    async def _served(self, name: str, command: Sequence[str], launch: Sequence[str]) -> ServedModel:
+        """`command` loads the model. `launch` starts the server, and so says which volumes its paths are in."""
         serving = serving_of(command, self._config.env, self._service.adapter)
-        return await served(await self._find(name), serving, self._find)
+        return await served(await self._find(launch, name), serving, partial(self._find, launch))
 
-    async def _find(self, name: str) -> Weights:
-        config, call = self._config, container_call(self._service.command or self._config.own_command)
+    async def _find(self, launch: Sequence[str], name: str) -> Weights:
+        config, call = self._config, container_call(launch or self._config.own_command)
         sighting = self._service.measured.sighting if self._service.measured else None
         volumes = dict(sighting.container.volumes) if sighting and sighting.container else {}
         volumes |= await engine.volumes(config.container) if config.container else {}

@@ -18,6 +18,7 @@ from hostd.daemon.faults import Duty, Faults, Tasks
 from hostd.daemon.services.controller import ServiceController
 from hostd.daemon.services.means import Means
 from hostd.daemon.services.model import ServiceModel, find_running
+from hostd.daemon.services.previews import StartPreview
 from hostd.daemon.services.table import ServiceTable
 from hostd.errors import ConflictError, NotFoundError
 from hostd.machine import network, pidfd
@@ -51,6 +52,7 @@ class ServiceRegistry:
         self._faults = faults
         self._clock = clock
         self.controllers: dict[str, ServiceController] = {}
+        self.previews: list[StartPreview] = []
         for name, settings in config.services.items():
             record, ports = table.get(name).record, [each.record.port for each in table.configured()]
             spawn = Spawn(record.wrapper, record.port or (None if settings.url else network.free_port(ports)))
@@ -61,7 +63,9 @@ class ServiceRegistry:
             folder = state.service(name)
             launcher = launcher_for(settings, config.stop_timeout, folder, spawn, partial(self._store_spawn, name))
             operator, model = Operator(name, launcher, watch, clock), ServiceModel(name, table, storage)
-            self.controllers[name] = ServiceController(Means(name, table, operator, model, queue, ledger, clock))
+            means = Means(name, table, operator, model, queue, ledger, clock)
+            self.controllers[name] = ServiceController(means)
+            self.previews.append(StartPreview(means))
 
     async def run(self) -> None:
         for wrapper in self._table.left_on_demand:  # removed or renamed, so nothing could ever make it give way

@@ -109,12 +109,16 @@ class Standings:
         return self._demand[name][1]
 
 
+def start_peaks(service: Service, ledger: Ledger) -> Amounts:
+    return Counter({pool.name: service.start_peak_bytes(pool) for pool in service.homes(ledger.pools)})
+
+
 def _standing(service: Service, as_resident: Resident | None, ledger: Ledger, now: float) -> ServiceStanding:
     state, was_used_by_others = service.state(now), service.activity.bypassed_at > service.kept_since
     return ServiceStanding(
         hindrance=f"is {state}" if state != "ready" or service.goal else None,
         held=service.held,
-        start_peak=Counter({pool.name: service.start_peak_bytes(pool) for pool in service.homes(ledger.pools)}),
+        start_peak=start_peaks(service, ledger),
         is_booting=service.health.state(now) == "starting",
         is_released=service.record.rest is not None,
         owed=service.owed,

@@ -1,31 +1,23 @@
 """The steps by which a service comes up: finding its size, waiting for room, starting, and trying again."""
 
 import asyncio
-import hashlib
 import logging
-import math
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
-from hostd.config.services import SHARE
-from hostd.core.claims import HIGHEST_PRIORITY, Claim, Rank
 from hostd.core.services import Event
 from hostd.daemon.services.means import Means
-from hostd.daemon.services.table import load_key, start_key
+from hostd.daemon.services.start_sizes import share_for, sized_start, waiter_for, with_command, with_share
 from hostd.errors import NeverFitsError
-from hostd.planner.waiter import Load, Start, Waiter
+from hostd.planner.waiter import Load, Start
 from hostd.servers.record import StartRecord
 from hostd.servers.server import DisturbedError, ServiceError
-from hostd.servers.sizes import awake_size, free_to_start, with_launch, with_limits, with_model
 
 _log = logging.getLogger(__name__)
 
 _FIRST_RETRY_S, _RETRY_GROWTH, _LONGEST_RETRY_S = 2.0, 4, 3600.0  # after a failed start
 _STALL_GAP_S, _LONGEST_STALL_GAP_S = 1.0, 30.0
 _RETRIES_WHEN_DISTURBED = 3
-_SHARE_STEPS = 1000
-_NO_SIZE = "hostd cannot tell how much memory it takes; set memory or model for it in the config"
 
 
 class Starting:
@@ -46,10 +38,7 @@ class Starting:
     async def admit(self, growth: Start | Load) -> None:
         """Wait in the queue. The room is then kept until `admitted` is cleared."""
         means = self._means
-        key = (start_key if isinstance(growth, Start) else load_key)(means.name)
-        waiter = Waiter(
-            key, means.name, Claim(), Rank(HIGHEST_PRIORITY, means.clock.time()), obeys_pause=False, growth=growth
-        )
+        waiter = waiter_for(growth, means.clock.time())
         try:
             await means.queue.turn(waiter, lambda grant: means.note(admitted=grant.amounts))
         except NeverFitsError as error:
@@ -101,7 +90,8 @@ class Starting:
         while True:
             try:
                 async with means.model.loading(means.ledger().kind):
-                    return await self._operator.restore(means.service.record.rest, self._share())
+                    share = share_for(means.service, means.model.estimate_bytes, means.ledger())
+                    return await self._operator.restore(means.service.record.rest, share)
             except DisturbedError as error:
                 if not retries_left:
                     raise
@@ -127,7 +117,9 @@ class Starting:
             if "start" not in self._means.service.actions:
                 self._stall_gap_s = _STALL_GAP_S
                 return "it is down, and the config gives no way to start it"
-            self._read_launch(await self._operator.check_start())
+            command = await self._operator.check_start()
+            self._means.note(command=command)
+            self._means.table.learn(self._means.name, with_command(self._means.service, command))
         try:
             await self._means.model.check()
         except ServiceError as error:
@@ -135,42 +127,8 @@ class Starting:
             return f"waiting for its model: {error}"
         return None
 
-    def _read_launch(self, command: tuple[str, ...]) -> None:
-        """Its command line may give its share and its model, before it has ever been seen."""
-        service, config = self._means.service, self._means.service.config
-        assert config
-        self._means.note(command=command)
-        launch = service.adapter.launch_in(command)
-        digest = hashlib.sha256(repr((command, config.env, config.memory)).encode()).hexdigest()
-        record = with_model(with_launch(service.record, digest), launch.model or service.record.model)
-        says_its_limits = launch.share or launch.limit_bytes or launch.kv_cache_bytes or launch.lacks_share
-        self._means.table.learn(service.name, with_limits(record, launch) if says_its_limits else record)
-
-    def _share(self) -> float | None:
-        """Return what its command's `{{share}}` stands for, which no measurement changes."""
-        service, ledger = self._means.service, self._means.ledger()
-        if not (service.config and service.config.mentions(SHARE)):
-            return None
-        size_bytes = service.config.memory or self._means.model.estimate_bytes(ledger)
-        if not size_bytes:
-            raise ServiceError(_NO_SIZE)
-        return math.ceil(_SHARE_STEPS * size_bytes / service.homes(ledger.pools)[0].total_bytes) / _SHARE_STEPS
-
     async def _sized(self) -> Start:
-        means, ledger = self._means, self._means.ledger()
-        if share := self._share():
-            means.table.learn(means.name, replace(means.service.record, share=share))
-        service, home = means.service, means.service.homes(ledger.pools)[0].name
-        size = awake_size(service, service.record.rest, ledger.pools)
-        is_unmeasured_kv = service.record.kv_cache_bytes and not service.record.most_held
-        if (size is None or is_unmeasured_kv) and (model_bytes := means.model.estimate_bytes(ledger)):
-            size = Counter({home: model_bytes}) | (size or Counter())
-        if not await self._operator.is_down():
-            return Start(means.name, size or Counter())
-        if must_be_free := free_to_start(service, ledger.pools):
-            size = must_be_free | (size or Counter())
-        if size is not None:
-            return Start(means.name, size)
-        if not service.is_on_demand:
-            raise ServiceError(_NO_SIZE)
-        return Start(means.name, Counter(), unknown_in=home)
+        means, estimate = self._means, self._means.model.estimate_bytes
+        is_down, ledger = await self._operator.is_down(), means.ledger()
+        means.table.learn(means.name, with_share(means.service, estimate, ledger))
+        return sized_start(means.service, estimate, ledger, is_down=is_down)

@@ -12,6 +12,7 @@ from hostd.core.swaps import Swap
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.events import Events
 from hostd.machine import procfs
+from hostd.planner.clock import DAY_S
 from hostd.servers.record import Record
 from hostd.servers.service import Observed, Service
 from hostd.store.database import Store
@@ -19,7 +20,7 @@ from hostd.store.database import Store
 _log = logging.getLogger(__name__)
 
 _NOTE, _SWAPS_NOTE = "service ", "swaps"
-_SWAPS_KEPT = 100
+_SWAPS_KEPT = 500
 
 
 def start_key(name: str) -> str:
@@ -112,7 +113,7 @@ class ServiceTable:
             self.tell_waiters()
 
     def log_swap(self, swap: Swap) -> None:
-        self.swaps = [*self.swaps, swap][-_SWAPS_KEPT:]
+        self.swaps = [*(each for each in self.swaps if each.at > swap.at - DAY_S), swap][-_SWAPS_KEPT:]
         self._store.save_note(_SWAPS_NOTE, self.swaps, survives_power_cut=False)
         self._events.swap.publish(swap)
 
