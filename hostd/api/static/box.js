@@ -13,6 +13,10 @@ const unknown = () => ({
   status: null,
   jobs: new Map(),
   samples: [],
+  marks: [],
+  swaps: [],
+  justFinished: [], // the jobs that `marks` is too old to have
+  fits: [],
   plan: null,
   presets: [],
   schedules: [],
@@ -45,7 +49,11 @@ export function reconnect() {
 
 async function follow(own) {
   const secret = token.get();
-  const timers = [setInterval(refreshPlan, PLAN_REFRESH_MS), setInterval(refreshSlowly, SLOW_REFRESH_MS)];
+  const timers = [
+    setInterval(refreshPlan, PLAN_REFRESH_MS),
+    setInterval(refreshFits, PLAN_REFRESH_MS),
+    setInterval(refreshSlowly, SLOW_REFRESH_MS),
+  ];
   try {
     const news = await events(own); // before the lists, so that nothing falls between the two
     await Promise.all([loadJobs(), refreshSlowly(), call("GET", "v1/sign-in").then((me) => (box.me = me))]);
@@ -61,9 +69,17 @@ async function follow(own) {
   setTimeout(() => own === connection && reconnect(), token.get() ? RETRY_MS : 0);
 }
 
+const serviceStates = (status) => status?.services.map((each) => `${each.state} ${each.changing}`).join();
+
 function takeIn({ type, data }) {
+  if (type === "job" && data.state === "finished") box.justFinished.push(data);
   if (type === "status") {
+    const hasChanged = serviceStates(box.status) !== serviceStates(data);
     Object.assign(box, { status: data, link: "live" });
+    if (hasChanged) {
+      box.fits = [];
+      refreshFits();
+    }
   } else if (type === "job") {
     const hasMoved = box.jobs.get(data.id)?.state !== data.state;
     if (hasMoved && data.state !== "running") box.finishedVersion++; // a queued job may be a finished one, retried
@@ -87,8 +103,24 @@ async function loadJobs() {
 // These leave a failure to the event stream, which notices a lost box and a revoked token too.
 
 async function refreshSlowly() {
-  const replies = await Promise.allSettled([call("GET", "v1/history"), call("GET", "v1/presets")]);
-  Object.assign(box, ...replies.map((reply) => reply.value));
+  const marked = new Set(box.justFinished);
+  const [history, presets] = await Promise.allSettled([call("GET", "v1/history"), call("GET", "v1/presets")]);
+  Object.assign(box, history.value, presets.value);
+  if (history.value) box.justFinished = box.justFinished.filter((job) => !marked.has(job));
+  changed();
+}
+
+let isFitting = false;
+
+/** Ask what starting each service would displace. An answer that the services have overtaken is not shown. */
+async function refreshFits() {
+  if (isFitting || !box.status?.services.some((each) => ["down", "asleep"].includes(each.state))) return;
+  isFitting = true;
+  const asked = serviceStates(box.status);
+  const reply = await call("GET", "v1/fit/services").catch(() => null);
+  isFitting = false;
+  if (asked !== serviceStates(box.status)) return refreshFits();
+  box.fits = reply?.fits ?? [];
   changed();
 }
 

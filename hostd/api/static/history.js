@@ -1,48 +1,86 @@
-// Memory over the last day, with the jobs and fallbacks marked beneath it.
+// Memory over the last day, with the jobs and swaps marked beneath it.
 
 import { now } from "./api.js";
 import { box, changed } from "./box.js";
 import { h } from "./dom.js";
-import { clock, joined, size } from "./format.js";
-import { fallbackOf, jobLink } from "./jobs.js";
+import { clock, duration, joined, size } from "./format.js";
+import { jobsNear, marksKey, marksView } from "./marks.js";
 import { PARTS, partsOf } from "./memory.js";
 import { card } from "./parts.js";
 import { timeAxis } from "./time-axis.js";
 
 const RANGES_H = [1, 6, 24];
 const LAYERS = ["services", "jobs", "others", "promised"];
-const LONGEST_GAP_S = 180; // samples further apart than this have downtime between them
+const WIDEST_PX = 1100;
+const COLUMN_PX = 2; // a narrower peak would fade into its neighbours
+const FINGER_PX = 10;
 
 let chosenHours = null;
-let pointedShare = null;
+let pointedAt = null;
+let liveUntil = 0;
+
+// A finger leaves the chart as soon as it lifts, so its figures stay until a tap somewhere else.
+addEventListener("click", (event) => event.target.closest(".plot") || pointAt(null));
 
 export function historyView() {
   const end = now();
-  const all = [...box.samples, { ...box.status.memory, at: end }].filter((each) => each.available_bytes !== null);
-  const hours = chosenHours ?? RANGES_H.find((each) => end - each * 3600 <= all[0]?.at) ?? RANGES_H.at(-1);
-  const start = end - hours * 3600;
-  const axis = timeAxis(start, end);
-  const samples = all.filter((each) => each.at >= start);
-  const pointed = pointedShare !== null && nearest(samples, start + pointedShare * (end - start));
-  const jobs = [...box.jobs.values()].filter((job) => job.started_at && (job.finished_at ?? end) >= start);
+  const all = withLiveSample(end).filter((each) => each.available_bytes !== null);
+  const hours = chosenHours ?? RANGES_H.find((each) => end - each * 3600 <= all[0]?.since) ?? RANGES_H.at(-1);
+  const axis = timeAxis(end - hours * 3600, end);
+  const pixel_s = (hours * 3600) / Math.min(innerWidth, WIDEST_PX);
+  const shown = all.filter((each) => each.until >= axis.start);
+  const stretches = unbroken(shown).map((stretch) => inColumns(stretch, COLUMN_PX * pixel_s));
+  const ranges = RANGES_H.map((each) => rangeButton(each, hours));
   return card(
     "Memory over time",
-    {
-      aside: h(
-        "div.choices",
-        { role: "group", "aria-label": "Range" },
-        RANGES_H.map((each) => rangeButton(each, hours)),
-      ),
-    },
-    plot(samples, axis, pointed),
-    h(
-      "div.marks",
-      { "aria-hidden": "true" },
-      jobs.map((job) => marks(job, axis, end)),
-    ),
+    { aside: h("div.choices", { role: "group", "aria-label": "Range" }, ranges) },
+    plot(stretches, axis),
+    marksView(axis),
     axis.labels,
-    pointed ? readout(pointed) : key(),
+    pointedAt === null ? marksKey(stretches.length > 1) : readout(stretches, FINGER_PX * pixel_s),
   );
+}
+
+/** The status fills the time since the history was loaded, but only for as long as the box has been answering. */
+function withLiveSample(end) {
+  if (box.link === "live") liveUntil = end;
+  const since = box.samples.at(-1)?.until ?? liveUntil;
+  return [...box.samples, { ...box.status.memory, at: liveUntil, since, until: Math.max(since, liveUntil) }];
+}
+
+/** Split samples into the stretches between outages. */
+function unbroken(samples) {
+  const stretches = [];
+  for (const sample of samples) {
+    if (sample.since <= stretches.at(-1)?.at(-1).until) stretches.at(-1).push(sample);
+    else stretches.push([sample]);
+  }
+  return stretches;
+}
+
+/** Merge neighbours until each is wide enough to see. As in the daemon, the tightest moment stands for them. */
+function inColumns(samples, column_s) {
+  const columns = [];
+  for (const sample of samples) {
+    const last = columns.at(-1);
+    const isRoomForMore = last && Math.min(last.until - last.since, samples.at(-1).until - last.until) >= column_s;
+    if (!last || isRoomForMore) columns.push(sample);
+    else columns.splice(-1, 1, { ...tightest([last, sample]), since: last.since, until: sample.until });
+  }
+  return columns;
+}
+
+const roomBytes = (sample) => sample.available_bytes - sample.promised_bytes;
+const tightest = (samples) => samples.reduce((a, b) => (roomBytes(b) < roomBytes(a) ? b : a));
+
+const outages = (stretches) =>
+  stretches.slice(1).map((next, index) => ({ since: stretches[index].at(-1).until, until: next[0].since }));
+
+const outageWords = ({ since, until }) => `hostd was not running for ${duration(until - since)} from ${clock(since)}`;
+
+function pointAt(at) {
+  pointedAt = at;
+  changed();
 }
 
 function rangeButton(hours, shownHours) {
@@ -50,71 +88,66 @@ function rangeButton(hours, shownHours) {
   return h("button", { type: "button", "aria-pressed": String(hours === shownHours), onclick }, `${hours} h`);
 }
 
-function plot(samples, axis, pointed) {
+function plot(stretches, axis) {
   const { total_bytes: totalBytes, floor_bytes: floorBytes } = box.status.memory;
+  const samples = stretches.flat();
   const areas = LAYERS.map((name, index) =>
-    h(`path.${name}`, { d: outline(samples, LAYERS.slice(0, index + 1), axis) }),
+    h(`path.${name}`, { d: stretches.map((each) => outline(each, LAYERS.slice(0, index + 1), axis)).join("") }),
   );
-  const leastBytes = samples.length ? Math.min(...samples.map((each) => each.grantable_bytes ?? 0)) : null;
-  const onpointermove = (event) => {
+  const point = (event) => {
     const { left, width } = event.currentTarget.getBoundingClientRect();
-    pointedShare = (event.clientX - left) / width;
-    changed();
+    pointAt(axis.at((event.clientX - left) / width));
   };
   const level = (look, bytes) =>
     h(`div.${look}`, { style: { top: `${100 * (1 - bytes / totalBytes)}%` } }, h("span.level", {}, size(bytes)));
-  const onpointerleave = () => ((pointedShare = null), changed());
   return h(
     "div.plot",
-    { role: "img", "aria-label": `At its lowest, ${size(leastBytes)} was grantable`, onpointermove, onpointerleave },
-    h("svg", { viewBox: "0 0 1000 100", preserveAspectRatio: "none" }, areas.reverse()),
+    {
+      role: "img",
+      "aria-label": `At its lowest, ${size(samples.length ? tightest(samples).grantable_bytes : null)} was grantable`,
+      onclick: point,
+      onpointermove: point,
+      onpointerleave: (event) => event.pointerType === "mouse" && pointAt(null),
+    },
+    outages(stretches).map(({ since, until }) =>
+      h("div.outage", { "data-key": since, style: axis.span(since, until) }),
+    ),
+    h("svg", { viewBox: "0 0 1000 100", preserveAspectRatio: "none", "aria-hidden": "true" }, areas.reverse()),
     level("floor-line", Math.max(0, totalBytes - floorBytes)),
     floorBytes < totalBytes / 3 && level("grid-line", totalBytes / 2),
-    samples.length < 3 && h("p.empty", {}, "This fills in, a sample a minute."),
-    pointed && h("div.cursor", { "data-key": "cursor", style: { left: axis.left(pointed.at) } }),
+    box.samples.length < 3 && h("p.empty", {}, "This fills in, a sample a minute."),
+    pointedAt !== null && h("div.cursor", { "data-key": "cursor", style: { left: axis.left(pointedAt) } }),
   );
 }
 
-/** The area under the sum of some layers, in steps, as one shape for each stretch with no downtime in it. */
-function outline(samples, layers, axis) {
+/** The area under the sum of some layers, in steps. */
+function outline(stretch, layers, axis) {
   const totalBytes = box.status.memory.total_bytes;
-  const steps = samples.map((sample, index) => {
+  const x = (at) => (1000 * axis.share(at)).toFixed(1);
+  const steps = stretch.map((sample) => {
     const parts = partsOf(sample, totalBytes);
     const y = 100 * Math.max(0, 1 - layers.reduce((sum, name) => sum + parts[name], 0) / totalBytes);
-    const x = (1000 * axis.share(sample.at)).toFixed(1);
-    const isUnbroken = index > 0 && sample.at - samples[index - 1].at <= LONGEST_GAP_S;
-    return `${isUnbroken ? `H${x}` : `V100M${x},100`}V${y.toFixed(1)}`;
+    return `V${y.toFixed(1)}H${x(sample.until)}`;
   });
-  return `M0,100${steps.join("")}V100`;
+  return `M${x(stretch[0].since)},100${steps.join("")}V100Z`;
 }
 
-function marks(job, axis, end) {
-  const link = { href: jobLink(job), tabindex: -1 }; // the lists reach the same jobs by keyboard
-  const style = axis.span(job.started_at, job.finished_at ?? end);
-  const fallback = fallbackOf(job);
-  const left = axis.left(fallback?.started_at ?? job.started_at);
-  return [
-    h(`a.run.${job.outcome === "failed" ? "failed" : ""}`, { ...link, title: job.name, style }),
-    fallback && h("a.fallback", { ...link, title: `${job.name} fell back to the CPU`, style: { left } }),
-  ];
-}
-
-function nearest(samples, at) {
-  const [best] = [...samples].sort((a, b) => Math.abs(a.at - at) - Math.abs(b.at - at));
-  return best && Math.abs(best.at - at) <= LONGEST_GAP_S && best;
-}
-
-function readout(sample) {
-  const parts = partsOf(sample, box.status.memory.total_bytes);
-  const figures = [...LAYERS, "grantable"].map((name) => `${PARTS[name]} ${size(parts[name])}`);
-  return h("p.key", {}, joined(clock(sample.at), ...figures));
-}
-
-const key = () =>
-  h(
+/** The tightest moment within reach of the pointer, since a finger cannot aim at one minute of a day. */
+function readout(stretches, reach_s) {
+  const isNear = ({ since, until }) => since - reach_s <= pointedAt && pointedAt <= until + reach_s;
+  const near = stretches.flat().filter(isNear);
+  const outage = outages(stretches).find(isNear);
+  return h(
     "p.key",
-    {},
-    Object.entries({ run: "Job", failed: "Failed job", fallback: "CPU fallback", "floor-line": "Floor" }).map(
-      ([look, meaning]) => h("span", {}, h(`i.${look}`), meaning),
-    ),
+    { role: "status" },
+    near.length > 0 ? figures(tightest(near)) : !outage && h("span", {}, joined(clock(pointedAt), "no readings")),
+    outage && h("span", {}, outageWords(outage)),
+    jobsNear(isNear),
   );
+}
+
+function figures(sample) {
+  const parts = partsOf(sample, box.status.memory.total_bytes);
+  const figure = (name) => h("span", {}, h(`i.swatch.${name}`), `${PARTS[name]} ${size(parts[name])}`);
+  return [h("strong", {}, clock(sample.at)), [...LAYERS, "grantable"].map(figure)];
+}

@@ -5,13 +5,14 @@ import { box, changed, onChange, reconnect } from "./box.js";
 import { h, patch } from "./dom.js";
 import { failuresView, finishedView } from "./finished.js";
 import { historyView } from "./history.js";
-import { gpuHoldersView, leasesView, servicesView } from "./holders.js";
+import { gpuHoldersView, leasesView } from "./holders.js";
 import { jobView, showJob } from "./job.js";
 import { queueView } from "./jobs.js";
 import { memoryView } from "./memory.js";
 import { action } from "./parts.js";
 import { planView } from "./plan.js";
 import { presetsView } from "./presets.js";
+import { servicesView } from "./services.js";
 import { signInView, signInWithCode, signOut } from "./sign-in.js";
 import { swapsView } from "./swaps.js";
 
@@ -50,9 +51,9 @@ const overview = () => [
   h(
     "div.columns",
     {},
-    h("div", {}, queueView(), planView()),
-    h("div", {}, servicesView(), swapsView(), gpuHoldersView(), leasesView(), presetsView()),
-    h("div", {}, finishedView()),
+    h("div", {}, servicesView()),
+    h("div", {}, queueView(), planView(), finishedView(), presetsView()),
+    h("div", {}, swapsView(), gpuHoldersView(), leasesView()),
   ),
 ];
 

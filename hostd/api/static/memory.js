@@ -45,13 +45,23 @@ function poolView(pool) {
     const shownBytes = Math.min(bytes, leftBytes);
     leftBytes -= shownBytes;
     const width = `${(100 * shownBytes) / pool.total_bytes}%`;
-    return h(`div.${name}`, { style: { width }, title: `${PARTS[name]}: ${size(bytes)}` });
+    const shares = name === "services" && serviceShares(pool);
+    return h(`div.${name}`, { style: { width }, title: `${PARTS[name]}: ${size(bytes)}` }, shares);
   });
   const legend = parts.map(([name, bytes]) =>
     h("div", {}, h("dt", {}, h(`i.swatch.${name}`), PARTS[name]), h("dd", {}, size(bytes))),
   );
   return h("div.pool", {}, headline, h("div.bar", { "aria-hidden": "true" }, segments), h("dl.legend", {}, legend));
 }
+
+/** Name each service within the part of the bar that they hold together. */
+const serviceShares = (pool) =>
+  box.status.services
+    .filter((each) => each.pool === pool.name && each.used_bytes > 0)
+    .map(({ name, used_bytes: usedBytes }) => {
+      const style = { width: `${(100 * usedBytes) / pool.services_bytes}%` };
+      return h("div", { style, title: `${name}: ${size(usedBytes)}` }, h("span", {}, name));
+    });
 
 function readings() {
   const { devices, slots, memory } = box.status;

@@ -17,6 +17,8 @@ export function timeAxis(start, end) {
   }
   const left = (at) => `${share(at) * 100}%`;
   return {
+    start,
+    at: (part) => start + part * (end - start),
     share,
     left,
     span: (from, to) => ({ left: left(from), width: `${(share(to) - share(from)) * 100}%` }),
