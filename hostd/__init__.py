@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hostd.client import Client
     from hostd.client.leasing import Lease, lease
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 __all__ = [
     "Client",
     "ConflictError",

@@ -47,7 +47,7 @@ def test_markup_in_names_commands_and_logs_shows_as_text(box, open_page):
 def test_the_bar_and_the_queue_follow_the_box_and_control_it(box, open_page):
     box.start()
     page = open_page()
-    expect(card(page, "Queue")).to_contain_text("Nothing is running or waiting")
+    expect(card(page, "Queue")).to_contain_text("No job is running or waiting")
     box.client.acquire("flux", memory="1GiB")
     expect(card(page, "Memory")).to_contain_text(re.compile(r"Promised\s*1\.0\sGiB"))
     bar, promised = page.locator(".bar"), page.locator(".bar .promised")

@@ -29,7 +29,7 @@ export function queueView() {
   return card(
     "Queue",
     { aside },
-    jobs.length ? jobRows(jobs.slice(0, shownRows)) : empty("Nothing is running or waiting."),
+    jobs.length ? jobRows(jobs.slice(0, shownRows)) : empty("No job is running or waiting."),
     jobs.length > shownRows && button("Show more", () => (shownRows += QUEUE_ROWS), { look: "more" }),
   );
 }
