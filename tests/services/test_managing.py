@@ -126,7 +126,7 @@ def test_what_cannot_be_done_is_refused_with_the_cause_and_the_fix(box, card, do
     unknown = {"kind": "llamacpp", "url": "http://127.0.0.1:1"}
     services = {"a": watched.watched, "b": broken.managed, "c": stranger.managed}
     services |= {"d": fleeting.watched | {"container": "d"}, "e": unknown | {"command": ["no-such-server"]}}
-    box.start(services=services | {"f": unknown | {"command": [sys.executable]}})
+    box.start(services=services | {"f": unknown | {"url": "http://127.0.0.1:2", "command": [sys.executable]}})
     box.service_in("d", "ready")
 
     with pytest.raises(NotFoundError, match="hostd status"):

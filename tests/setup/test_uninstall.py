@@ -81,3 +81,17 @@ def test_the_owners_own_server_is_woken_and_their_own_run_goes_on(box, paper):
     assert call(f"{chat.url}/is_sleeping").body == {"is_sleeping": False}
     (box.folder / "go").touch()
     assert run.wait() == 0
+
+
+def test_a_container_is_stopped_only_if_hostd_started_it(box, paper, docker):
+    engines = [StandIn.engine(box, name) for name in ("mine", "hostds")]
+    mine, hostds = (docker.start(each.command, each.name, env=box.env | each.env) for each in engines)
+    hostds.process.kill()
+    hostds.process.wait()
+    box.start(services={each.name: each.watched | {"container": each.name, "memory": "1GiB"} for each in engines})
+    box.service_in("mine", "ready")
+    assert box.cli("service", "start", "hostds").returncode == 0
+    until(lambda: box.service("hostds")["pid"])
+    ran = box.cli("uninstall", "--yes", "--config", "config.yaml")
+    assert (ran.returncode, is_running(mine.process.pid), is_running(hostds.process.pid)) == (0, True, False), ran
+    assert left(ran)["the server mine, which is running"] == "docker stop mine"
