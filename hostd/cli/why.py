@@ -18,6 +18,7 @@ from hostd.errors import NotFoundError
 _JOB_KEYS = ("id", "state", "reason", "outcome", "detail", "expected_start_at", "deadline_at", "will_miss_deadline")
 _SERVICE_KEYS = ("name", "state", "reason", "detail")
 _MISHAPS = ("failed", "stopped", "lost")
+_MISHAPS_READ = 200
 _JOBS_EXPLAINED = 10  # when none is named
 _LOG_LINES, _LOG_TAIL_BYTES, _LONGEST_LOG_LINE = 10, 64 * 1024, 400
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -75,7 +76,8 @@ def _explain_the_queue(client: Client, as_json: bool) -> None:
         print(f"And {len(more)} more; 'hostd jobs --state queued' lists them.")
     if not (others or queued):
         print("Nothing is waiting.")
-    for job in client.jobs(outcome=_MISHAPS, limit=1)["jobs"]:
+    mishaps = client.jobs(outcome=_MISHAPS, limit=_MISHAPS_READ)["jobs"]  # by id, though a long job may end last
+    if job := max(mishaps, key=lambda each: each["finished_at"] or 0, default=None):
         which = f"job {job['id']} ({job['name']}), at {clock(job['finished_at'] or job['queued_at'])}"
         print(printable(f"The latest to go wrong was {which}; 'hostd why {job['id']}' says how."))
 

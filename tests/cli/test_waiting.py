@@ -56,7 +56,7 @@ def test_a_start_that_waits_outside_the_queue_is_in_the_plan(box):
 
 def test_the_morning_after_with_no_id_at_hand(box):
     box.start(services={"chat": {"command": ["llama-server"], "on_demand": True}})
-    box.job_in("running", box.submit(until_exists("go"), name="train"))
+    box.job_in("running", box.submit(until_exists("go", then="false"), name="train"))
     box.outcome_of(box.submit(["false"], name="backup"))
     box.outcome_of(box.submit(["true"]))
     assert "1 older job is still running; add --state running" in box.cli("jobs", "--limit", 2).stderr
@@ -68,6 +68,10 @@ def test_the_morning_after_with_no_id_at_hand(box):
 
     assert box.cli("cancel", 2).stderr == "hostd: job 2 had already ended, as failed\n"
     assert box.cli("logs", 2).stderr == "hostd: the log is empty; job 2 failed with exit code 1\n"
+
+    (box.folder / "go").touch()
+    box.outcome_of("1")
+    assert "The latest to go wrong was job 1 (train)" in box.cli("why").stdout
 
     box.client.pause()
     box.submit(["true"])
