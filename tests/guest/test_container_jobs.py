@@ -79,6 +79,6 @@ def test_the_guard_stops_a_runaway_container_with_no_docker_command_and_no_kerne
     assert (guest.job(innocent)["state"], len(eaters(guest))) == ("running", 1)
     actions = guest.api("GET", "/v1/guard")["actions"]
     [said] = [each["message"] for each in actions if each["job_id"] == runaway]
-    assert said.startswith(f"the guard stopped job {runaway} (docker):")
+    assert said.startswith(f"the guard stopped job {runaway} ({guest.job(runaway)['name']}): it used")
     guest.api("DELETE", f"/v1/jobs/{innocent}")
     assert guest.outcome_of(innocent) == "cancelled"
