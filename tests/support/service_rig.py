@@ -109,6 +109,9 @@ class FakeServer:
         if "model" in self.failing:
             raise ServiceError("its mount does not answer")
 
+    def estimate_bytes(self, ledger):
+        return None
+
     def loading(self, box):
         return nullcontext()
 
