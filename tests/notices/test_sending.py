@@ -36,6 +36,7 @@ def test_a_burst_reaches_each_receiver_as_one_message_while_another_hangs(box, w
     assert " job 3 (next) was skipped: " in second
     until((box.folder / "told").exists)
     assert (box.folder / "told").read_text().splitlines() == [message["title"], first, second]
+    until(lambda: len(helpers_of(box)) == 1)  # a notice counts as sent only once its helper has ended
     assert box.outcome_of(box.submit(["true"])) == "succeeded"
 
     helpers = until(lambda: helpers_of(box))
