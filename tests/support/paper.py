@@ -73,6 +73,8 @@ class Paper:
         self._has_card = False
         self._outside_bytes = 0
         self._held = {}
+        self.is_late = False  # while it is, the memory of a process that has ended stays in use, as a GB10's can
+        self._late_bytes = 0
         self.least_available_bytes = IDLE_GIB * GIB
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -114,11 +116,13 @@ class Paper:
     def _add_up(self):
         with self._lock:
             held = {file.name: int(file.read_text()) for file in self._folder.glob("[0-9]*") if is_running(file.name)}
+            ended_bytes = sum(size for pid, size in self._held.items() if pid not in held)
+            self._late_bytes = self._late_bytes + ended_bytes if self.is_late else 0
             # A reading between these steps must not credit a process with memory that still shows as available.
             self._nvml.set_processes({pid: min(size, self._held.get(pid, 0)) for pid, size in held.items()})
             if self._has_card:
                 self._nvml.be_a_card(CARD_GIB * GIB, sum(held.values()))
-            self._write_meminfo(0 if self._has_card else sum(held.values()))
+            self._write_meminfo(0 if self._has_card else sum(held.values()) + self._late_bytes)
             self._nvml.set_processes(held)
             self._held = held
 

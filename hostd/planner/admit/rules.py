@@ -81,19 +81,21 @@ class Rules:
         self.expected_at: dict[str, float] = {}
 
     def departures(self) -> dict[str, Departure]:
-        """Call after the pass. No service begins to leave during a start, or while unloading may yet make the room."""
+        """Call after the pass. No service begins to leave during a start, or while room may yet come without that."""
         snapshot = self._snapshot
         departures: dict[str, Departure] = {}
         working = {lease.service for lease in self._ledger.leases.values()}
         will_unload = any(each.has_leftovers and name not in working for name, each in snapshot.services.items())
         for trade in self._trades:
-            must_wait = trade.at > snapshot.now or self._room.starting or (trade.waiter.growth and will_unload)
+            may_get_room = snapshot.is_memory_late or (trade.waiter.growth and will_unload)
+            must_wait = trade.at > snapshot.now or self._room.starting or may_get_room
             departures |= (trade.as_far_as_begun() if must_wait else trade).departures()
         return departures
 
     def interruptions(self) -> dict[str, Interruption]:
         """Call after the pass."""
-        return self._preemption.interruptions(self._snapshot) if self._preemption else {}
+        snapshot = self._snapshot
+        return self._preemption.interruptions(snapshot) if self._preemption and not snapshot.is_memory_late else {}
 
     def may_take_turn(self, waiter: Waiter) -> bool:
         """Whether it is a job that could go first, as a service leaves."""
