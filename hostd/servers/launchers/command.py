@@ -70,7 +70,7 @@ class CommandLauncher(Launcher):
         return self._wrapper is not None and procfs.is_alive(self._wrapper)
 
     async def check_start(self) -> tuple[str, ...]:
-        self._check_program(self._command[0], "start_command" if self._config.start_command else "command")
+        await self._check_program(self._command[0], "start_command" if self._config.start_command else "command")
         return tuple(self._command)
 
     async def start(self, share: float | None) -> None:
@@ -125,9 +125,11 @@ class CommandLauncher(Launcher):
         if result is None or result.left_processes:
             await Target(tuple(await in_daemon_thread(partial(orphans_of, self._wrapper)))).kill()
 
-    def _check_program(self, program: str, key: str) -> None:
+    async def _check_program(self, program: str, key: str) -> None:
+        """It may be on a mount that hangs."""
         search_path = self._config.env.get("PATH", os.environ.get("PATH"))
-        if not shutil.which(Path(self._cwd, program) if "/" in program else program, path=search_path):
+        wanted = Path(self._cwd, program) if "/" in program else program
+        if not await in_daemon_thread(partial(shutil.which, wanted, path=search_path)):
             raise ServiceError(f"cannot find its program {program}; give the full path in {key}")
 
     def _to_run(self, command: list[str]) -> list[str]:
@@ -164,7 +166,7 @@ class StartCommandLauncher(CommandLauncher):
 
     async def check_stop(self, sighting: Sighting | None) -> None:
         await self.check_start()  # whoever started it, the stop command should end it
-        self._check_program(self._stop_command[0], "stop_command")
+        await self._check_program(self._stop_command[0], "stop_command")
 
     async def failure(self) -> str | None:
         failure = await super().failure()
