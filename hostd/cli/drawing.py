@@ -3,11 +3,13 @@
 import sys
 import textwrap
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise, repeat
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, groupby, pairwise
 
 from rich.cells import cell_len
 from rich.console import Console
+from rich.segment import Segment
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
@@ -20,7 +22,7 @@ from hostd.core.units import format_size
 
 _BAR_CELLS = 76
 _SWAPS_SHOWN = 5
-_COLUMN_GAP, _NARROWEST_NOTE = 2, 40
+_COLUMN_GAP, _NARROWEST_NOTE, _NOTE_INDENT = 2, 40, "    "
 _PIPED_WIDTH = 400  # so that a row stays one line for grep
 # Each part has its own glyph, so that the bar reads without colour.
 _LOOKS = {
@@ -39,27 +41,27 @@ _console = Console(markup=False, highlight=False, emoji=False, width=None if sys
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """A last column named NOTE goes under each row, if the terminal would leave it only a word or two a line."""
     cells = [list(map(printable, row)) for row in rows]
-    notes: Iterator[str] = repeat("")
+    notes = {}
     if headings[-1] == "NOTE" and _is_last_squeezed([headings, *cells]):
-        headings, notes = headings[:-1], iter(["", *(row.pop() for row in cells)])
+        headings, notes = headings[:-1], dict(enumerate(row.pop() for row in cells))
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
         table.add_column(heading, overflow="fold", no_wrap=heading not in ("NAME", "NOTE", "SERVICE"))
-    for row in cells:
-        table.add_row(*map(Text, row))
-    lines = [
-        Text.assemble(*((each.text, each.style or "") for each in line))
-        for line in _console.render_lines(table, pad=False)
-    ]
-    for line, following in pairwise([*lines, Text()]):
-        line.rstrip()
-        _console.print(line)
-        if not following.plain.startswith(" ") and (note := next(notes)):  # else the row has more lines
-            _console.print(
-                textwrap.fill(
-                    note, _console.width, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False
-                )
-            )
+    for number, row in enumerate(cells):
+        table.add_row(*map(Text, row), style=Style(meta={"row": number}))  # since a row may take several lines
+    for row_number, lines in groupby(_console.render_lines(table, pad=False), key=_row_of):
+        for line in lines:
+            text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+            text.rstrip()
+            _console.print(text)
+        if note := notes.get(row_number):
+            wrapped = textwrap.fill(note, max(1, _console.width - len(_NOTE_INDENT)), break_on_hyphens=False)
+            _console.print(textwrap.indent(wrapped, _NOTE_INDENT))
+
+
+def _row_of(line: Sequence[Segment]) -> int:
+    """The headings are row -1."""
+    return next((each.style.meta["row"] for each in line if each.style and "row" in each.style.meta), -1)
 
 
 def _is_last_squeezed(rows: Sequence[Sequence[str]]) -> bool:

@@ -68,6 +68,13 @@ def test_a_note_goes_under_its_row_when_there_is_no_room_beside_it(monkeypatch, 
     assert capsys.readouterr().out.splitlines() == lines
 
 
+def test_a_note_follows_the_whole_of_a_row_whose_first_cell_is_folded(monkeypatch, capsys):
+    monkeypatch.setattr(drawing, "_console", Console(width=13, color_system=None))
+    drawing.print_table(("NAME", "JOB", "NOTE"), [("nightly-backup", "1", "missed"), ("weekly", "2", "late")])
+    lines = ["NAME      JOB", "nightly-  1", "backup", "    missed", "weekly    2", "    late"]
+    assert capsys.readouterr().out.splitlines() == lines
+
+
 def test_mistakes_name_the_cause_and_the_fix(box):
     (box.folder / "bad.yaml").write_text("memory:\n  floor: 8\n")
     for arguments, exit_code, message in [
