@@ -32,7 +32,9 @@ def hold(memory_bytes: int, duration_s: float, wait_s: float, name: str | None, 
 def release(lease: str) -> None:
     """End a hold, or any other lease that is not a job's. LEASE is its id or its name."""
     client = Client()
-    named = [each["id"] for each in client.status()["leases"] if each["name"] == lease and not each["job_id"]]
+    leases = client.status()["leases"]
+    is_id = any(each["id"] == lease for each in leases)
+    named = [] if is_id else [each["id"] for each in leases if each["name"] == lease and not each["job_id"]]
     if named[1:]:
         raise ConflictError(f"{len(named)} leases are named {lease!r}; give the id of one: {' '.join(named)}")
     client.release(named[0] if named else lease)

@@ -34,7 +34,10 @@ def test_a_hold_is_promised_until_its_time_is_up_or_it_is_released(box):
     [lease] = box.leases()
     assert box.memory()["promised_bytes"] == 64 * MIB
     assert lease["expires_at"] - lease["granted_at"] == pytest.approx(7200, abs=1)
+    namesake = box.client.hold("64MiB", "2h", name=lease_id)
     assert box.cli("release", lease_id).returncode == 0
+    assert [each["id"] for each in box.leases()] == [namesake["id"]]
+    box.client.release(namesake["id"])
     box.client.hold("64MiB", 0.2)
     until(lambda: not box.leases())
     assert "can never fit" in box.cli("hold", "900TiB").stderr
