@@ -6,6 +6,8 @@ from hostd.core.text import printable
 
 
 def state_of(job: replies.Job) -> str:
+    if job.get("stopping"):  # a 0.2.0 daemon does not say
+        return "stopping"
     state = job["outcome"] or ("on air" if job["on_air"] else job["state"])
     if job["progress"] is not None:
         return f"{state} ({job['progress']:.0%})"

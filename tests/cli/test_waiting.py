@@ -77,3 +77,17 @@ def test_the_morning_after_with_no_id_at_hand(box):
     box.submit(["true"])
     assert "job 4 has no start while admissions are paused" in box.cli("plan").stdout
     assert box.cli("why").stdout.startswith("job 4 is queued: admissions are paused")
+
+
+def test_a_long_job_is_stopping_until_it_ends_and_the_latest_mishap_goes_by_its_end(box):
+    stubborn = ["sh", "-c", 'trap "" TERM; touch ready; exec "$@"', "sh", *until_exists("end")]
+    box.start(stop_timeout="10m").submit(until_exists("end", "exit 1"), name="train")
+    box.outcome_of(box.submit(["false"], name="backup"))
+    box.submit(stubborn)
+    try:
+        until((box.folder / "ready").exists)
+        box.client.cancel("3")
+        assert box.cli("why", 3).stdout.startswith("job 3 is stopping")
+    finally:
+        (box.folder / "end").touch()
+    assert box.outcome_of("1") == "failed"
