@@ -18,7 +18,6 @@ from hostd.errors import NotFoundError
 _JOB_KEYS = ("id", "state", "reason", "outcome", "detail", "expected_start_at", "deadline_at", "will_miss_deadline")
 _SERVICE_KEYS = ("name", "state", "reason", "detail")
 _MISHAPS = ("failed", "stopped", "lost")
-_MISHAPS_READ = 200
 _JOBS_EXPLAINED = 10  # when none is named
 _LOG_LINES, _LOG_TAIL_BYTES, _LONGEST_LOG_LINE = 10, 64 * 1024, 400
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -68,16 +67,15 @@ def _explain_the_queue(client: Client, as_json: bool) -> None:
     queued = [job for job in plan["jobs"] if job["state"] == "queued"]
     for work in others:
         _explain_other(work, as_json)
-    for planned in queued[:_JOBS_EXPLAINED]:
-        _explain_job(client, client.job(planned["id"]), as_json)
+    for job in queued[:_JOBS_EXPLAINED]:
+        _explain_job(client, client.job(job["id"]), as_json)
     if as_json:
         return
     if more := queued[_JOBS_EXPLAINED:]:
         print(f"And {len(more)} more; 'hostd jobs --state queued' lists them.")
     if not (others or queued):
         print("Nothing is waiting.")
-    mishaps = client.jobs(outcome=_MISHAPS, limit=_MISHAPS_READ)["jobs"]  # by id, though a long job may end last
-    if job := max(mishaps, key=lambda each: each["finished_at"] or 0, default=None):
+    for job in client.jobs(outcome=_MISHAPS, order="end", limit=1)["jobs"]:
         which = f"job {job['id']} ({job['name']}), at {clock(job['finished_at'] or job['queued_at'])}"
         print(printable(f"The latest to go wrong was {which}; 'hostd why {job['id']}' says how."))
 

@@ -244,14 +244,16 @@ class Client:
         name: str | None = None,
         outcome: str | Sequence[str] = (),
         since: float | None = None,
+        order: str | None = None,
     ) -> replies.JobPage:
         """Return jobs, newest first. Pass a page's `next_before` as `before` to get the page after it.
 
         `outcome` is one or several. `since`, in seconds since 1970, leaves out the jobs that had ended by then.
+        With `order="end"`, the latest to end come first, after those that have not.
         """
         outcomes = outcome if isinstance(outcome, str) else ",".join(outcome)
         query = {"state": state, "name": name, "outcome": outcomes or None, "since": since}
-        query |= {"limit": limit, "before": before}
+        query |= {"order": order, "limit": limit, "before": before}
         return cast(replies.JobPage, self._transport.call("GET", "/v1/jobs", query))
 
     def job(self, job_id: str) -> replies.Job:

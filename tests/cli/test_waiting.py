@@ -91,3 +91,4 @@ def test_a_long_job_is_stopping_until_it_ends_and_the_latest_mishap_goes_by_its_
     finally:
         (box.folder / "end").touch()
     assert box.outcome_of("1") == "failed"
+    assert "The latest to go wrong was job 1 (train)" in box.cli("why").stdout
