@@ -68,16 +68,19 @@ def test_what_is_kept_running_keeps_lingering_and_ends_by_the_command_given(box,
     assert not (box.folder / "lingers").exists()
 
 
-def test_the_owners_own_server_is_woken_and_their_own_run_goes_on(box, paper):
-    chat = paper.vllm(0.3)
-    server = chat.start_by_hand()
-    box.start(services={"chat": chat.watched | {"lend": {"by": "sleep"}}}).service_in("chat", "ready")
+def test_the_owners_own_servers_are_woken_or_left_and_their_own_run_goes_on(box, paper):
+    chat, speech = paper.vllm(0.3), StandIn.engine(box, "speech")
+    servers = [chat.start_by_hand(), speech.start_by_hand()]
+    by_script = {"start_command": ["true"], "stop_command": ["kill", str(servers[1].pid)], "on_demand": True}
+    services = {"chat": chat.managed | {"lend": {"by": "sleep"}}, "speech": speech.watched | by_script}
+    box.start(services=services).service_in("chat", "ready")
+    box.service_in("speech", "ready")
     box.client.control("chat", "sleep")
     box.service_in("chat", "asleep", changing=False)
     run = box.spawn(["hostd", "run", "--memory", "8MiB", *until_exists("go")])
     box.job_in("running")
     ran = box.cli("uninstall", "--yes", "--config", "config.yaml")
-    assert (ran.returncode, server.poll(), run.poll()) == (0, None, None), ran
+    assert (ran.returncode, [each.poll() for each in (*servers, run)]) == (0, [None] * 3), ran
     assert call(f"{chat.url}/is_sleeping").body == {"is_sleeping": False}
     (box.folder / "go").touch()
     assert run.wait() == 0

@@ -85,9 +85,10 @@ def _is_own(service: replies.Service, installation: Installation) -> bool:
     entry = installation.config.services.get(service["name"])
     if "stop" not in service["actions"] or (service["state"] == "down" and service["goal"] != "up"):
         return False
-    if service.get("on_demand") or (entry and entry.own_command and service["goal"]):
-        return True
-    return "sleep" not in service["actions"] and (service["goal"] == "up" or _began_in_last_start(service))
+    if entry and entry.own_command and service["goal"] and not service["pid"]:
+        return True  # nothing but hostd would run its command
+    is_lender = "sleep" in service["actions"] and not service.get("on_demand")
+    return not is_lender and (service["goal"] == "up" or _began_in_last_start(service))
 
 
 def _began_in_last_start(service: replies.Service) -> bool:
