@@ -31,9 +31,22 @@ class Unit:
     @property
     def config_path(self) -> Path | None:
         """Return the one that it starts the daemon with."""
+        word = self._word_at(r"^ExecStart=.* serve --config (.+)$")
+        return Path(word.replace("$$", "$")) if word else None
+
+    @property
+    def state_path(self) -> str | None:
+        word = self._word_at(r'^Environment=("?HOSTD_STATE_DIR=.+)$')
+        return word.partition("=")[2] if word else None
+
+    @property
+    def is_from_setup(self) -> bool:
+        return self.text.startswith("# Written by `hostd setup`.")
+
+    def _word_at(self, pattern: str) -> str | None:
         with suppress(ValueError):
-            if given := re.search(r"^ExecStart=.* serve --config (.+)$", self.text, re.MULTILINE):
-                return Path(shlex.split(given[1])[0].replace("%%", "%").replace("$$", "$"))
+            if given := re.search(pattern, self.text, re.MULTILINE):
+                return shlex.split(given[1])[0].replace("%%", "%")
         return None
 
 

@@ -57,6 +57,21 @@ def test_it_stops_what_hostd_started(box, busy, is_daemon_up):
     assert list(left(ran)) == ["the config", "the history, logs, tokens and any queued jobs", "the program"]
 
 
+def test_it_works_on_the_units_state_folder_whatever_the_shell_names(box, busy):
+    box.cli("setup", "--yes", "--config", "config.yaml")
+    ran = box.cli("uninstall", "--dry-run", env=box.env | {"HOSTD_STATE_DIR": str(box.folder / "trial")})
+    assert "cancel the running job 1 (train)" in ran.stdout
+
+
+def test_a_unit_that_setup_did_not_write_is_disabled_and_kept(box, calls):
+    unit = box.folder / "config/systemd/user/hostd.service"
+    unit.parent.mkdir(parents=True)
+    unit.write_text("[Service]\nExecStart=hostd serve\n")
+    ran = box.cli("uninstall", "--yes")
+    assert (calls.read_text(), unit.exists()) == ("systemctl --user disable --now hostd\n", True)
+    assert left(ran)["the unit, which setup did not write"] == f"rm {unit}"
+
+
 def test_what_is_kept_running_keeps_lingering_and_ends_by_the_command_given(box, busy):
     box.cli("setup", "--yes", "--config", "config.yaml")
     box.kill_daemon()  # as the real manager would stop it

@@ -30,7 +30,8 @@ class Installation:
         path = config_path or next(filter(None, (each.config_path for each in units)), default_config())
         with suppress(HostdError):  # a config that is gone or has a mistake must not keep hostd installed
             config = read_config(path)
-        return cls(owner, StateDir.find(), units, path.absolute(), config)
+        state = StateDir.find(next(filter(None, (each.state_path for each in units)), None))
+        return cls(owner, state, units, path.absolute(), config)
 
     @property
     def sudo(self) -> tuple[str, ...]:
@@ -42,6 +43,5 @@ class Installation:
 
     @property
     def polkit_rule(self) -> Path | None:
-        """As a rule only root can look in its folder, so the unit's word is taken."""
-        path = polkit.rule_path(self.owner)
-        return path if Addition.POLKIT_RULE in additions_in(self.units) or os.path.lexists(path) else None
+        """Return it if setup wrote it. The owner may have written one at the same path."""
+        return polkit.rule_path(self.owner) if Addition.POLKIT_RULE in additions_in(self.units) else None

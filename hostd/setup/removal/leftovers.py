@@ -62,8 +62,10 @@ def _settings(installation: Installation) -> Iterator[Leftover]:
     if os.path.lexists(rule := polkit.rule_path(installation.owner)):
         yield Leftover("the polkit rule", _words(*installation.sudo, "rm", rule))
     for unit in installation.units:
+        sudo = () if unit.for_user else installation.sudo
+        if not unit.is_from_setup:
+            yield Leftover("the unit, which setup did not write", _words(*sudo, "rm", unit.path))
         if os.path.lexists(changes := unit_folder(for_user=unit.for_user) / "hostd.service.d"):
-            sudo = () if unit.for_user else installation.sudo
             yield Leftover("your changes to the unit", _words(*sudo, "rm", "-r", changes))
 
 

@@ -64,5 +64,6 @@ def _of_unit(unit: Unit, installation: Installation) -> Iterator[Run]:
     systemctl = ("systemctl", "--user") if unit.for_user else (*sudo, "systemctl")
     hint = f"It needs a running systemd{' and a login session' * unit.for_user}. With none, delete {unit.path} first."
     yield Run((*systemctl, "disable", "--now", "hostd"), hint)
-    yield Run((*sudo, "rm", str(unit.path)), "Delete it yourself, and run this again.")
-    yield Run((*systemctl, "daemon-reload"), "Run this again for the rest.")
+    if unit.is_from_setup:
+        yield Run((*sudo, "rm", str(unit.path)), "Delete it yourself, and run this again.")
+        yield Run((*systemctl, "daemon-reload"), "Run this again for the rest.")
