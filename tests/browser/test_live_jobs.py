@@ -101,3 +101,11 @@ def test_a_double_click_on_pause_pauses(box, open_page):
         expect(page.get_by_role("button", name="Resume")).to_be_visible()
     expect(page.get_by_role("button", name="Resume")).to_be_enabled()
     assert (posts, box.client.status()["paused"]) == (["pause"], True)
+
+
+def test_a_lease_shows_its_use_of_a_card(box, nvml, open_page):
+    nvml.be_a_card(24 * 2**30)
+    program = box.start().spawn(["sleep", "600"])
+    box.client.acquire("flux", memory="64MiB", gpu_memory="12GiB", pid=program.pid)
+    nvml.set_processes({program.pid: 10 * 2**30})
+    expect(card(open_page(), "Leases")).to_contain_text("GPU 0: 10.0 GiB of 12.0 GiB")

@@ -3,7 +3,7 @@
 import { now, path } from "./api.js";
 import { box } from "./box.js";
 import { h } from "./dom.js";
-import { duration, joined, size, sizeWithGpu } from "./format.js";
+import { duration, joined, size, sizeWithGpu, useLines } from "./format.js";
 import { action, card } from "./parts.js";
 
 export function gpuHoldersView() {
@@ -24,16 +24,18 @@ export function leasesView() {
 
 function leaseRow(lease) {
   const granted = sizeWithGpu(lease.memory_bytes, lease.gpu_memory_bytes);
+  const uses = lease.used_bytes === null ? [`Holds ${granted}`] : useLines(lease);
   const figures = joined(
-    lease.used_bytes === null ? `holds ${granted}` : `uses ${size(lease.used_bytes)} of ${granted}`,
+    uses.pop(),
     lease.container ?? (lease.pid && `PID ${lease.pid}`),
     lease.expires_at && `${duration(lease.expires_at - now())} left`,
   );
+  const lines = [...uses, figures].map((line) => h("p.muted", {}, line));
   const terms = { label: `Release ${lease.name}`, question: `Release the ${granted} of ${lease.name}?` };
   return h(
     "li",
     { "data-key": lease.id },
-    h("div.about", {}, h("span.name", {}, lease.name), h("p.muted", {}, figures)),
+    h("div.about", {}, h("span.name", {}, lease.name), lines),
     action("Release", "DELETE", path("leases", lease.id), terms),
   );
 }
