@@ -67,8 +67,8 @@ def _explain_the_queue(client: Client, as_json: bool) -> None:
     queued = [job for job in plan["jobs"] if job["state"] == "queued"]
     for work in others:
         _explain_other(work, as_json)
-    for job in queued[:_JOBS_EXPLAINED]:
-        _explain_job(client, client.job(job["id"]), as_json)
+    for planned in queued[:_JOBS_EXPLAINED]:
+        _explain_job(client, client.job(planned["id"]), as_json)
     if as_json:
         return
     if more := queued[_JOBS_EXPLAINED:]:
