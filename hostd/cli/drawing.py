@@ -16,6 +16,7 @@ from rich.text import Text
 from hostd import replies
 from hostd.cli.output import with_gpu
 from hostd.cli.service_words import service_cells, service_details, swap_line
+from hostd.client.messages import waits
 from hostd.core.claims import HOST
 from hostd.core.text import printable
 from hostd.core.units import format_size
@@ -91,7 +92,7 @@ def print_status(status: replies.Status) -> None:
         _console.print(Text.assemble(("paused: ", "bold yellow"), "nothing new starts until 'hostd resume'"))
     for service in status["services"]:
         if service["reason"]:
-            _console.print(printable(f"{service['name']} waits: {service['reason']['message']}"))
+            _console.print(printable(f"{service['name']} {waits(service['reason']['message'])}"))
     for warning in status["warnings"]:
         _console.print(Text.assemble(("warning: ", "bold yellow"), printable(warning["message"])))
 

@@ -2,6 +2,7 @@
 
 from hostd import replies
 from hostd.cli.output import load_progress
+from hostd.client.messages import waits
 from hostd.core.text import printable
 
 
@@ -35,5 +36,5 @@ def other_work_label(work: replies.PlannedWork) -> str:
 def other_work_line(work: replies.PlannedWork) -> str:
     under_way = "is held" if work["kind"] == "lease" else "is under way"
     state = "waits" if work["state"] == "queued" else under_way
-    cause = work["reason"]["message"] if work["reason"] else work["detail"]
-    return printable(": ".join(filter(None, [f"{other_work_label(work)} {state}", cause])))
+    words = waits(work["reason"]["message"]) if work["reason"] else ": ".join(filter(None, [state, work["detail"]]))
+    return printable(f"{other_work_label(work)} {words}")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from hostd import replies
-from hostd.client.messages import say, say_warnings
+from hostd.client.messages import say, say_warnings, waits
 from hostd.core.text import printable
 from hostd.core.units import format_duration, format_size
 
@@ -29,7 +29,7 @@ def print_queued(job: replies.Job, as_json: bool) -> None:
 def say_outlook(job: replies.Job) -> None:
     """Tell the owner of a job that was just queued or changed what it waits for, and what it may cost."""
     if job["reason"] and job["state"] == "queued":
-        say(f"job {job['id']} waits: {job['reason']['message']}")
+        say(f"job {job['id']} {waits(job['reason']['message'])}")
     if job["will_miss_deadline"]:
         say(f"job {job['id']} {outlook(job)}")
     if away := _absence(job):

@@ -11,7 +11,7 @@ from hostd.cli import completion, job_ids, options
 from hostd.cli.output import print_queued, progress_bar
 from hostd.client import Client
 from hostd.client.attached import prepare_to_wrap
-from hostd.client.messages import say
+from hostd.client.messages import say, waits
 from hostd.core.encodes import Mode
 from hostd.video.arguments import parse_arguments
 from hostd.video.attempts.render import render as drive_render
@@ -87,8 +87,8 @@ def stream(arguments: tuple[str, ...], **terms: Any) -> None:
     words = with_cuda_scripts_inlined(parse_arguments(arguments)).words()
     job = Client()._create_job(kind="stream", arguments=words, cwd=current_folder(), **terms)
     print(job["id"])
-    waits = f"it waits: {job['reason']['message']}. " if job["reason"] else ""
-    say(f"{waits}'hostd logs -f {job['id']}' follows the stream, and 'hostd cancel {job['id']}' ends it")
+    delay = f"it {waits(job['reason']['message'])}. " if job["reason"] else ""
+    say(f"{delay}'hostd logs -f {job['id']}' follows the stream, and 'hostd cancel {job['id']}' ends it")
 
 
 @click.command(context_settings={"ignore_unknown_options": True}, add_help_option=False, options_metavar="")

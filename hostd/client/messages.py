@@ -21,6 +21,11 @@ def say(message: str) -> None:
         print(f"hostd: {message}", file=sys.stderr, flush=True)
 
 
+def waits(reason: str) -> str:
+    """Return what follows the name of waiting work. Some reasons begin with that verb themselves."""
+    return reason if reason.startswith("waits ") else f"waits: {reason}"
+
+
 def say_warnings(job: replies.Job) -> None:
     for warning in job.get("warnings", ()):  # a daemon from before an upgrade sends none
         say(f"warning: {warning}")
@@ -51,7 +56,7 @@ def wait_for(updates: Iterable[replies.Job], *states: str) -> replies.Job:
             continue
         # A new kind of reason gets a line. Drifting figures tick over on a terminal, and are rationed in a log.
         if reason["code"] != shown_code or (not sys.stderr.isatty() and time.monotonic() - shown_at > _REPEAT_AFTER_S):
-            say(f"job {job['id']} waits: {reason['message']}")
+            say(f"job {job['id']} {waits(reason['message'])}")
             shown_code, shown_message, shown_at = reason["code"], reason["message"], time.monotonic()
         elif sys.stderr.isatty():
             sys.stderr.write(f"now {reason['message']}"[: shutil.get_terminal_size().columns - 1])

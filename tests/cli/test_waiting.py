@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from hostd.client.messages import waits
+from hostd.core.reasons import WaitsForJobs, WaitsForPlace
 from hostd.core.units import GIB
 from tests.support.box import HOSTD, until, until_exists
 from tests.support.stand_ins import StandIn
@@ -52,6 +54,11 @@ def test_a_start_that_waits_outside_the_queue_is_in_the_plan(box):
     box.client.control("chat", "start")
     until(lambda: box.service("chat")["detail"])
     assert "the start of chat waits: waiting for its model" in box.cli("plan").stdout
+
+
+def test_a_reason_that_says_waits_is_not_said_twice():
+    assert waits(str(WaitsForPlace("chat", 0))) == "waits for its turn: chat holds as many models as it may"
+    assert waits(str(WaitsForJobs(("1",)))) == "waits: starts after job 1"
 
 
 def test_the_morning_after_with_no_id_at_hand(box):

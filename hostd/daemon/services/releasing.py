@@ -121,7 +121,7 @@ class Releasing:
         await self._operator.release(by)
         means.remember(rest=replace(rest, shows_as_asleep=means.service.observation.is_asleep))
         means.note(loan_failure=None)
-        _log.info("%s was released by %s, and is %s", means.name, by, service.goal)
+        _log.info("%s was released by %s", means.name, by)
         if service.measured:
             self._log_swap(means.service.departure, (service.held if by == "stop" else service.loaded).total())
         if service.departure and service.measured:
