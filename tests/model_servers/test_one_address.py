@@ -4,6 +4,7 @@ import json
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import anthropic
 import ollama as ollama_client
@@ -37,8 +38,18 @@ def ready(box):
     return [each["name"] for each in box.client.status()["services"] if each["state"] == "ready"]
 
 
+@pytest.fixture
+def clients_for():
+    with ExitStack() as opened:
+        yield lambda url: (
+            opened.enter_context(openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0)),
+            opened.enter_context(anthropic.Anthropic(base_url=url, api_key="none", max_retries=0)),
+            opened.enter_context(ollama_client.Client(url)),
+        )
+
+
 @pytest.mark.timeout(400)
-def test_each_client_gets_the_right_model(box, ollama):
+def test_each_client_gets_the_right_model(box, ollama, clients_for):
     url = serve(
         box,
         ROOM_FOR_TWO_MIB,
@@ -47,9 +58,7 @@ def test_each_client_gets_the_right_model(box, ollama):
         embed=model_entry("embed-model", "--embeddings", "--pooling", "mean"),
         ollama={"command": ollama["command"], "env": ollama["env"], "on_demand": True},
     )
-    gpt = openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0)
-    claude = anthropic.Anthropic(base_url=url, api_key="none", max_retries=0)
-    llama = ollama_client.Client(url)
+    gpt, claude, llama = clients_for(url)
     names = {"chat", "gpt-4o", "coder", "embed", "chat-model", "coder-model", "embed-model", "smol:latest"}
     assert names <= {each.id for each in gpt.models.list()} == {each.id for each in claude.models.list()}
     assert ([each.model for each in llama.list().models], ready(box)) == (["smol:latest"], [])
@@ -85,7 +94,7 @@ def test_each_client_gets_the_right_model(box, ollama):
         llama.chat("nope", HELLO)
 
 
-def test_each_client_sits_out_a_slow_start_and_sees_a_failed_one(box):
+def test_each_client_sits_out_a_slow_start_and_sees_a_failed_one(box, clients_for):
     def slow(entry, kind):
         wait = 'until [ -e "$0" ]; do sleep 0.1; done; exec "$@"'
         return entry | {"kind": kind, "command": ["sh", "-c", wait, str(box.folder / "go"), *entry["command"]]}
@@ -102,8 +111,7 @@ def test_each_client_sits_out_a_slow_start_and_sees_a_failed_one(box):
         chat=slow(model_entry("chat-model", "--port", "{{port}}") | sized, "llamacpp"),
         broken=slow(model_entry("broken", "--port", "{{port}}", "--no-such-flag") | sized, "llamacpp"),
     )
-    gpt = openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0)
-    claude = anthropic.Anthropic(base_url=url, api_key="none", max_retries=0)
+    gpt, claude, _ = clients_for(url)
     terms = {"messages": HELLO, "max_tokens": 4, "stream": True}
     for create, error in [(gpt.chat.completions.create, openai.APIError), (claude.messages.create, anthropic.APIError)]:
         (box.folder / "go").unlink(missing_ok=True)

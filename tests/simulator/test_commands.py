@@ -81,7 +81,7 @@ def test_the_plan_is_drawn_as_a_timeline_with_its_warnings(capsys):
         job("1", "live", "running", -90, None),
     ]
     loans = [{"service": "chat", "start_at": at(60), "end_at": at(120)}]
-    print_plan({"made_at": at(0), "horizon_s": 86400, "jobs": jobs, "loans": loans})
+    print_plan({"made_at": at(0), "horizon_s": 86400, "jobs": jobs, "loans": loans}, is_paused=False)
     assert capsys.readouterr().out.splitlines() == [
         "JOB  NAME         CLAIM     START  END    22:00   22:30   23:00   23:30",
         "     chat         lent      23:00  00:00  ················░░░░░░░░░░░░░░░░",
@@ -92,5 +92,5 @@ def test_the_plan_is_drawn_as_a_timeline_with_its_warnings(capsys):
         "",
         "█ running   ▒ planned   ░ lent   > goes on   | deadline",
         "warning: job 3 (\\x1b[2Jlate) will miss its deadline of 22:30",
-        "job 4 (huge) has no place in the next 24 hours; see 'hostd why 4'",
+        "job 4 has no start in the next 24 hours; 'hostd why' says what is in the way",
     ]
