@@ -108,8 +108,11 @@ def first_token_s(url, model):
 
 
 def swap(box):
-    """Each has a turn in every round. A context this large takes 1.1 GiB, so that hostd has room for only one."""
-    llama = [str(SERVERS / "llama/bin/llama-server"), "--offline", "-t", "1", "-c", "49152", "-np", "6"]
+    """Each has a turn in every round. With this context a server takes 2.4 GiB, and hostd has room for only one.
+
+    The rest of that room is a margin, since the kernel can keep 0.9 GiB of freed pages out of MemAvailable for seconds.
+    """
+    llama = [str(SERVERS / "llama/bin/llama-server"), "--offline", "-t", "1", "-c", "98304", "-np", "12"]
     model, quiet = ["-m", str(SERVERS / "smol.gguf")], {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     (box.folder / "models").mkdir()
     for name in "ab":
@@ -123,7 +126,7 @@ def swap(box):
         first_token_s(bare_url, "")
         first_token_s(router_url, "b")
         services = {name: {"command": [*llama, *model], "on_demand": True} for name in "ab"}
-        url = box.start(grantable_mib=2200, gateway="127.0.0.1:0", services=services).client.status()["gateway"]
+        url = box.start(grantable_mib=4400, gateway="127.0.0.1:0", services=services).client.status()["gateway"]
         first_token_s(url, "b")
         times_s = []
         for name in ("ab" * SWAPS)[:SWAPS]:

@@ -51,7 +51,7 @@ def _moment_in(text: str, now: float) -> float | None:
 Deadline = Annotated[
     float, BeforeValidator(lambda given: parse_deadline(given, time.time()), json_schema_input_type=float | str)
 ]
-DeadlineOrNone = Annotated[float | None, BeforeValidator(_deadline_or_none, json_schema_input_type=float | str)]
+DeadlineOrNone = Annotated[float | None, BeforeValidator(_deadline_or_none, json_schema_input_type=float | str | None)]
 Start = Annotated[
     float, BeforeValidator(lambda given: parse_start(given, time.time()), json_schema_input_type=float | str)
 ]

@@ -1,6 +1,8 @@
-"""Waiting for and signalling a process that need not be a child, with no risk from a reused PID."""
+"""Waiting for and signalling a process that need not be a child, with no risk from a reused PID.
 
-import asyncio
+Every job's wrapper imports this, and asyncio would slow its start. So only the functions that wait import that.
+"""
+
 import ctypes
 import errno
 import math
@@ -41,6 +43,8 @@ def _opened(process: ProcessId) -> Iterator[int | None]:
 
 
 async def exited(process: ProcessId) -> None:
+    import asyncio
+
     with _opened(process) as pidfd:
         if pidfd is None:
             return
@@ -53,6 +57,8 @@ async def exited(process: ProcessId) -> None:
 
 
 async def any_exited(processes: Iterable[ProcessId], longest_s: float | None = None) -> None:
+    import asyncio
+
     async with asyncio.TaskGroup() as tasks:
         waits = [tasks.create_task(exited(each)) for each in processes]
         waits.append(tasks.create_task(asyncio.sleep(math.inf if longest_s is None else longest_s)))
