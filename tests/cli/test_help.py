@@ -67,3 +67,8 @@ def test_a_command_imports_no_other_commands_module():
         "hostd.cli.work"
     }
     assert not imported & {"aiohttp", "pydantic", "rich", "yaml", "psutil"}
+
+
+def test_a_jobs_wrapper_starts_without_asyncio():
+    code = "import sys, hostd.cli.work, hostd.client.attached, hostd.runner.wrapper; print(*sys.modules)"
+    assert "asyncio" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
