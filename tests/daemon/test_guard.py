@@ -49,7 +49,7 @@ def test_a_strangers_fall_stops_admissions_and_releases_an_idle_service_but_stop
     start_with_room(box, to_floor_gib=0.7, to_critical_gib=3, services={"chat": chat.managed | settings})
     box.service_in("chat", "ready", changing=False)
     neighbour = start_neighbour(box)
-    stranger = box.spawn(growing(1.5))
+    stranger = box.spawn(growing(2))  # so near to critical that a slow fall is reason enough too
     box.service_in("chat", "asleep", lent=True)
     assert box.request("POST", "/v1/leases", {"name": "x", "memory": 0}).body["reason"]["code"] == "memory_falling"
     assert (stranger.poll(), box.client.job(neighbour)["state"]) == (None, "running")

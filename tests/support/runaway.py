@@ -12,7 +12,10 @@ NEIGHBOUR = (
 
 
 def growing(most_gib):
-    """A gibibyte a second. It then waits, so the machine is safe whatever the guard does."""
+    """A gibibyte a second, or a third of that where a virtual machine must fetch each page from its host.
+
+    It then waits, so the machine is safe whatever the guard does.
+    """
     return python(
         f"import time\nheld, began = [], time.monotonic()\nfor step in range({most_gib * 32:.0f}):\n"
         "    held.append(b'r' * (32 << 20))\n    time.sleep(max(0, began + (step + 1) / 32 - time.monotonic()))\n"
