@@ -1,4 +1,7 @@
+import re
 import subprocess
+from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +11,7 @@ from tests.support.models import cached_mib, write_model
 _STEPPING_LOADER = """
 import mmap, os, sys
 held = {}
+print(flush=True)
 for line in sys.stdin:
     verb, number, mib = line.split()
     path, length = sys.argv[1 + int(number)], int(mib) << 20
@@ -33,6 +37,7 @@ class SteppingLoader:
     def __init__(self, box, shards, prefix):
         command = [*prefix, *python(_STEPPING_LOADER), *shards]
         self.process = box.spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        assert self.process.stdout.readline() == "\n"
 
     def do(self, verb, number, mib=0):
         print(verb, number, mib, file=self.process.stdin, flush=True)
@@ -46,17 +51,34 @@ class SteppingLoader:
 def loader(box):
     def start(shards, *options, prefix=None):
         through_hostd = [HOSTD, "run", "--memory", "64MiB", "--model", shards[0].parent, *options, "--"]
-        started = SteppingLoader(box, shards, through_hostd if prefix is None else prefix)
-        started.do("read", 0)  # so that it is known to run
-        started.do("close", 0)
-        return started
+        return SteppingLoader(box, shards, through_hostd if prefix is None else prefix)
 
     return start
 
 
+_RECLAIMED_BEFORE = pytest.StashKey[int]()
+
+
+def reclaimed_pages():
+    """Cached pages that the kernel has taken back of its own accord. Those that hostd drops are not among them."""
+    return int(re.search(r"pgsteal_file (\d+)", Path("/proc/vmstat").read_text())[1])
+
+
+def was_disturbed(test, _failure):
+    return reclaimed_pages() > test.stash[_RECLAIMED_BEFORE]
+
+
+def pytest_collection_modifyitems(items):
+    """Some virtual machines reclaim cold pages with memory to spare, which spoils an exact count of the cache."""
+    for test in items:
+        if "shards" in test.fixturenames:
+            test.add_marker(pytest.mark.flaky(reruns=3, condition=partial(was_disturbed, test)))
+
+
 @pytest.fixture
-def shards(box):
+def shards(box, request):
     """Four cold shards of 32 MiB."""
+    request.node.stash[_RECLAIMED_BEFORE] = reclaimed_pages()
     files = write_model(box.folder / "m", 4, 32)
     if any(cached_mib(files)):
         pytest.skip("the temporary folder is in memory, so nothing there is ever cold")
