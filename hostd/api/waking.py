@@ -75,13 +75,17 @@ class WakeRoutes:
                 while _is_undecided(controller):
                     await self._queue.until_decided()
         found = recall(self._snapshot(), controller.name)
-        # A job that saves quickly has gone already, so the planner no longer knows of it.
-        gone = [Holder(job.id, job.name, time.time(), is_guess=False) for job in running if self._has_given_way(job)]
+        # A job that saves quickly has no memory left to give, so the planner no longer names it.
+        named = {each.job_id for each in found.interrupted}
+        others = (job for job in running if job.id not in named and self._has_given_way(job))
+        gone = [Holder(job.id, job.name, time.time(), is_guess=False) for job in others]
         return Recall((*gone, *found.interrupted), found.awaited)
 
     def _has_given_way(self, before: Job) -> bool:
         job = self._jobs.unfinished.get(before.id)
-        return job is not None and job.lease_id is None and job.interruptions > before.interruptions
+        if job is None:
+            return False
+        return job.interruptions > before.interruptions or (job.stopping is not None and before.stopping is None)
 
 
 def _is_undecided(controller: ServiceController) -> bool:

@@ -59,6 +59,21 @@ def test_wake_now_interrupts_the_borrower_and_keeps_the_service_across_a_restart
     until_noted(box, "start 1")
 
 
+def test_wake_now_names_a_borrower_once_however_soon_it_is_gone(box, chat):
+    """Whether the reply finds it running, gone with its lease still open, or queued again is a race."""
+    start(box, chat)
+    for _ in range(12):
+        job_id = borrow(box, preemptible=True)
+        woken = box.request("POST", "/v1/services/chat/wake", {"now": True}).body
+        assert [each["job_id"] for each in woken["interrupted"]] == [job_id]
+        box.client.cancel(job_id)
+        box.client.wait(job_id)
+        (box.folder / "journal").unlink()
+        box.service_in("chat", "ready", changing=False)
+        box.client.control("chat", "sleep")
+        box.service_in("chat", "asleep", changing=False)
+
+
 def test_the_owner_hears_how_long_a_job_that_is_not_preemptible_may_keep_chat(box, chat):
     start(box, chat)
     work = ["--gpu", "--memory", "60GiB", "--name", "tune", "--estimate", "2h", "--", *holding(59, trainer())]
