@@ -65,7 +65,7 @@ def reclaimed_pages():
 
 
 def was_disturbed(test, _failure):
-    return reclaimed_pages() > test.stash[_RECLAIMED_BEFORE]
+    return _RECLAIMED_BEFORE in test.stash and reclaimed_pages() > test.stash[_RECLAIMED_BEFORE]
 
 
 def pytest_collection_modifyitems(items):
