@@ -40,6 +40,7 @@ class DayPlan:
     kept_until: Mapping[str, float] = field(default_factory=dict)  # for each loan that no job needs any more
     facts: Hashable = None  # what it was made from, so that a change can be noticed
     room_later: Mapping[str, int] = field(default_factory=dict)
+    lendable_bytes: Mapping[str, int] = field(default_factory=dict)  # by pool
     borrowers: Mapping[str, str] = field(default_factory=dict)  # the service whose memory each uses, by job id
     interruptible: Collection[str] = ()  # the running jobs whose room is planned for others now
     order: Sequence[str] = ()  # of the search, with the preemptible jobs that are running

@@ -1,10 +1,10 @@
 """Whether a day plan still stands."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
-from hostd.core.claims import HOST
+from hostd.core.claims import HOST, Amounts
 from hostd.core.leases import Lease
-from hostd.core.ledger import Ledger
+from hostd.core.ledger import Ledger, total
 from hostd.planner.day_plan import GRACE_S
 from hostd.planner.snapshot import Snapshot
 
@@ -18,11 +18,8 @@ def needs_new_plan(snapshot: Snapshot) -> bool:
         return True
     if snapshot.now > day.made_at + GRACE_S and day.has_starts:
         return True  # a job that should have started has not
-    room = ledger.headroom_later()
-    return any(
-        abs(room.get(name, 0) - day.room_later.get(name, 0)) > pool.total_bytes * _NOTABLE_SHARE_OF_POOL
-        for name, pool in ledger.pools.items()
-    )
+    has_other_room = _differ(ledger.headroom_later(), day.room_later, ledger)
+    return has_other_room or _differ(lendable_bytes(snapshot), day.lendable_bytes, ledger)
 
 
 def has_news(snapshot: Snapshot) -> bool:
@@ -42,6 +39,17 @@ def facts(snapshot: Snapshot, lend: Sequence[str]) -> Hashable:
         frozenset(service.name for service in ledger.services if service.is_starting),
         frozenset((name, each.hindrance, each.kept_models) for name, each in snapshot.services.items()),
         frozenset((each.name, each.state if each.is_away or each.name in lend else None) for each in snapshot.lendable),
+    )
+
+
+def lendable_bytes(snapshot: Snapshot) -> Amounts:
+    return total(each.frees for each in snapshot.lendable)
+
+
+def _differ(present: Mapping[str, int], planned: Mapping[str, int], ledger: Ledger) -> bool:
+    return any(
+        abs(present.get(name, 0) - planned.get(name, 0)) > pool.total_bytes * _NOTABLE_SHARE_OF_POOL
+        for name, pool in ledger.pools.items()
     )
 
 

@@ -40,6 +40,19 @@ def test_a_job_waits_for_the_night_and_says_so():
     assert world.loans == [["chat", 22 * 60 + 15, 24 * 60 + 17]]
 
 
+def test_a_job_gets_its_loan_once_memory_that_was_in_use_is_seen_to_be_the_services():
+    """A reading that is taken while a service allocates credits it with too little."""
+    world = TimedWorld(others=69)
+    world.lendable("chat", 1, demand=BY_DAY)
+    world.submit("finetune", 80, 120)
+    world.settle()
+    assert world.expected("finetune") is None
+    world.others = 0
+    world.lendable("chat", 70, demand=BY_DAY)
+    world.settle()
+    assert list(world.starts) == ["finetune"]
+
+
 def test_a_loan_must_last_for_the_jobs_whole_run():
     world = beside_chat(at=6 * 60, demand=BY_DAY)
     world.submit("long", 80, 150, priority=9)

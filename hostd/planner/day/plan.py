@@ -16,7 +16,7 @@ from hostd.planner.day.search import best_order
 from hostd.planner.day.waits import Waits
 from hostd.planner.day_plan import Booking, DayPlan
 from hostd.planner.line import Line
-from hostd.planner.replanning import facts
+from hostd.planner.replanning import facts, lendable_bytes
 from hostd.planner.snapshot import Snapshot
 
 _LONGEST_PLAN_LIFE_S = 30 * MINUTE_S
@@ -60,6 +60,7 @@ def plan_day(snapshot: Snapshot) -> DayPlan:
         kept_until=lending.kept_until,
         facts=facts(snapshot, lending.lend),
         room_later=snapshot.ledger.headroom_later(),
+        lendable_bytes=lendable_bytes(snapshot),
         borrowers=_borrowers(snapshot, needed),
         interruptible={task.waiter.key for task in order if task not in staying and _is_displaced(task, empty)},
         order=[task.waiter.key for task in order],
