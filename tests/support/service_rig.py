@@ -44,6 +44,7 @@ class FakeServer:
         entry = {"kind": "llamacpp", "url": "http://127.0.0.1:1", "command": ["x"], "memory": gib * GIB}
         self.config = ServiceConfig(**entry | config)
         self.journal, self.failing = [], set()
+        self.read_gib = gib * is_up  # what it held when the latest reading began
         self.late_s, self.freed_at = 0, 0  # its memory shows as free only this long after it has stopped
         self.observed, self.activity, self.until_seen = {}, None, None  # the rig sets these
 
@@ -54,7 +55,7 @@ class FakeServer:
             top = Process(ProcessId("", len(self.times_of("start")), 0), 0, ())
             health = health.seeing(top.id, 0, now)
             health = health.hearing(Observation(), now) if self.answers else health
-            measured = Measured(Sighting(self.config.kind, top, frozenset(), Launch()), Usage(host(self.gib)))
+            measured = Measured(Sighting(self.config.kind, top, frozenset(), Launch()), Usage(host(self.read_gib)))
         self.observed[self.name] = Observed(
             self.name, self.config.kind, health, self.activity, self.config, measured=measured
         )
@@ -128,7 +129,7 @@ class ServiceRig:
     def __init__(self, store, *servers):
         self.world, self.observed, events = World(), {}, Events()
         self.servers = {server.name: server for server in servers}
-        self.queue = Queue(events)
+        self.queue, self.reading_s = Queue(events), READING_S
         history = UseHistory(self.servers, RequestTimes(store), Clock())
         for server in servers:
             server.observed, server.activity = self.observed, history.activity_of(server.name)
@@ -203,8 +204,10 @@ class ServiceRig:
     async def _keep_deciding(self):
         while True:
             with self.queue.round():
-                await asyncio.sleep(READING_S)
+                held_gib = {name: each.gib * each.is_up for name, each in self.servers.items()}
+                await asyncio.sleep(self.reading_s)
                 for name, controller in self.controllers.items():
+                    self.servers[name].read_gib = held_gib[name]
                     self.servers[name].show()
                     controller.review()
                 decided = plan(self.snapshot())

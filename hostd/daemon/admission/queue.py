@@ -173,12 +173,16 @@ class Queue:
             async with asyncio.timeout(longest_s):
                 await self._is_woken.wait()
 
-    async def until_decided(self, then: Callable[[], Awaitable[None]] | None = None) -> None:
-        """Wait for a new reading and the decisions on it, but never so long that a reply feels slow."""
+    async def next_round(self) -> None:
+        """Wait for a reading that begins after this call, and the decisions on it."""
         self.wake()
+        await self._next_round_done.wait()
+
+    async def until_decided(self, then: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Wait for the next round, but never so long that a reply feels slow."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_REPLY_PATIENCE_S):
-                await self._next_round_done.wait()
+                await self.next_round()
                 if then:
                     await then()
 

@@ -57,7 +57,7 @@ class LlamaCppGateway(LoadingGateway):
             with suppress(ServiceError):
                 await self._server.post(_UNLOAD, {"model": wanted.model})
             raise
-        await self._facilities.queue.until_decided()
+        await self._facilities.queue.next_round()
         if grown_bytes := (self.service.held - before)[self.service.homes(self._facilities.ledger().pools)[0].name]:
             self._controller.note_loaded(_key(wanted.details), grown_bytes)
 
