@@ -1,9 +1,8 @@
 """A stand-in card whose memory is whatever live processes say that they hold, so that lending needs no real memory."""
 
-import threading
-
 from hostd.core.units import GIB
 from tests.support.box import is_running
+from tests.support.tally import Tally
 
 CARD_GIB = 24
 
@@ -14,20 +13,12 @@ class Card:
         self._folder = box.folder / "card"
         self._folder.mkdir()
         box.env["CARD"] = str(self._folder)
-        self._closed = threading.Event()
-        self._tally()
-        self._thread = threading.Thread(target=self._keep_tally)
-        self._thread.start()
+        self._tally = Tally(self._folder, self._add_up)
 
     def close(self):
-        self._closed.set()
-        self._thread.join()
+        self._tally.close()
 
-    def _keep_tally(self):
-        while not self._closed.wait(0.02):
-            self._tally()
-
-    def _tally(self):
+    def _add_up(self):
         held = {file.name: int(file.read_text()) for file in self._folder.glob("[0-9]*") if is_running(file.name)}
         self._nvml.set_processes(held)
         self._nvml.be_a_card(CARD_GIB * GIB, sum(held.values()))

@@ -18,6 +18,7 @@ from hostd.core.units import GIB
 from tests.support.box import is_running, python
 from tests.support.card import CARD_GIB
 from tests.support.stand_ins import StandIn
+from tests.support.tally import Tally
 
 TOTAL_GIB = 121.7
 IDLE_GIB = 113  # what is available with nothing running
@@ -77,10 +78,7 @@ class Paper:
         self._late_bytes = 0
         self.least_available_bytes = IDLE_GIB * GIB
         self._lock = threading.Lock()
-        self._closed = threading.Event()
-        self._add_up()
-        self._thread = threading.Thread(target=self._keep_adding_up)
-        self._thread.start()
+        self._tally = Tally(self._folder, self._add_up)
         box.env["CARD"] = str(self._folder)
         # Declared memory is taken in an instant, which the guard reads as a runaway. A test may turn it on again.
         box.config["guard"] = "off"
@@ -105,13 +103,8 @@ class Paper:
         return StandIn.vllm(self._box, name, share, SIZE_GIB=str(size_gib), RAMP=json.dumps(ramp))
 
     def close(self):
-        self._closed.set()
-        self._thread.join()
+        self._tally.close()
         os.close(self._meminfo)
-
-    def _keep_adding_up(self):
-        while not self._closed.wait(0.02):
-            self._add_up()
 
     def _add_up(self):
         with self._lock:

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from aiohttp import web
@@ -32,6 +34,9 @@ def hold_gib(size_gib):
         draft = Path(card, f"draft-{os.getpid()}")
         draft.write_text(str(int(size_gib * 2**30)))
         draft.replace(Path(card, str(os.getpid())))
+        with socket.socket(socket.AF_UNIX) as tally, suppress(ConnectionError):  # it is closed when the test ends
+            tally.connect(f"{card}/tally.sock")
+            tally.recv(1)  # which returns once the box's figures show it
 
 
 def serve(routes, on_startup, middlewares=(), on_shutdown=()):
