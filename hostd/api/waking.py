@@ -71,9 +71,9 @@ class WakeRoutes:
         controller.wake_now(keep_s)
         with suppress(TimeoutError):
             async with asyncio.timeout(_DECISION_PATIENCE_S):
-                await self._queue.until_decided()
+                await self._queue.next_round()
                 while _is_undecided(controller):
-                    await self._queue.until_decided()
+                    await self._queue.next_round()
         found = recall(self._snapshot(), controller.name)
         # A job that saves quickly has no memory left to give, so the planner no longer names it.
         named = {each.job_id for each in found.interrupted}

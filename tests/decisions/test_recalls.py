@@ -26,6 +26,7 @@ def chat(paper):
 def borrow(box, **terms):
     job_id = box.submit(holding(59, trainer()), memory="60GiB", gpu=True, name="tune", **terms)
     until_noted(box, "ready")
+    until(lambda: box.memory()["leases_bytes"] > 58 * GIB)  # a reading during its allocation takes that for another's
     return job_id
 
 
