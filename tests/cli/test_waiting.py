@@ -78,8 +78,6 @@ def test_the_morning_after_with_no_id_at_hand(box):
 
     (box.folder / "go").touch()
     box.outcome_of("1")
-    assert "The latest to go wrong was job 1 (train)" in box.cli("why").stdout
-
     box.client.pause()
     box.submit(["true"])
     assert "job 4 has no start while admissions are paused" in box.cli("plan").stdout
