@@ -183,6 +183,10 @@ class Service(Observed):
         is_open = self.phase in (Phase.WATCHED, Phase.UNLOADING) and not self.is_stopped
         return is_open and self.state(now) not in ("asleep", "starting")
 
+    def is_growing(self, now: float) -> bool:
+        """Whether the ledger keeps room for it, as it starts, wakes or loads a model."""
+        return self.admitted is not None or (self.measured is not None and self._seen_state(now) == "starting")
+
     def share_bytes(self, pool: Pool) -> int | None:
         if self.config and self.config.memory is not None:
             return self.config.memory
@@ -238,7 +242,7 @@ class Service(Observed):
         return ServiceHolding(
             name=self.name,
             used=self.measured.usage.amounts if self.measured else Counter(),
-            is_starting=is_booting or self.admitted is not None,
+            is_starting=self.is_growing(now),
             share=shares,
             start_peak=peaks,
             mapped_weights=Counter({HOST: self.measured.mapped_weights_bytes if self.measured else 0}),

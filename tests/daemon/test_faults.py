@@ -162,11 +162,13 @@ def test_a_job_that_cannot_be_planned_started_or_concluded_spoils_only_itself(bo
     assert (box.outcome_of(job), box.leases()) == ("lost", [])
 
 
-def test_nothing_is_granted_on_a_reading_that_failed(box, saboteur):
+@pytest.mark.parametrize("claim", [{"memory": "16MiB"}, {"memory": 0, "gpu_memory": "1GiB"}], ids=["host", "card"])
+def test_nothing_is_granted_on_a_reading_that_failed(box, paper, saboteur, claim):
+    paper.be_a_card()
     box.start()
     saboteur.spoil("hostd.daemon.monitor.reading:Surveyor.read")
     until(lambda: box.memory()["available_bytes"] is None)
-    job = box.submit(["true"])
+    job = box.submit(["true"], **claim)
     assert until(lambda: box.client.job(job)["reason"])["code"] == "reading_missing"
     saboteur.mend()
     assert box.outcome_of(job) == "succeeded"

@@ -51,7 +51,7 @@ async def test_a_request_brings_a_lent_service_back_once_there_is_room(store):
 
 @pytest.mark.parametrize("start_s", range(1, 8))  # so that the start ends at each point of a round
 @on_fake_clock
-async def test_a_start_keeps_its_room_until_a_reading_shows_what_it_took(store, start_s):
+async def test_no_job_gets_a_servers_memory_on_a_reading_from_before_its_start_ended(store, start_s):
     async with ServiceRig(store, FakeServer("chat", 70, start_s, is_up=False)).running() as rig:
         rig.reading_s = 2.5
         request, job = rig.call("chat"), rig.submit("job", 60, HOUR)

@@ -35,7 +35,7 @@ def hold_gib(size_gib):
 
 
 def program(code):
-    """A Python command that may call `hold_gib(size)`, as the stand-in servers do. It has os, sys and time."""
+    """A Python command that may call `hold_gib(size)`, which shows within 20 ms. It has os, sys and time."""
     return python(_HOLD_GIB + code)
 
 

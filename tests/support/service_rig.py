@@ -10,6 +10,7 @@ from hostd.core.leases import Lease, ProcessId, Usage
 from hostd.core.units import GIB
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.events import Events
+from hostd.daemon.monitor.monitor import read_past_growth
 from hostd.daemon.services.controller import ServiceController
 from hostd.daemon.services.means import Means
 from hostd.daemon.services.patience import Patience
@@ -201,14 +202,18 @@ class ServiceRig:
 
         return asyncio.create_task(run())
 
+    async def _read(self):
+        held_gib = {server: server.gib * server.is_up for server in self.servers.values()}
+        await asyncio.sleep(self.reading_s)
+        for server, gib in held_gib.items():
+            server.read_gib = gib
+            server.show()
+
     async def _keep_deciding(self):
         while True:
             with self.queue.round():
-                held_gib = {name: each.gib * each.is_up for name, each in self.servers.items()}
-                await asyncio.sleep(self.reading_s)
-                for name, controller in self.controllers.items():
-                    self.servers[name].read_gib = held_gib[name]
-                    self.servers[name].show()
+                await read_past_growth(self._read, self.table)
+                for controller in self.controllers.values():
                     controller.review()
                 decided = plan(self.snapshot())
                 self.queue.carry_out(decided)

@@ -174,7 +174,7 @@ class Queue:
                 await self._is_woken.wait()
 
     async def next_round(self) -> None:
-        """Wait for a reading that begins after this call, and the decisions on it."""
+        """Wait for the end of a round that begins after this call."""
         self.wake()
         await self._next_round_done.wait()
 

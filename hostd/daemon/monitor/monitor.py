@@ -1,7 +1,7 @@
 """The latest reading of the box, the ledger that it gives, and taking the next."""
 
 import asyncio
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -21,6 +21,18 @@ from hostd.servers.service import Service
 from hostd.servers.watch import ServerWatch
 
 _TIMEOUT_S = 3.0
+
+
+async def read_past_growth(read: Callable[[], Awaitable[None]], services: ServiceTable) -> None:
+    """Read the box, and again if a start, wake or load ended meanwhile.
+
+    Its room is then no longer kept, and yet the reading may show the memory that it took as available.
+    """
+    while True:
+        growing = services.growing()
+        await read()
+        if not growing or growing <= services.growing():
+            return
 
 
 @dataclass
@@ -63,6 +75,9 @@ class Monitor:
         return glance
 
     async def read(self) -> None:
+        await read_past_growth(self._read_once, self._services)
+
+    async def _read_once(self) -> None:
         """While readings fail or are stuck, as /proc can be behind a dead NAS, memory counts as unknown."""
         if self._survey is None or self._survey.done():
             with self._faults.contain("reading the box"):
@@ -72,7 +87,7 @@ class Monitor:
                 if self._survey.done():
                     self._take_in(self._survey.result(), subjects)
                     return
-        self.reading = replace(self.reading, meminfo=replace(self.reading.meminfo, available_bytes=None), usage={})
+        self.reading = self.reading.outdated()
 
     def _holding_of(self, service: Service, pools: Mapping[str, Pool], now: float) -> ServiceHolding | None:
         """A service whose figures cannot be worked out keeps its last ones."""

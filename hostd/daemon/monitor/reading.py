@@ -1,7 +1,7 @@
 """Taking one reading of the box. It may block, so it runs in a thread and is handed copies."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from hostd.config.services import ServiceConfig
@@ -54,6 +54,12 @@ class Reading:
     other_programs: Mapping[str, int] = field(default_factory=dict)  # the host memory of the largest, by name
     containers: Mapping[str, ProcessId] = field(default_factory=dict)  # each one's oldest process
     members: Mapping[str, frozenset[int]] = field(default_factory=dict)  # each lease's processes
+
+    def outdated(self) -> "Reading":
+        """Return it with the free memory of every pool unknown, so that nothing is granted on it."""
+        gpus = self.gpus.gpus and tuple(replace(gpu, free_bytes=None) for gpu in self.gpus.gpus)
+        meminfo = replace(self.meminfo, available_bytes=None)
+        return replace(self, meminfo=meminfo, gpus=replace(self.gpus, gpus=gpus), usage={})
 
     def baseline_of(self, key: str) -> Baseline | None:
         usage = self.usage.get(key)

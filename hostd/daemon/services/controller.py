@@ -215,7 +215,7 @@ class ServiceController:
             with self.service.activity.working(is_use=False):
                 yield
                 await self._means.operator.look()  # its list of models must be fresh for the next decision
-                await self._means.queue.next_round()  # and the ledger must see the model before the promise goes
+                await self._means.queue.next_round()  # and so must the ledger, by which the next load is sized
             self._table.note(self.name, last_load=StartRecord(began, self._clock.time() - began))
         finally:
             if self.service.phase is not Phase.STARTING:  # then the room that is kept is the start's

@@ -63,7 +63,6 @@ class Starting:
         except ServiceError:
             await self._end_failed_start()
             raise
-        await means.queue.next_round()  # an earlier reading may still show the memory that it took as available
         record, config = means.service.record, means.service.config
         means.remember(
             should_be_up=bool(config and config.command),

@@ -79,6 +79,10 @@ class ServiceTable:
     def configured(self) -> list[Service]:
         return list(map(self.get, self._own))
 
+    def growing(self) -> set[str]:
+        now = self._clock.monotonic()
+        return {each.name for each in self.all() if each.is_growing(now)}
+
     def advance(self, name: str, event: Event) -> bool:
         """Move a service to the phase that `event` leads to. Return whether its present phase heeds that event."""
         earlier = self._own[name].phase
