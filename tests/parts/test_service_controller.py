@@ -8,6 +8,7 @@ from hostd.errors import ConflictError
 from hostd.planner.lenders import LenderState
 from tests.support.fake_clock import on_fake_clock, settle
 from tests.support.service_rig import READING_S, FakeServer, ServiceRig
+from tests.support.world import host
 
 MINUTE, HOUR = 60, 3600
 
@@ -59,6 +60,16 @@ async def test_no_job_gets_a_servers_memory_on_a_reading_from_before_its_start_e
         await asyncio.sleep(MINUTE)
         assert (rig.world.leases, job.done()) == ({}, False)
         job.cancel()
+
+
+@on_fake_clock
+async def test_a_service_that_is_put_to_sleep_as_soon_as_it_is_up_is_owed_its_whole_size(store):
+    async with ServiceRig(store, lender(is_up=False)).running() as rig:
+        rig.reading_s = 2.5
+        await rig.call("chat")
+        rig.controllers["chat"].command("sleep")
+        await asyncio.sleep(MINUTE)
+        assert rig.table.get("chat").record.rest.held == host(70)
 
 
 @on_fake_clock

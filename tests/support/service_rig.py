@@ -78,7 +78,7 @@ class FakeServer:
 
     async def prepare_rest(self, by):
         await self._step("check", 1)
-        return Rest(by, Clock().time(), host(self.gib))
+        return Rest(by, Clock().time(), self.observed[self.name].held)
 
     async def release(self, by):
         await self._step("release", 5)

@@ -81,6 +81,7 @@ class Releasing:
         return Event.LEAVE if service.is_on_demand else Event.DONE
 
     async def drain_to_sleep(self) -> Event:
+        await self._means.queue.next_round()  # its wake will claim what it holds now, and it may have only just grown
         if self._means.service.is_on_demand:
             return await self.drain_to_leave()
         rest = await self._prepare_rest()
