@@ -169,10 +169,21 @@ def test_nothing_is_granted_on_a_reading_that_failed(box, paper, saboteur, claim
     saboteur.spoil("hostd.daemon.monitor.reading:Surveyor.read")
     until(lambda: box.memory()["available_bytes"] is None)
     job = box.submit(["true"], **claim)
-    assert until(lambda: box.client.job(job)["reason"])["code"] == "reading_missing"
+    reason = until(lambda: box.client.job(job)["reason"])
+    assert (reason["code"], reason["source"]) == ("reading_missing", "/proc")
     saboteur.mend()
     assert box.outcome_of(job) == "succeeded"
     assert faults(box) == []
+
+
+def test_a_job_can_be_retried_while_readings_fail(box, saboteur):
+    job = box.start().submit(until_exists(box.folder / "go", then="false"))
+    until(lambda: box.client.job(job)["peak_bytes"])
+    (box.folder / "go").touch()
+    assert box.outcome_of(job) == "failed"
+    saboteur.spoil("hostd.daemon.monitor.reading:Surveyor.read")
+    until(lambda: box.memory()["available_bytes"] is None)
+    assert box.client.retry(job)["state"] == "queued"
 
 
 def test_running_out_of_descriptors_is_survived(box, paper):

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import pytest
 
-from hostd.core.claims import Claim, Grant, Rank
-from hostd.core.reasons import Interrupting
+from hostd.core.claims import HOST, Claim, Grant, Rank
+from hostd.core.reasons import Interrupting, ReadingMissing
 from hostd.core.swaps import Cause
+from hostd.core.units import GIB
 from hostd.planner.admit.plan import plan
 from hostd.planner.recalls import Absence, Holder, absence, recall
 from hostd.planner.runs import Preemptible
 from hostd.planner.snapshot import ServiceStanding
-from hostd.planner.waiter import Start, Waiter
+from hostd.planner.waiter import Load, Start, Waiter
 from tests.support.timed_world import HOUR, MIDNIGHT, MINUTE, TimedWorld, habit
 from tests.support.world import host
 
@@ -49,6 +50,16 @@ def test_a_request_interrupts_at_once_without_waiting_for_a_new_day_plan():
 
 def test_a_request_does_not_respect_the_time_in_which_jobs_must_leave_it_alone():
     assert plan(want_chat(lent_to(("train", 80, 5, Preemptible(interruptions=9))))).interrupt.keys() == {"train"}
+
+
+@pytest.mark.parametrize("growth", [Start("chat", host(5)), Load("chat", HOST, 0, 100 * GIB)], ids=["start", "load"])
+def test_while_free_memory_is_unknown_a_service_waits_and_interrupts_nothing(growth):
+    world = lent_to(("train", 80, 5, TERMS))
+    want_chat(world)
+    world.waiters["chat"] = replace(world.waiters["chat"], growth=growth)
+    unread = replace(world.ledger, pools={HOST: replace(world.ledger.pools[HOST], available_bytes=None)})
+    decided = plan(replace(world.snapshot(), ledger=unread))
+    assert (decided.decisions["chat"], decided.interrupt) == (ReadingMissing("/proc"), {})
 
 
 def test_the_owner_is_named_as_the_cause():

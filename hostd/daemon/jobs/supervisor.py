@@ -220,7 +220,7 @@ class Supervisor:
         ended_at = job.stopping.since if job.stopping else result.ended_at if result else None
         work, context = job.work, self._context()
         # It must fit where it has just run. So it claims no margin, and no peak that reached into the floor.
-        if job.peak and job.overrun_bytes and job.peak.memory_bytes <= context.ledger.headroom_later()[HOST]:
+        if job.peak and job.overrun_bytes and job.peak.memory_bytes <= context.ledger.headroom_later().get(HOST, 0):
             work = context.covering(work, job.peak, with_margin=False)
         self._jobs.requeue_interrupted(job.id, work, why, exit_code, ended_at)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from hostd.core.claims import HOST, Amounts, Grant, card_pool
-from hostd.core.ledger import ServiceHolding, total
+from hostd.core.ledger import Ledger, ServiceHolding, total
 from hostd.core.reasons import (
     FloorInUse,
     KeptForService,
@@ -77,7 +77,7 @@ class Headroom:
         headroom = self.left(waiter)
         for name, amount in needed.items():
             if name not in headroom:
-                return ReadingMissing("/proc" if name == HOST else self._ledger.gpu_source)
+                return missing_reading(self._ledger)
             left = headroom[name]
             if amount <= left:
                 continue
@@ -117,6 +117,11 @@ class Headroom:
             if sum(chosen.values()) >= short_bytes:
                 return chosen
         return {}
+
+
+def missing_reading(ledger: Ledger) -> ReadingMissing:
+    """When /proc is stuck, so is the whole reading, and the cards' figures are missing too."""
+    return ReadingMissing("/proc" if ledger.pools[HOST].available_bytes is None else ledger.gpu_source)
 
 
 def starting_reason(service: ServiceHolding) -> Reason:

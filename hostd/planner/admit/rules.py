@@ -24,7 +24,6 @@ from hostd.core.reasons import (
     MemoryHeld,
     NeedsMemory,
     NeedsSlot,
-    ReadingMissing,
     Reason,
     ServiceStarting,
     WaitsForPlace,
@@ -34,7 +33,7 @@ from hostd.core.reasons import (
 )
 from hostd.core.swaps import Departure, Interruption
 from hostd.core.units import GIB
-from hostd.planner.admit.headroom import Headroom, starting_reason
+from hostd.planner.admit.headroom import Headroom, missing_reading, starting_reason
 from hostd.planner.admit.interruptions import Preemption, find_preemption, victims, with_more
 from hostd.planner.admit.reservation import Reservation, Return, reserve
 from hostd.planner.admit.starts import claims_to_grow, final_size, together
@@ -359,8 +358,9 @@ class Rules:
         """Services grow one at a time. The grant is all that the service may then hold."""
         name, service = growth.service, self._snapshot.services[growth.service]
         size = final_size(growth, self._snapshot)
-        if size.keys() - self._ledger.pools.keys():
-            return ReadingMissing(self._ledger.gpu_source)
+        pools = {*size, growth.pool} if isinstance(growth, Load) else set(size)
+        if pools - self._ledger.headroom().keys():
+            return missing_reading(self._ledger)
         if service.is_unloading:
             return WaitsForService(name, _MUST_UNLOAD)
         if trade := trade_for_a_place(waiter, self._snapshot):
