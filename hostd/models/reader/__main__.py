@@ -8,6 +8,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -106,8 +107,9 @@ def main() -> NoReturn:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # the daemon has gone
     reader = Reader(StateDir(Path(sys.argv[1])), json.loads(sys.argv[2]))
     start_daemon_thread(reader.report_for_ever)
-    for line in sys.stdin:
-        reader.take(*json.loads(line))
+    with suppress(ConnectionResetError):  # the daemon has gone, with an answer unread
+        for line in sys.stdin:
+            reader.take(*json.loads(line))
     os._exit(0)  # without waiting for the streams
 
 
