@@ -105,6 +105,7 @@ class Ledger:
     last_seen: Mapping[str, Amounts] = field(default_factory=dict)  # as `used`, from the last whole reading
     readahead_bytes: int = 0  # windows of page cache: not grantable as things stand, but they shrink for any claim
     gpu_source: str = "the GPU's driver"  # what reads the GPUs, for messages
+    late: Amounts = field(default_factory=Counter)  # what jobs have let go of, but does not show as available yet
 
     def used_by(self, lease: Lease) -> Amounts:
         return self.used.get(lease.id, Counter())
@@ -149,7 +150,7 @@ class Ledger:
     def headroom_later(self, *, may_use_floor: bool = False) -> dict[str, int]:
         """What work could have once all that ends by itself has ended."""
         lasting = total(account.promised(with_peak=False) for account in self.accounts if account.is_lasting)
-        returning = total(account.used for account in self.accounts if not account.is_lasting)
+        returning = total(account.used for account in self.accounts if not account.is_lasting) + self.late
         room = self._above_reserve(lasting, may_use_floor=may_use_floor)
         return {name: amount + returning[name] for name, amount in room.items()}
 

@@ -49,7 +49,6 @@ from hostd.core.ledger import Ledger
 from hostd.core.units import format_size
 from hostd.daemon.admission.day_planner import DayPlanner
 from hostd.daemon.admission.evictions import Evictions
-from hostd.daemon.admission.late_memory import LateMemory
 from hostd.daemon.admission.pause import Pause
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.admission.scheduler import Scheduler
@@ -235,7 +234,6 @@ class _Daemon:
         self.standings = Standings(services, self.use, time)
         self.day_planner = DayPlanner(events, queue.wake, time)
         evictions = Evictions(storage, jobs, tasks, queue.wake)
-        self.late_memory = LateMemory(time)
         self.snapshots: Snapshots = Snapshots(
             monitor,
             queue,
@@ -244,7 +242,6 @@ class _Daemon:
             self.day_planner,
             self.pause,
             evictions,
-            self.late_memory,
             lambda: lookout.alarm,
             time,
             faults,
@@ -405,7 +402,7 @@ class _Daemon:
         ledger = self.monitor.ledger()
         with self.faults.contain("measuring the jobs' peaks"):
             self.jobs.note_use(ledger, is_gpu_hidden=self.monitor.reading.gpus.is_hidden_for(_GPU_HIDDEN_AFTER_S))
-        self.late_memory.review(ledger)
+        self.monitor.late_memory.review(ledger)
 
     async def _keep_state(self, own_socket: OwnSocket, runner: web.AppRunner) -> None:
         while True:

@@ -69,7 +69,6 @@ class Snapshot:
     can_evict: bool = False  # hostd knows of files whose eviction would raise MemFree
     evictions: Mapping[str, bool] = field(default_factory=dict)  # whether each is over, by the waiter that it is for
     pinned_until: Mapping[str, float] = field(default_factory=dict)  # by service: the owner wants it up till then
-    is_memory_late: bool = False  # a job has let go of memory that does not show as available yet
 
     @cached_property
     def line(self) -> Line:

@@ -8,10 +8,8 @@ import pytest
 
 from hostd.core.units import GIB
 from tests.decisions.test_loans import caller, start
-from tests.decisions.test_swaps import start_with
 from tests.support.box import until
 from tests.support.paper import holding
-from tests.support.stand_ins import StandIn
 from tests.support.trainer import steps, trainer, until_noted
 
 pytestmark = pytest.mark.long
@@ -88,19 +86,3 @@ def test_the_owner_hears_how_long_a_job_that_is_not_preemptible_may_keep_chat(bo
     (box.folder / "done").touch()
     box.service_in("chat", "ready")
     assert steps(box) == ["start afresh"]
-
-
-def test_memory_that_comes_back_late_costs_no_second_job(box, paper):
-    start_with(box, StandIn.engine(box, "big", 50))
-    terms = {"memory": "45GiB", "gpu": True, "preemptible": True}
-    jobs = [box.submit(holding(44, trainer()), **terms) for _ in range(2)]
-    until_noted(box, "ready", count=2)
-    until(lambda: box.memory()["leases_bytes"] > 87 * GIB)
-
-    paper.is_late = True
-    box.client.control("big", "start")
-    until(lambda: any(box.client.job(each)["interruptions"] for each in jobs))
-    box.client.wait(box.submit(["true"], memory="1MiB"))  # so that several rounds have missed that memory
-    paper.is_late = False
-    box.service_in("big", "ready")
-    assert sorted(box.client.job(each)["interruptions"] for each in jobs) == [0, 1]

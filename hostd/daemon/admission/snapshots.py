@@ -9,7 +9,6 @@ from hostd.core.ledger import Ledger
 from hostd.core.reasons import MemoryFalling
 from hostd.daemon.admission.day_planner import DayPlanner
 from hostd.daemon.admission.evictions import Evictions
-from hostd.daemon.admission.late_memory import LateMemory
 from hostd.daemon.admission.pause import Pause
 from hostd.daemon.admission.queue import Queue
 from hostd.daemon.faults import Faults
@@ -32,7 +31,6 @@ class Snapshots:
     day_planner: DayPlanner
     pause: Pause
     evictions: Evictions
-    late_memory: LateMemory
     alarm: Callable[[], MemoryFalling | None]
     clock: Clock
     faults: Faults
@@ -60,7 +58,6 @@ class Snapshots:
             can_evict=self.evictions.is_possible,
             evictions=self.evictions.are_over,
             pinned_until=self.standings.pinned_until(),
-            is_memory_late=self.late_memory.is_awaited,
         )
 
     def _standings(self, ledger: Ledger) -> tuple[Sequence[Lender], Mapping[str, ServiceStanding]]:

@@ -11,6 +11,7 @@ from hostd.core.ledger import Ledger, Pool, ServiceHolding
 from hostd.daemon.faults import Faults
 from hostd.daemon.leases.table import LeaseTable
 from hostd.daemon.monitor.glance import Glance, Sight
+from hostd.daemon.monitor.late_memory import LateMemory
 from hostd.daemon.monitor.ledger import balance
 from hostd.daemon.monitor.reading import Reading, Subjects, Surveyor
 from hostd.daemon.services.table import ServiceTable
@@ -50,6 +51,7 @@ class Monitor:
         self._surveyor = Surveyor(self._config.services, self._faults)
         self._survey: asyncio.Future[Reading] | None = None
         self._holdings: dict[str, ServiceHolding | None] = {}
+        self.late_memory = LateMemory(self._clock)
         self.reading = Reading(replace(read_meminfo(), available_bytes=None), GpuReading())
 
     def close(self) -> None:
@@ -59,7 +61,7 @@ class Monitor:
         """The latest reading, with the leases and services as they are now."""
         services, now = self._services.all(), self._clock.monotonic()
         ledger = balance(self._config, self.reading, self._leases.open, services, now, self._holding_of)
-        return replace(ledger, readahead_bytes=self._readahead_bytes())
+        return replace(ledger, readahead_bytes=self._readahead_bytes(), late=self.late_memory.missing_from(ledger))
 
     def glance_at(self, ledger: Ledger, guarded: Collection[str]) -> Glance:
         """Return a way to measure the ledger's leases, its starts and the `guarded` services again, from any loop."""

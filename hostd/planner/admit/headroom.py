@@ -96,7 +96,7 @@ class Headroom:
         lasting_short_bytes = shortage.needed_bytes - self.later(waiter)[pool.name]
         if lasting_short_bytes <= 0:
             return FloorInUse(**vars(shortage), limit_bytes=SMALL_JOBS_BYTES) if self._floor_for(waiter) else shortage
-        known_bytes = total(account.used for account in self._ledger.accounts)[pool.name]
+        known_bytes = total([*(account.used for account in self._ledger.accounts), self._ledger.late])[pool.name]
         return MemoryHeld(
             **vars(shortage),
             held_by_services_bytes=self._services_to_stop(pool.name, lasting_short_bytes),

@@ -62,7 +62,7 @@ def reserve(
         return None
     running = [account for account in snapshot.ledger.accounts if not account.is_lasting]
     passed = total(each.granted for each in running if _has_passed(each.leases[0], waiter.rank_at(snapshot.now)))
-    releases = [(0.0, from_services), *just_granted]
+    releases = [(0.0, from_services + snapshot.ledger.late), *just_granted]
     for account in running:
         run, elapsed_s = snapshot.run_of(account), snapshot.now - account.leases[0].granted_at
         is_cut_short = run.stopping_since is not None or (run.preemptible and waiter.growth)

@@ -86,15 +86,14 @@ class Rules:
         working = {lease.service for lease in self._ledger.leases.values()}
         will_unload = any(each.has_leftovers and name not in working for name, each in snapshot.services.items())
         for trade in self._trades:
-            may_get_room = snapshot.is_memory_late or (trade.waiter.growth and will_unload)
+            may_get_room = self._ledger.late or (trade.waiter.growth and will_unload)
             must_wait = trade.at > snapshot.now or self._room.starting or may_get_room
             departures |= (trade.as_far_as_begun() if must_wait else trade).departures()
         return departures
 
     def interruptions(self) -> dict[str, Interruption]:
         """Call after the pass."""
-        snapshot = self._snapshot
-        return self._preemption.interruptions(snapshot) if self._preemption and not snapshot.is_memory_late else {}
+        return self._preemption.interruptions(self._snapshot) if self._preemption and not self._ledger.late else {}
 
     def may_take_turn(self, waiter: Waiter) -> bool:
         """Whether it is a job that could go first, as a service leaves."""

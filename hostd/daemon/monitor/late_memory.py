@@ -1,7 +1,7 @@
 """Noticing that memory which a job has let go of is still on its way back.
 
-A GB10 can show memory as available ten seconds after its process has ended. Until then it looks like another program's,
-and the planner would stop a second job or a service to make up for it.
+A GB10 can show memory as available ten seconds after its process has ended. Until then it looks like another program's.
+The planner would stop a second job or a service to make up for it, or give up on the waiter that it was freed for.
 """
 
 from collections import Counter
@@ -23,8 +23,8 @@ class _Fall(NamedTuple):
     amounts: Amounts
     unowned_before: Amounts
 
-    def is_missing_from(self, ledger: Ledger) -> bool:
-        return ((_unowned(ledger) - self.unowned_before) & self.amounts).total() > _NOTABLE_BYTES
+    def missing_from(self, ledger: Ledger) -> Amounts:
+        return (_unowned(ledger) - self.unowned_before) & self.amounts
 
 
 class LateMemory:
@@ -33,17 +33,23 @@ class LateMemory:
         self._last: Ledger | None = None
         self._falls: list[_Fall] = []
 
-    @property
-    def is_awaited(self) -> bool:
-        return bool(self._falls)
-
     def review(self, ledger: Ledger) -> None:
         """Call after each reading."""
-        now, before, self._last = self._clock.monotonic(), self._last or ledger, ledger
+        self._falls, self._last = self._awaited(ledger), ledger
+
+    def missing_from(self, ledger: Ledger) -> Amounts:
+        """The falls are measured as one, since memory that is missing does not say whose it was."""
+        if not (falls := self._awaited(ledger)):
+            return Counter()
+        return falls[0]._replace(amounts=total(each.amounts for each in falls)).missing_from(ledger)
+
+    def _awaited(self, ledger: Ledger) -> list[_Fall]:
+        now, before, falls = self._clock.monotonic(), self._last or ledger, self._falls
         large = (each for each in before.leases.values() if before.used_by(each).total() > _NOTABLE_BYTES)
         if fallen := total(before.used_by(each) - ledger.used_by(each) for each in large):
-            self._falls.append(_Fall(now, fallen, _unowned(before)))
-        self._falls = [each for each in self._falls if now - each.at < _PATIENCE_S and each.is_missing_from(ledger)]
+            falls = [*falls, _Fall(now, fallen, _unowned(before))]
+        recent = (each for each in falls if now - each.at < _PATIENCE_S)
+        return [each for each in recent if each.missing_from(ledger).total() > _NOTABLE_BYTES]
 
 
 def _unowned(ledger: Ledger) -> Amounts:

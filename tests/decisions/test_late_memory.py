@@ -1,0 +1,78 @@
+"""A GB10 can take ten seconds to show an ended job's memory as available."""
+
+import pytest
+
+from hostd.core.units import GIB
+from tests.decisions.test_swaps import start_with
+from tests.support.box import until
+from tests.support.paper import holding
+from tests.support.stand_ins import StandIn
+from tests.support.trainer import trainer, until_noted
+
+pytestmark = pytest.mark.long
+
+SLEEP = ["sleep", "600"]
+
+
+def let_rounds_pass(box):
+    box.client.wait(box.submit(["true"], memory="1MiB"))
+
+
+def test_memory_that_comes_back_late_costs_no_second_job(box, paper):
+    start_with(box, StandIn.engine(box, "big", 50))
+    terms = {"memory": "45GiB", "gpu": True, "preemptible": True}
+    jobs = [box.submit(holding(44, trainer()), **terms) for _ in range(2)]
+    until_noted(box, "ready", count=2)
+    until(lambda: box.memory()["leases_bytes"] > 87 * GIB)
+
+    paper.is_late = True
+    box.client.control("big", "start")
+    until(lambda: any(box.client.job(each)["interruptions"] for each in jobs))
+    let_rounds_pass(box)
+    paper.is_late = False
+    box.service_in("big", "ready")
+    assert sorted(box.client.job(each)["interruptions"] for each in jobs) == [0, 1]
+
+
+def test_an_interrupted_job_does_not_start_again_in_the_room_that_it_was_to_make(box, paper):
+    start_with(box, StandIn.engine(box, "big", 70))
+    job_id = box.submit(holding(44, trainer()), memory="45GiB", gpu=True, preemptible=True)
+    until(lambda: box.memory()["leases_bytes"] > 43 * GIB)
+    until_noted(box, "ready")
+
+    paper.is_late = True
+    box.client.control("big", "start")
+    until(lambda: box.client.job(job_id)["interruptions"])
+    let_rounds_pass(box)
+    assert box.client.job(job_id)["state"] == "queued"
+    paper.is_late = False
+    box.service_in("big", "ready")
+    assert box.client.job(job_id)["interruptions"] == 1
+
+
+def test_the_next_job_keeps_its_turn_and_blames_no_other_program(box, paper):
+    box.start()
+    first = box.submit(holding(44, SLEEP), memory="45GiB")
+    until(lambda: box.memory()["leases_bytes"] > 43 * GIB)
+    large, small = (box.submit(SLEEP, memory=size) for size in ("80GiB", "40GiB"))
+
+    paper.is_late = True
+    box.client.cancel(first)
+    box.client.wait(first)
+    let_rounds_pass(box)
+    assert box.client.job(small)["state"] == "queued"
+    assert box.client.job(large)["reason"]["code"] == "needs_memory"
+    paper.is_late = False
+    box.job_in("running", large)
+
+
+def test_memory_that_never_comes_back_stops_being_counted_on(box, paper):
+    box.start()
+    first = box.submit(holding(44, SLEEP), memory="45GiB")
+    until(lambda: box.memory()["leases_bytes"] > 43 * GIB)
+    large, small = (box.submit(SLEEP, memory=size) for size in ("80GiB", "40GiB"))
+
+    paper.is_late = True
+    box.client.cancel(first)
+    box.job_in("running", small)
+    assert box.client.job(large)["reason"]["code"] == "memory_held"
