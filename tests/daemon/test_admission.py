@@ -115,7 +115,7 @@ def test_a_job_that_holds_everything_can_still_call_hostd(box, paper):
         hostd run -- true
         hostd ffmpeg -v error -f lavfi -i testsrc=d=0.2 -c:v h264_nvenc out.mp4
         hostd run --memory 2GiB -- true || echo "refused with $?"
-        hostd submit --memory 600MiB -- true"""
+        hostd submit --memory 300MiB -- true"""
     everything = {"memory": "600MiB", "slots": {"gpu": 1, "nvenc": 1, "cpu_encode": 1}, "cwd": str(box.folder)}
     box.request("POST", "/v1/jobs", {"kind": "command", "command": ["sh", "-c", script], **everything})
     box.job_in("running")
