@@ -125,7 +125,8 @@ class Context:
 
     def _has_room_for_margin(self, peak: Peak) -> bool:
         """A margin must not be what keeps work from ever starting, or from fitting beside the services."""
-        beside_bytes = self.ledger.headroom_later().get(HOST, 0)
+        if (beside_bytes := self.ledger.headroom_later().get(HOST)) is None:
+            return False
         alone_bytes = beside_bytes + sum(each.used[HOST] for each in self.ledger.services)
         claim_bytes = self.claim_for(peak)[0]
         return not any(peak.memory_bytes <= room_bytes < claim_bytes for room_bytes in (beside_bytes, alone_bytes))

@@ -1,11 +1,11 @@
 """Sizes that learn from overruns, retries and like commands."""
 
 import sys
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import pytest
 
-from hostd.core.claims import Claim, Rank
+from hostd.core.claims import HOST, Claim, Rank
 from hostd.core.jobs import Job, Peak, Work
 from hostd.core.units import GIB, MIB
 from hostd.jobs.kind import Context
@@ -70,10 +70,19 @@ def test_a_models_estimate_says_that_it_is_for_inference_and_gives_way_to_a_like
     assert again["memory_bytes"] == pytest.approx(3.75 * GIB, rel=0.02)
 
 
+def retry_claim_bytes(ledger, peak_gib):
+    context = Context(**dict.fromkeys(each.name for each in fields(Context)) | {"ledger": ledger})
+    return context.covering(Work([], Claim(GIB), "given", "/"), Peak(peak_gib * GIB)).claim.memory_bytes
+
+
 @pytest.mark.parametrize(("peak_gib", "claim_gib"), [(20, 25), (40, 40), (60, 75), (80, 80)])
 def test_a_retry_has_no_margin_where_only_that_would_need_a_loan_or_never_fit(peak_gib, claim_gib):
     world = World(total_gib=100, floor=10, others=5)
     world.serve("chat", used=40)  # which leaves 45 beside it, and 85 without it
-    context = Context(**dict.fromkeys(each.name for each in fields(Context)) | {"ledger": world.ledger})
-    work = context.covering(Work([], Claim(GIB), "given", "/"), Peak(peak_gib * GIB))
-    assert work.claim.memory_bytes == claim_gib * GIB
+    assert retry_claim_bytes(world.ledger, peak_gib) == claim_gib * GIB
+
+
+def test_a_retry_has_no_margin_while_free_memory_is_unknown():
+    ledger = World(total_gib=100, floor=10, others=5).ledger
+    unread = replace(ledger, pools={HOST: replace(ledger.pools[HOST], available_bytes=None)})
+    assert retry_claim_bytes(unread, peak_gib=80) == 80 * GIB
