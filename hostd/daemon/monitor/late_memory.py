@@ -2,14 +2,17 @@
 
 A GB10 can show memory as available ten seconds after its process has ended. Until then it looks like another program's.
 The planner would stop a second job or a service to make up for it, or give up on the waiter that it was freed for.
+
+So when jobs' use falls and other programs' seems to rise, the rise is awaited for a while. This is a guess, since
+another program may really have grown just then. Nothing is granted on it.
 """
 
 from collections import Counter
 from typing import NamedTuple
 
-from hostd.core.claims import Amounts
+from hostd.core.claims import HOST, Amounts
 from hostd.core.clock import Clock
-from hostd.core.ledger import Ledger, total
+from hostd.core.ledger import Account, Ledger, total
 from hostd.core.units import GIB
 
 _PATIENCE_S = 15.0
@@ -20,39 +23,62 @@ class _Fall(NamedTuple):
     """A fall in what the leases use."""
 
     at: float
-    amounts: Amounts
-    unowned_before: Amounts
+    missing: Amounts
 
-    def missing_from(self, ledger: Ledger) -> Amounts:
-        return (_unowned(ledger) - self.unowned_before) & self.amounts
+
+class _Awaited(NamedTuple):
+    falls: list[_Fall]  # oldest first
+    of_others: Amounts  # what other programs really hold
 
 
 class LateMemory:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._last: Ledger | None = None
-        self._falls: list[_Fall] = []
+        self._awaited: _Awaited | None = None
 
     def review(self, ledger: Ledger) -> None:
         """Call after each reading."""
-        self._falls, self._last = self._awaited(ledger), ledger
+        if _is_read(ledger):
+            self._awaited, self._last = self._awaited_in(ledger), ledger
 
     def missing_from(self, ledger: Ledger) -> Amounts:
-        """The falls are measured as one, since memory that is missing does not say whose it was."""
-        if not (falls := self._awaited(ledger)):
-            return Counter()
-        return falls[0]._replace(amounts=total(each.amounts for each in falls)).missing_from(ledger)
+        awaited = self._awaited_in(ledger) if _is_read(ledger) else None
+        return total(each.missing for each in awaited.falls) if awaited else Counter()
 
-    def _awaited(self, ledger: Ledger) -> list[_Fall]:
-        now, before, falls = self._clock.monotonic(), self._last or ledger, self._falls
-        large = (each for each in before.leases.values() if before.used_by(each).total() > _NOTABLE_BYTES)
-        if fallen := total(before.used_by(each) - ledger.used_by(each) for each in large):
-            falls = [*falls, _Fall(now, fallen, _unowned(before))]
-        recent = (each for each in falls if now - each.at < _PATIENCE_S)
-        return [each for each in recent if each.missing_from(ledger).total() > _NOTABLE_BYTES]
+    def _awaited_in(self, ledger: Ledger) -> _Awaited | None:
+        now, before = self._clock.monotonic(), self._last or ledger
+        large = (each for each in _holders(before) if each.leases and each.used.total() > _NOTABLE_BYTES)
+        fallen = total(each.used - ledger.used_by(each.leases[0]) for each in large)
+        if not (fallen or self._awaited):
+            return None
+        falls, of_others = self._awaited or _Awaited([], _unowned(before))
+        of_others = total([of_others, *(each.missing for each in falls if now - each.at >= _PATIENCE_S)])
+        recent = [each for each in [*falls, _Fall(now, fallen)] if now - each.at < _PATIENCE_S]
+        still_missing = _share_out(_unowned(ledger) - of_others, recent)
+        return _Awaited(still_missing, of_others) if still_missing else None
+
+
+def _share_out(missing: Amounts, falls: list[_Fall]) -> list[_Fall]:
+    """What has come back is taken to be the oldest falls'."""
+    shared: list[_Fall] = []
+    for fall in reversed(falls):
+        if (part := fall.missing & missing).total() > _NOTABLE_BYTES:
+            shared.insert(0, _Fall(fall.at, part))
+            missing = missing - part
+    return shared
+
+
+def _is_read(ledger: Ledger) -> bool:
+    return ledger.pools[HOST].available_bytes is not None
+
+
+def _holders(ledger: Ledger) -> list[Account]:
+    """A job that a service does is left out, since its use is the service's too."""
+    return [each for each in ledger.accounts if not (each.leases and each.leases[0].service)]
 
 
 def _unowned(ledger: Ledger) -> Amounts:
     """What is in use, but by no lease or service."""
     in_use = {name: pool.total_bytes - (pool.available_bytes or 0) for name, pool in ledger.pools.items()}
-    return Counter(in_use) - total(account.used for account in ledger.accounts)
+    return Counter(in_use) - total(account.used for account in _holders(ledger))
