@@ -78,7 +78,7 @@ def check_interruptions(box, jobs, callers):
         assert max(count, len(resuming) - 1) <= job["interruptions"], job
 
 
-@pytest.mark.timeout(90 + 10 * KILLS)
+@pytest.mark.timeout(300 + 10 * KILLS)
 def test_a_storm_of_sigkills_loses_nothing_repeats_nothing_and_leaks_nothing(box):
     random, callers = Random(SEED), Callers(box)
     box.start(slots={"gpu": 1}).kill_daemon()

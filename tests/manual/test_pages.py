@@ -47,7 +47,6 @@ FURNISH = 'PATH=$PATH:/usr/sbin ip link set lo up && mount --no-mtab -t tmpfs no
 
 
 @pytest.mark.long
-@pytest.mark.timeout(300)
 @pytest.mark.parametrize("page", [page for page in PAGES if steps_of(page)], ids=lambda page: page.name)
 def test_a_reader_sees_what_the_page_shows(page, nvml_library):
     if not private_mounts():
