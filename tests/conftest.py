@@ -10,9 +10,18 @@ from tests.support.card import Card
 from tests.support.docker import StandInDocker
 from tests.support.nvml import FakeNvml, build_library
 from tests.support.paper import Paper, private_mounts
+from tests.support.post_mortem import post_mortem
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed and report.when == "call" and "box" in item.funcargs:
+        report.sections += post_mortem(item.funcargs["box"]).items()
+    return report
 
 
 @pytest.fixture
