@@ -1,6 +1,7 @@
 """The current plan for the day. A new one is searched for in a thread, so no grant ever waits for it."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -78,10 +79,11 @@ class DayPlanner:
     async def run(self) -> None:
         while await self._is_wanted.wait():
             self._is_wanted.clear()
-            snapshot, began = self._latest, self._clock.monotonic()
+            snapshot, began, cpu_before_s = self._latest, self._clock.monotonic(), time.process_time()
             assert snapshot
             self.day, self._guessed_from = await in_daemon_thread(partial(_plan, snapshot))
-            took_s = self._clock.monotonic() - began
+            # Time in which the daemon stood still, as behind a busy disk, is no work to rest from.
+            took_s = min(self._clock.monotonic() - began, time.process_time() - cpu_before_s)
             self._rested_at = began + min(took_s * _REST_RATIO_WITHOUT_NEWS, GRACE_S / 2)
             self._is_wanted.clear()  # the round that follows judges the new plan
             self._publish_deadlines(self.day, snapshot)
