@@ -32,7 +32,7 @@ def facts(snapshot: Snapshot, lend: Sequence[str]) -> Hashable:
     ledger = snapshot.ledger
     return (
         snapshot.line.digest,
-        (snapshot.is_paused, snapshot.store_trouble, frozenset(snapshot.suspended_pids)),
+        (ledger.kind, snapshot.is_paused, snapshot.store_trouble, frozenset(snapshot.suspended_pids)),
         frozenset((each.id, each.grant.amounts.total()) for each in ledger.leases.values() if _matters(each, ledger)),
         frozenset(key for key, run in snapshot.runs.items() if run.stopping_since is not None),
         frozenset(item for item in snapshot.pinned_until.items() if snapshot.is_pinned(item[0])),

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from hostd.core.claims import Grant
+from hostd.core.ledger import BoxKind
 from hostd.core.reasons import Behind, BeingPlanned, PlannedLater, TooLarge, WaitsForJobs
 from hostd.planner.day.plan import plan_day
 from hostd.planner.replanning import needs_new_plan
@@ -156,6 +157,17 @@ def test_a_new_plan_is_due_on_any_event_and_every_half_hour():
         event()
         assert needs_new_plan(world.snapshot())
         world.day = plan_day(world.snapshot())
+
+
+def test_a_job_that_was_planned_before_the_driver_answered_is_planned_again():
+    world = TimedWorld(kind=BoxKind.UNKNOWN)
+    world.submit("render", 10, 30, gpu=1)
+    world.waiters["render"] = replace(world.waiters["render"], earliest_at=world.now + HOUR)
+    world.settle()
+    assert world.expected("render") is None
+    world.kind = BoxKind.UNIFIED
+    world.settle()
+    assert world.expected("render") == 60
 
 
 def test_a_stream_of_urgent_work_holds_a_job_back_for_a_day_at_most():
