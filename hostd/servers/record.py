@@ -24,6 +24,8 @@ class Rest:
     proof: str | None = None  # its answer to the proving request beforehand
     is_owed: bool = True  # hostd keeps trying to bring it back, as it does not after the owner's stop
     shows_as_asleep: bool = False  # not every kind of server has such a state
+    released_at: float | None = None  # when the release ended
+    least_held: Amounts | None = None  # since then
 
 
 @dataclass(frozen=True)

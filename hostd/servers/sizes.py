@@ -32,9 +32,18 @@ def learned(service: Service, now: float) -> Record:
         # A cache does not say what it has loaded, and may have been full when it was first seen.
         at_most = record.empty_held or Counter(dict.fromkeys(service.held, _MOST_EMPTY_BYTES))
         record = replace(record, empty_held=service.held & at_most)
-    if record.rest and now - record.rest.since > _FREEING_S:
-        record = replace(record, kept_asleep=service.held)
+    record = _with_kept_asleep(record, service.held, now)
     return replace(with_limits(record, service.launch), share=service.share, most_held=record.most_held | service.held)
+
+
+def _with_kept_asleep(record: Record, held: Amounts, now: float) -> Record:
+    """The least that it has held counts, since a reading shows that somebody has woken it before a poll does."""
+    rest = record.rest
+    if not (rest and rest.by == "sleep" and rest.released_at is not None):
+        return record
+    least = held if rest.least_held is None else held & rest.least_held
+    kept = least if now - rest.released_at > _FREEING_S else record.kept_asleep
+    return replace(record, rest=replace(rest, least_held=least), kept_asleep=kept)
 
 
 def learned_while_starting(service: Service) -> Record:

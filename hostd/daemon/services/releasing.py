@@ -120,7 +120,8 @@ class Releasing:
         rest = replace(service.record.rest or Rest(by, means.clock.time()), by=by, is_owed=is_owed)
         means.remember(rest=rest, should_be_up=False)
         await self._operator.release(by)
-        means.remember(rest=replace(rest, shows_as_asleep=means.service.observation.is_asleep))
+        is_asleep = means.service.observation.is_asleep
+        means.remember(rest=replace(rest, shows_as_asleep=is_asleep, released_at=means.clock.time()))
         means.note(loan_failure=None)
         _log.info("%s was released by %s", means.name, by)
         if service.measured:
