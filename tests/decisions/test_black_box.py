@@ -39,7 +39,8 @@ def test_after_a_freeze_hostd_says_when_what_was_left_and_who_grew(box, paper, i
     command = [program("")[0], str(box.install("train.py", program(RUNAWAY)[-1]))]
     runaway = None if is_a_job else box.spawn(command)
     name = f"job {box.submit(command, name='train')} (train)" if is_a_job else "train"
-    until(lambda: (frame := last_frame(box)) and frame.holders[0].used_bytes >= 80 * GIB)
+    # If the readings fell behind, the whole size is on tape only at the next heartbeat.
+    until(lambda: (frame := last_frame(box)) and frame.holders[0].used_bytes >= 80 * GIB, timeout_s=60)
     box.kill_daemon()
     frozen_at = time.time()
     box.restart()  # a crash of the daemon alone, which also forgets nothing
