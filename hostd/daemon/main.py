@@ -198,7 +198,15 @@ class _Daemon:
         self.jobs = jobs = JobTable(state, store, leases, events, time)
         self.services = services = ServiceTable(config.services, watch.servers, store, queue, events, time)
         monitor = Monitor(
-            config, leases, services, watch, self._subjects, lambda: storage.readahead_bytes, faults, time
+            config,
+            leases,
+            services,
+            watch,
+            self._subjects,
+            lambda: storage.readahead_bytes,
+            lambda: queue.is_answer_due or lookout.alarm is not None,
+            faults,
+            time,
         )
         self.monitor = closers.enter_context(closing(monitor))
         recorder = Recorder(Tape(state.black_box), store, monitor, queue.until_decided, read_meminfo, events, time)

@@ -49,6 +49,21 @@ class Rig:
 
 
 @on_fake_clock
+async def test_an_answer_is_due_to_a_caller_that_has_had_none_or_can_wait_no_longer():
+    rig = Rig()
+    rig.world.ask("running", 80)
+    rig.job("submitted", 50)
+    assert not rig.queue.is_answer_due
+    asking = await rig.lease(50, wait_s=60)
+    assert rig.queue.is_answer_due
+    rig.round()
+    assert not rig.queue.is_answer_due
+    await asyncio.sleep(61)
+    assert rig.queue.is_answer_due
+    asking.cancel()
+
+
+@on_fake_clock
 async def test_a_waiter_is_not_decided_on_a_reading_that_began_before_it_came():
     rig = Rig()
     rig.round(during_the_reading=lambda: rig.job("late", 1))

@@ -150,6 +150,12 @@ class Queue:
     def caller_pids(self) -> list[int]:
         return [waiter.caller_pid for waiter in self._unshared_waiters() if waiter.caller_pid]
 
+    @property
+    def is_answer_due(self) -> bool:
+        """Whether the caller of a lease or an attached job has heard nothing yet, or can wait no longer."""
+        attended = (each for each in self._unshared_waiters() if not (each.is_unattended or each.growth))
+        return any(each.key not in self._reasons or not each.may_wait for each in attended)
+
     def carry_out(self, plan: Plan) -> None:
         for key, decision in plan.decisions.items():
             waiter, claimant = self._entries[key]

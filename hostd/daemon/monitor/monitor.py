@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from hostd.config import Config
 from hostd.core.clock import Clock
@@ -22,6 +23,29 @@ from hostd.servers.service import Service
 from hostd.servers.watch import ServerWatch
 
 _TIMEOUT_S = 3.0
+_LATE_GPUS_PATIENCE_S = 2.0
+_LATE_GPUS_GAP_S = 0.02
+
+
+class Survey(NamedTuple):
+    subjects: Subjects
+    reading: Reading
+
+
+async def survey_past_late_gpus(
+    survey: Callable[[], Awaitable[Survey | None]], last: Reading, is_urgent: Callable[[], bool], clock: Clock
+) -> Survey | None:
+    """Survey the box, and again for a while if the GPUs' driver has only now fallen silent.
+
+    Without its figures, servers and jobs look empty, and their memory looks like other programs'. Nothing too much is
+    granted on that, but a request that a swap would serve is refused, and the day's plan loses its loans.
+    """
+    give_up_at = clock.monotonic() + _LATE_GPUS_PATIENCE_S
+    while (found := await survey()) and last.is_whole and not found.reading.is_whole:
+        if is_urgent() or clock.monotonic() >= give_up_at:
+            break
+        await asyncio.sleep(_LATE_GPUS_GAP_S)
+    return found
 
 
 async def read_past_growth(read: Callable[[], Awaitable[None]], services: ServiceTable) -> None:
@@ -44,12 +68,13 @@ class Monitor:
     _watch: ServerWatch
     _subjects: Callable[[], Subjects]
     _readahead_bytes: Callable[[], int]
+    _is_urgent: Callable[[], bool]  # whether a round must not wait for a late driver
     _faults: Faults
     _clock: Clock
 
     def __post_init__(self) -> None:
         self._surveyor = Surveyor(self._config.services, self._faults)
-        self._survey: asyncio.Future[Reading] | None = None
+        self._surveying: asyncio.Future[Reading] | None = None
         self._holdings: dict[str, ServiceHolding | None] = {}
         self.late_memory = LateMemory(self._clock)
         self.reading = Reading(replace(read_meminfo(), available_bytes=None), GpuReading())
@@ -81,15 +106,18 @@ class Monitor:
 
     async def _read_once(self) -> None:
         """While readings fail or are stuck, as /proc can be behind a dead NAS, memory counts as unknown."""
-        if self._survey is None or self._survey.done():
+        if self._surveying is None or self._surveying.done():
             with self._faults.contain("reading the box"):
-                subjects = self._subjects()
-                self._survey = in_daemon_thread(lambda: self._surveyor.read(subjects))
-                await asyncio.wait([self._survey], timeout=_TIMEOUT_S)
-                if self._survey.done():
-                    self._take_in(self._survey.result(), subjects)
+                if found := await survey_past_late_gpus(self._survey, self.reading, self._is_urgent, self._clock):
+                    self._take_in(found.reading, found.subjects)
                     return
         self.reading = self.reading.outdated()
+
+    async def _survey(self) -> Survey | None:
+        subjects = self._subjects()
+        self._surveying = in_daemon_thread(lambda: self._surveyor.read(subjects))
+        await asyncio.wait([self._surveying], timeout=_TIMEOUT_S)
+        return Survey(subjects, self._surveying.result()) if self._surveying.done() else None
 
     def _holding_of(self, service: Service, pools: Mapping[str, Pool], now: float) -> ServiceHolding | None:
         """A service whose figures cannot be worked out keeps its last ones."""

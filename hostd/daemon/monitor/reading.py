@@ -54,6 +54,7 @@ class Reading:
     other_programs: Mapping[str, int] = field(default_factory=dict)  # the host memory of the largest, by name
     containers: Mapping[str, ProcessId] = field(default_factory=dict)  # each one's oldest process
     members: Mapping[str, frozenset[int]] = field(default_factory=dict)  # each lease's processes
+    is_whole: bool = False  # whether it has every process's GPU memory
 
     def outdated(self) -> "Reading":
         """Return it with the free memory of every pool unknown, so that nothing is granted on it."""
@@ -142,6 +143,7 @@ class Surveyor:
             other_programs=programs,
             containers=self._table.oldest_by_container(),
             members=dict(zip(holders, groups, strict=False)),
+            is_whole=gpus.is_whole and gpus_after.is_whole,
         )
 
     def _find_servers(self, subjects: Subjects) -> tuple[Sequence[Sighting], Sequence[Process]]:
