@@ -135,4 +135,4 @@ def test_a_nested_lease_that_outlives_its_parent_holds_its_whole_claim(box, pape
     inner = f"{HOSTD} run --memory 200MiB -- sh -c 'touch started; exec sleep 600' &"
     box.submit(["sh", "-c", f"{inner} until [ -e started ]; do sleep 0.02; done"], memory="300MiB")
     box.client.wait("1")
-    assert box.memory()["promised_bytes"] == pytest.approx(200 * MIB, abs=5 * MIB)
+    until(lambda: box.memory()["promised_bytes"] == pytest.approx(200 * MIB, abs=5 * MIB))

@@ -4,6 +4,7 @@ import pytest
 
 from hostd.core.units import GIB
 from tests.decisions.test_swaps import ask, start_with
+from tests.support.box import until
 from tests.support.models import write_sparse
 from tests.support.paper import holding
 from tests.support.stand_ins import StandIn
@@ -21,6 +22,7 @@ def test_a_start_displaces_what_was_foretold_and_asking_changes_nothing(box, pap
     start_with(box, StandIn.engine(box, "old", 58), big=big)
     ask(box, "old")
     box.submit(holding(44, trainer()), memory="45GiB", gpu=True, name="tune", preemptible=True)
+    until(lambda: box.memory()["leases_bytes"] > 43 * GIB)
     until_noted(box, "ready")
 
     before, [fit] = box.service("big"), fits(box).values()
