@@ -41,7 +41,9 @@ def _with_kept_asleep(record: Record, held: Amounts, now: float) -> Record:
     rest = record.rest
     if not (rest and rest.by == "sleep" and rest.released_at is not None):
         return record
-    least = held if rest.least_held is None else held & rest.least_held
+    if rest.least_held is None:  # the first reading may have begun before the release ended
+        return replace(record, rest=replace(rest, least_held=held))
+    least = held & rest.least_held
     kept = least if now - rest.released_at > _FREEING_S else record.kept_asleep
     return replace(record, rest=replace(rest, least_held=least), kept_asleep=kept)
 

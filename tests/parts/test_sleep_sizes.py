@@ -53,14 +53,15 @@ async def test_memory_that_a_wake_by_hand_took_is_still_lendable(store):
         assert await lendable_once_awake(rig) == [host(60)]
 
 
+@pytest.mark.parametrize("reading_s", [1, 2.9])
 @on_fake_clock
-async def test_a_reading_from_before_a_sleep_ended_teaches_nothing(store):
+async def test_a_reading_from_before_a_sleep_ended_teaches_nothing(store, reading_s):
     async with ServiceRig(store, chat := Sleeper(10)).running() as rig:
         rig.controllers["chat"].send(Event.LEND)
         while not chat.times_of("release"):
             await asyncio.sleep(0.01)
         await asyncio.sleep(SLEEP_S - 0.5)
-        rig.reading_s = 1
+        rig.reading_s = reading_s
         rig.queue.wake()
-        await asyncio.sleep(1.2)  # that reading is in, and the next is not
+        await asyncio.sleep(reading_s + 0.2)  # that reading is in, and the next is not
         assert await lendable_once_awake(rig) == [host(AWAKE_GIB)]
