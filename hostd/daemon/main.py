@@ -197,16 +197,9 @@ class _Daemon:
         self.leases = leases = LeaseTable(store, events, time)
         self.jobs = jobs = JobTable(state, store, leases, events, time)
         self.services = services = ServiceTable(config.services, watch.servers, store, queue, events, time)
+        is_urgent = partial(_is_round_urgent, queue, services, lookout)
         monitor = Monitor(
-            config,
-            leases,
-            services,
-            watch,
-            self._subjects,
-            lambda: storage.readahead_bytes,
-            lambda: queue.is_answer_due or lookout.alarm is not None,
-            faults,
-            time,
+            config, leases, services, watch, self._subjects, lambda: storage.readahead_bytes, is_urgent, faults, time
         )
         self.monitor = closers.enter_context(closing(monitor))
         recorder = Recorder(Tape(state.black_box), store, monitor, queue.until_decided, read_meminfo, events, time)
@@ -454,6 +447,11 @@ class _Daemon:
 
     def _context(self) -> Context:
         return Context(self.config, self.monitor.ledger(), self.forecasts, self.storage.find, self.backends)
+
+
+def _is_round_urgent(queue: Queue, services: ServiceTable, lookout: Lookout) -> bool:
+    """The guard hears of a start only at the end of a round."""
+    return queue.is_answer_due or bool(services.growing() or lookout.alarm)
 
 
 def _available_bytes() -> int:

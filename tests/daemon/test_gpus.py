@@ -38,6 +38,21 @@ def test_cuda_memory_is_credited_to_its_lease_until_nvml_hangs(box, nvml):
     until(lambda: box.memory()["promised_bytes"] == GIB)
 
 
+def test_a_moment_of_silence_from_nvml_hides_no_memory(box, nvml):
+    holder = box.start().spawn(["cat"], stdin=subprocess.PIPE)
+    box.client.acquire("cuda", memory="3GiB", pid=holder.pid)
+    until(lambda: box.leases()[0]["used_bytes"] == 0)
+    nvml.set_processes({holder.pid: 2 * GIB})
+
+    def outlasts_a_silence():  # on a busy machine, the moment may grow too long
+        nvml.recover()
+        until(lambda: box.memory()["promised_bytes"] == GIB)
+        nvml.hang()
+        return all(box.memory()["promised_bytes"] == GIB for _ in range(5))
+
+    until(outlasts_a_silence)
+
+
 def test_a_discrete_card_is_a_pool_of_its_own(box, nvml):
     nvml.be_a_card(32 * GIB, used_bytes=2 * GIB)
     status = box.start().client.status()

@@ -11,9 +11,9 @@ from hostd.daemon.events import Events
 from hostd.errors import NeverFitsError, NotAdmittedError
 from hostd.planner.admit.plan import plan
 from hostd.planner.snapshot import Snapshot
-from hostd.planner.waiter import Waiter
+from hostd.planner.waiter import Start, Waiter
 from tests.support.fake_clock import Clock, on_fake_clock, settle
-from tests.support.world import World
+from tests.support.world import World, host
 
 
 class Rig:
@@ -61,6 +61,15 @@ async def test_an_answer_is_due_to_a_caller_that_has_had_none_or_can_wait_no_lon
     await asyncio.sleep(61)
     assert rig.queue.is_answer_due
     asking.cancel()
+
+
+@on_fake_clock
+async def test_no_answer_is_due_to_a_start_or_to_an_encode_that_waits_for_its_time():
+    rig, rank, tomorrow = Rig(), Rank(5, Clock().time()), Clock().time() + 86400
+    rig.queue.put(Waiter("encode", "encode", Claim(GIB), rank, False, is_job=True, earliest_at=tomorrow), rig)
+    rig.round()
+    rig.queue.put(Waiter("start", "chat", Claim(), rank, growth=Start("chat", host(10))), rig)
+    assert (rig.queue.is_answer_due, len(rig.queue)) == (False, 2)
 
 
 @on_fake_clock

@@ -152,9 +152,9 @@ class Queue:
 
     @property
     def is_answer_due(self) -> bool:
-        """Whether the caller of a lease or an attached job has heard nothing yet, or can wait no longer."""
+        """Whether a lease, an attached job or an encode has had no answer yet, or a lease can wait no longer."""
         attended = (each for each in self._unshared_waiters() if not (each.is_unattended or each.growth))
-        return any(each.key not in self._reasons or not each.may_wait for each in attended)
+        return any(each.key not in self._reasons or not (each.may_wait or each.is_job) for each in attended)
 
     def carry_out(self, plan: Plan) -> None:
         for key, decision in plan.decisions.items():
