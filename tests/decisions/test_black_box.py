@@ -26,6 +26,12 @@ def last_frame(box):
     return recording and recording.frames[-1]
 
 
+def kill_once_the_runaway_is_on_tape(box, since=0):
+    """If a reading was late, that takes until the next heartbeat."""
+    until(lambda: (last := last_frame(box)) and last.at > since and last.holders[0].used_bytes >= 80 * GIB, 60)
+    box.kill_daemon()
+
+
 def doctor_finds(box, boot):
     command = [*box.prefix, *boot, HOSTD, "doctor", "--json"]
     checks = json.loads(subprocess.run(command, env=box.env, capture_output=True).stdout)["checks"]
@@ -39,18 +45,15 @@ def test_after_a_freeze_hostd_says_when_what_was_left_and_who_grew(box, paper, i
     command = [program("")[0], str(box.install("train.py", program(RUNAWAY)[-1]))]
     runaway = None if is_a_job else box.spawn(command)
     name = f"job {box.submit(command, name='train')} (train)" if is_a_job else "train"
-    # If the readings fell behind, the whole size is on tape only at the next heartbeat.
-    until(lambda: (frame := last_frame(box)) and frame.holders[0].used_bytes >= 80 * GIB, timeout_s=60)
-    box.kill_daemon()
+    kill_once_the_runaway_is_on_tape(box)
     frozen_at = time.time()
     box.restart()  # a crash of the daemon alone, which also forgets nothing
     assert box.client.status()["last_freeze"] is None
-    box.kill_daemon()
+    holders = [each["pid"] for each in box.leases()]
+    kill_once_the_runaway_is_on_tape(box, since=frozen_at)
     boot = new_boot(box)
     with_no_daemon = doctor_finds(box, boot)
 
-    holders = [each["pid"] for each in box.restart().leases()]
-    box.kill_daemon()
     freeze = box.restart(boot).client.status()["last_freeze"]
     subprocess.run(["kill", *map(str, holders)], check=True)  # as the reboot would have
     if runaway:
