@@ -85,8 +85,8 @@ class Surveyor:
         self._probe.close()
 
     def read(self, subjects: Subjects) -> Reading:
-        gpus = self._probe.read(self._gpu_patience_s)
-        self._gpu_patience_s = 0
+        patience_s, self._gpu_patience_s = self._gpu_patience_s, 0
+        gpus = self._probe.read(patience_s)
         self._table.refresh()
         holders = self._lease_members(subjects.leases)
         servers, orphans = self._find_servers(subjects)
@@ -105,7 +105,7 @@ class Surveyor:
         # can then only lower what is grantable.
         before = {pids: self._meter.measure(pids, gpus) for pids in set(groups)}  # one process may have many leases
         meminfo = read_meminfo()
-        gpus_after = self._probe.read() if groups else gpus
+        gpus_after = self._probe.read(patience_s) if groups else gpus
         least = {pids: first.least(self._meter.measure(pids, gpus_after)) for pids, first in before.items()}
         usage = (least[pids] for pids in groups)
 
