@@ -69,7 +69,7 @@ def test_a_vllm_with_a_kv_cache_of_its_own_size_waits_for_its_default_share_to_b
     box.start(services={"chat": chat.managed | {"lend": {"by": "stop"}}})
     box.job_in("running", box.submit(until_exists("go"), memory="30GiB"))
     box.client.control("chat", "start")
-    assert until(lambda: box.service("chat")["reason"])["code"] == "needs_memory"
+    box.service_waits("chat", "needs_memory")
     (box.folder / "go").touch()
     assert box.service_in("chat", "ready", changing=False)["size_bytes"] < 13 * GIB
     assert [each["code"] for each in box.client.status()["warnings"]] == ["default_share"]

@@ -81,7 +81,7 @@ def test_one_of_unknown_size_waits_for_a_large_job(box, paper):
     start_with(box, new=StandIn.engine(box, "new", 60).on_demand)
     box.job_in("running", box.submit(["sleep", "600"], memory="100GiB"))
     box.client.control("new", "start")
-    assert until(lambda: box.service("new")["reason"])["code"] == "needs_memory"
+    box.service_waits("new", "needs_memory")
 
 
 def test_a_measured_start_up_peak_and_size_raise_the_next_claim(box, paper):

@@ -57,7 +57,7 @@ def test_a_job_gets_the_memory_after_a_running_request_and_a_later_request_gets_
     assert box.service("chat")["lent"]
     with ThreadPoolExecutor() as pool:
         held = pool.submit(chat, gateway)
-        assert until(lambda: box.service("chat")["reason"])["code"] == "needs_memory"
+        box.service_waits("chat", "needs_memory")
         assert not held.done()
         (box.folder / "go").touch()
         assert held.result().body["choices"][0]["message"]["content"]

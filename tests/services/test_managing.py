@@ -7,7 +7,7 @@ import pytest
 
 from hostd import ConflictError, NotFoundError
 from hostd.machine.meminfo import read_meminfo
-from tests.support.box import is_running, until, until_exists
+from tests.support.box import is_running, until_exists
 from tests.support.models import write_model
 from tests.support.stand_ins import StandIn, call
 
@@ -56,7 +56,7 @@ def test_two_services_asked_to_start_together_start_one_after_the_other(box, car
     box.client.control("first", "start")
     box.client.control("second", "start")
     first.reach("start")
-    assert until(lambda: box.service("second")["reason"])["code"] == "service_starting"
+    box.service_waits("second", "service_starting")
     assert second.journal() == []
     first.unset("hold start")
     box.service_in("second", "ready")
@@ -68,7 +68,7 @@ def test_a_start_waits_for_its_share_and_goes_ahead_of_queued_jobs(box, card):
     box.job_in("running", box.submit(until_exists(box.folder / "go"), gpu_memory="20GiB"))
     queued = box.submit(["true"], gpu_memory="20GiB", priority=10)
     assert box.client.control("chat", "start")["state"] == "down"
-    assert until(lambda: box.service("chat")["reason"])["code"] == "needs_memory"
+    box.service_waits("chat", "needs_memory")
     (box.folder / "go").touch()
     box.service_in("chat", "ready")
     assert box.client.job(queued)["state"] == "queued"

@@ -209,6 +209,10 @@ class Box:
 
         return until(look, timeout_s)
 
+    def service_waits(self, name, code):
+        """One reading can give another reason, as when NVML is late."""
+        until(lambda: (self.service(name)["reason"] or {}).get("code") == code)
+
     def _service_wrappers(self):
         with suppress(sqlite3.Error), closing(sqlite3.connect(self.state / "hostd.db")) as database:
             notes = database.execute("SELECT record FROM notes WHERE key LIKE 'service %'")
