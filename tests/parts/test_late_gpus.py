@@ -5,36 +5,42 @@ from math import inf
 
 import pytest
 
-from hostd.daemon.monitor.monitor import Survey, survey_past_late_gpus
+from hostd.daemon.monitor.late_gpus import LateGpus, Survey
 from hostd.daemon.monitor.reading import Reading, Subjects
 from hostd.machine.gpus.protocol import GpuReading
 from hostd.machine.meminfo import read_meminfo
 from tests.support.fake_clock import Clock, on_fake_clock
 
+now = Clock().monotonic
 
-def reading(is_whole):
-    return Reading(read_meminfo(), GpuReading(), is_whole=is_whole)
+
+def silent_until(answers_at):
+    async def survey():
+        await asyncio.sleep(0.01)
+        return Survey(Subjects(), Reading(read_meminfo(), GpuReading(), is_whole=now() >= answers_at))
+
+    return survey
 
 
 @pytest.mark.parametrize(
-    ("was_whole", "answers_at", "urgent_at", "ends_at", "is_whole"),
+    ("answers_at", "urgent_until", "rounds"),
     [
-        pytest.param(True, 0, inf, 0, True, id="on time"),
-        pytest.param(True, 0.5, inf, 0.5, True, id="late"),
-        pytest.param(True, inf, inf, 2, False, id="hung"),
-        pytest.param(False, inf, inf, 0, False, id="still hung"),
-        pytest.param(True, inf, 0.3, 0.3, False, id="hung as a caller comes"),
+        pytest.param(0, 0, [(0, True)], id="on time"),
+        pytest.param(0.5, 0, [(0.5, True)], id="late"),
+        pytest.param(inf, 0, [(2, False), (2, False)], id="hung"),
+        pytest.param(0.5, 0.025, [(0, False), (0.5, True)], id="late as a caller comes"),
     ],
 )
 @on_fake_clock
-async def test_a_late_driver_is_waited_for_once_and_at_no_callers_cost(
-    was_whole, answers_at, urgent_at, ends_at, is_whole
-):
-    clock = Clock()
+async def test_a_silence_is_waited_out_once_and_at_no_callers_cost(answers_at, urgent_until, rounds):
+    late_gpus = LateGpus(lambda: now() < urgent_until, Clock())
+    await late_gpus.wait_out(silent_until(0))
+    for ends_at, is_whole in rounds:
+        found = await late_gpus.wait_out(silent_until(answers_at))
+        assert (now(), found.reading.is_whole) == (pytest.approx(ends_at, abs=0.1), is_whole)
 
-    async def survey():
-        await asyncio.sleep(0.01)
-        return Survey(Subjects(), reading(clock.monotonic() >= answers_at))
 
-    found = await survey_past_late_gpus(survey, reading(was_whole), lambda: clock.monotonic() >= urgent_at, clock)
-    assert (clock.monotonic(), found.reading.is_whole) == (pytest.approx(ends_at, abs=0.05), is_whole)
+@on_fake_clock
+async def test_a_driver_that_has_never_given_its_figures_is_not_waited_for():
+    await LateGpus(lambda: False, Clock()).wait_out(silent_until(inf))
+    assert now() < 0.1

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 from hostd.config import Config
 from hostd.core.clock import Clock
@@ -12,6 +11,7 @@ from hostd.core.ledger import Ledger, Pool, ServiceHolding
 from hostd.daemon.faults import Faults
 from hostd.daemon.leases.table import LeaseTable
 from hostd.daemon.monitor.glance import Glance, Sight
+from hostd.daemon.monitor.late_gpus import LateGpus, Survey
 from hostd.daemon.monitor.late_memory import LateMemory
 from hostd.daemon.monitor.ledger import balance
 from hostd.daemon.monitor.reading import Reading, Subjects, Surveyor
@@ -23,29 +23,6 @@ from hostd.servers.service import Service
 from hostd.servers.watch import ServerWatch
 
 _TIMEOUT_S = 3.0
-_LATE_GPUS_PATIENCE_S = 2.0
-_LATE_GPUS_GAP_S = 0.02
-
-
-class Survey(NamedTuple):
-    subjects: Subjects
-    reading: Reading
-
-
-async def survey_past_late_gpus(
-    survey: Callable[[], Awaitable[Survey | None]], last: Reading, is_urgent: Callable[[], bool], clock: Clock
-) -> Survey | None:
-    """Survey the box, and again for a while if the GPUs' driver has only now fallen silent.
-
-    Without its figures, servers and jobs look empty, and their memory looks like other programs'. Nothing too much is
-    granted on that, but a request that a swap would serve is refused, and the day's plan loses its loans.
-    """
-    give_up_at = clock.monotonic() + _LATE_GPUS_PATIENCE_S
-    while (found := await survey()) and last.is_whole and not found.reading.is_whole:
-        if is_urgent() or clock.monotonic() >= give_up_at:
-            break
-        await asyncio.sleep(_LATE_GPUS_GAP_S)
-    return found
 
 
 async def read_past_growth(read: Callable[[], Awaitable[None]], services: ServiceTable) -> None:
@@ -76,6 +53,7 @@ class Monitor:
         self._surveyor = Surveyor(self._config.services, self._faults)
         self._surveying: asyncio.Future[Reading] | None = None
         self._holdings: dict[str, ServiceHolding | None] = {}
+        self._late_gpus = LateGpus(self._is_urgent, self._clock)
         self.late_memory = LateMemory(self._clock)
         self.reading = Reading(replace(read_meminfo(), available_bytes=None), GpuReading())
 
@@ -108,7 +86,7 @@ class Monitor:
         """While readings fail or are stuck, as /proc can be behind a dead NAS, memory counts as unknown."""
         if self._surveying is None or self._surveying.done():
             with self._faults.contain("reading the box"):
-                if found := await survey_past_late_gpus(self._survey, self.reading, self._is_urgent, self._clock):
+                if found := await self._late_gpus.wait_out(self._survey):
                     self._take_in(found.reading, found.subjects)
                     return
         self.reading = self.reading.outdated()
