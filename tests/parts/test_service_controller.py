@@ -73,6 +73,16 @@ async def test_a_service_that_is_put_to_sleep_as_soon_as_it_is_up_is_owed_its_wh
 
 
 @on_fake_clock
+async def test_a_service_on_demand_that_is_put_to_sleep_as_soon_as_it_is_up_has_been_measured(store):
+    async with ServiceRig(store, FakeServer("chat", 70, is_up=False, on_demand=True)).running() as rig:
+        rig.reading_s = 2.5
+        await rig.call("chat")
+        rig.controllers["chat"].command("sleep")
+        await asyncio.sleep(MINUTE)
+        assert rig.table.get("chat").record.most_held == host(70)
+
+
+@on_fake_clock
 async def test_a_request_calls_off_a_loan_that_has_not_begun(store):
     async with ServiceRig(store, chat := lender()).running() as rig:
         rig.controllers["chat"].send(Event.LEND)
