@@ -57,7 +57,7 @@ class ServiceController:
     def is_guarded(self) -> bool:
         """Whether the guard may kill it now."""
         service = self.service
-        # A start may go on after hostd has given up on it, as when `docker start` is slow to answer on a full box.
+        # A start may go on after hostd has given up on it, as when its launcher is slow to answer on a full box.
         has_gone_on = service.failed_at is not None and service.measured is not None and not service.health.observation
         is_starting = service.phase is Phase.STARTING or has_gone_on
         if self.config.guard:

@@ -29,7 +29,7 @@ class ContainerLauncher(Launcher):
         await super().check_stop(sighting)
 
     async def start(self, share: float | None) -> None:
-        await self._ask("start")
+        await self._ask("start", timeout_s=None)  # it is slow on a busy box, and the start has its own timeout
 
     async def stop(self) -> None:
         grace_s = round(self._stop_timeout_s)
@@ -51,5 +51,5 @@ class ContainerLauncher(Launcher):
             raise ServiceError(f"there is no container {self._name}; {self._fix}")
         return described
 
-    async def _ask(self, *words: str, timeout_s: float = ANSWER_TIMEOUT_S, with_stderr: bool = False) -> str:
+    async def _ask(self, *words: str, timeout_s: float | None = ANSWER_TIMEOUT_S, with_stderr: bool = False) -> str:
         return await text_of([self._engine, *words, self._name], self._fix, timeout_s, with_stderr=with_stderr)
