@@ -41,6 +41,14 @@ async def test_a_silence_is_waited_out_once_and_at_no_callers_cost(answers_at, u
 
 
 @on_fake_clock
+async def test_a_caller_that_comes_during_the_wait_ends_it():
+    late_gpus = LateGpus(lambda: now() >= 0.3, Clock())
+    await late_gpus.wait_out(silent_until(0))
+    await late_gpus.wait_out(silent_until(inf))
+    assert now() == pytest.approx(0.3, abs=0.05)
+
+
+@on_fake_clock
 async def test_a_driver_that_has_never_given_its_figures_is_not_waited_for():
     await LateGpus(lambda: False, Clock()).wait_out(silent_until(inf))
     assert now() < 0.1

@@ -58,7 +58,8 @@ class ComfyUiGateway(Gateway):
         job = await self._facilities.intake.submit(validated(ImageRequest, fields))
         # Opened now, since a job that is refused at once has tidied its folder before the next look.
         with (self._facilities.jobs.folder(job.id).path / REPLY_FILE).open("a+b", buffering=0) as reply_file:
-            with suppress(TimeoutError):  # a prompt that is still undecided would be answered as valid
+            # Only a prompt that has started gets ComfyUI's own verdict, so a slow round is worth waiting for.
+            with suppress(TimeoutError):
                 await asyncio.wait_for(self._facilities.queue.next_round(), _REPLY_PATIENCE_S)
             said = b""
             for _ in range(round(_REPLY_PATIENCE_S / _LOOK_GAP_S)):
