@@ -177,3 +177,11 @@ async def test_every_job_of_a_long_queue_gets_its_reason_a_few_at_a_time():
 async def test_a_reply_does_not_wait_long_for_a_round_that_is_stuck():
     await Rig().queue.until_decided()
     assert 0 < Clock().monotonic() < 0.2
+
+
+@on_fake_clock
+async def test_a_patient_caller_waits_for_a_slow_round_and_no_longer():
+    rig = Rig()
+    asyncio.get_running_loop().call_later(2, rig.round)
+    await rig.queue.until_decided(patience_s=30)
+    assert Clock().monotonic() == pytest.approx(2, abs=0.1)

@@ -184,10 +184,12 @@ class Queue:
         self.wake()
         await self._next_round_done.wait()
 
-    async def until_decided(self, then: Callable[[], Awaitable[None]] | None = None) -> None:
-        """Wait for the next round, but never so long that a reply feels slow."""
+    async def until_decided(
+        self, then: Callable[[], Awaitable[None]] | None = None, patience_s: float = _REPLY_PATIENCE_S
+    ) -> None:
+        """Wait for the next round, but by default never so long that a reply feels slow."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(_REPLY_PATIENCE_S):
+            async with asyncio.timeout(patience_s):
                 await self.next_round()
                 if then:
                     await then()

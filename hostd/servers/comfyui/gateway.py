@@ -4,7 +4,6 @@ import asyncio
 import json
 import uuid
 from collections.abc import Collection
-from contextlib import suppress
 from typing import Any
 
 from aiohttp import web
@@ -59,8 +58,7 @@ class ComfyUiGateway(Gateway):
         # Opened now, since a job that is refused at once has tidied its folder before the next look.
         with (self._facilities.jobs.folder(job.id).path / REPLY_FILE).open("a+b", buffering=0) as reply_file:
             # Only a prompt that has started gets ComfyUI's own verdict, so a slow round is worth waiting for.
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._facilities.queue.next_round(), _REPLY_PATIENCE_S)
+            await self._facilities.queue.until_decided(patience_s=_REPLY_PATIENCE_S)
             said = b""
             for _ in range(round(_REPLY_PATIENCE_S / _LOOK_GAP_S)):
                 job = self._facilities.jobs.get(job.id)
