@@ -395,7 +395,7 @@ class _Daemon:
             self.jobs.catch_up()
         with self.faults.contain("reading the spool"):
             take_in_spooled(Spool(self.state.spool), self.jobs, time, self.faults)
-        self.registry.review()
+        self.registry.review(self.monitor.reading.is_fresh)
         with self.faults.contain("reviewing the queued jobs"):
             self.dispatcher.review()
         with self.faults.contain("enforcing the jobs' timeouts"):

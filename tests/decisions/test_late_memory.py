@@ -18,6 +18,19 @@ def let_rounds_pass(box):
     box.client.wait(box.submit(["true"], memory="1MiB"))
 
 
+def queue_behind_late_memory(box, paper):
+    """Return two queued jobs: one that needs an ended job's memory, and behind it one that fits without."""
+    box.start()
+    first = box.submit(holding(44, SLEEP), memory="45GiB")
+    until(lambda: box.memory()["leases_bytes"] > 43 * GIB)
+    large, small = (box.submit(SLEEP, memory=size) for size in ("80GiB", "40GiB"))
+
+    paper.is_late = True
+    box.client.cancel(first)
+    box.client.wait(first)
+    return large, small
+
+
 def test_memory_that_comes_back_late_costs_no_second_job(box, paper):
     start_with(box, StandIn.engine(box, "big", 50))
     terms = {"memory": "45GiB", "gpu": True, "preemptible": True}
@@ -51,14 +64,7 @@ def test_an_interrupted_job_does_not_start_again_in_the_room_that_it_was_to_make
 
 
 def test_the_next_job_keeps_its_turn_and_blames_no_other_program(box, paper):
-    box.start()
-    first = box.submit(holding(44, SLEEP), memory="45GiB")
-    until(lambda: box.memory()["leases_bytes"] > 43 * GIB)
-    large, small = (box.submit(SLEEP, memory=size) for size in ("80GiB", "40GiB"))
-
-    paper.is_late = True
-    box.client.cancel(first)
-    box.client.wait(first)
+    large, small = queue_behind_late_memory(box, paper)
     let_rounds_pass(box)
     assert box.client.job(small)["state"] == "queued"
     assert box.client.job(large)["reason"]["code"] == "needs_memory"
@@ -67,12 +73,6 @@ def test_the_next_job_keeps_its_turn_and_blames_no_other_program(box, paper):
 
 
 def test_memory_that_never_comes_back_stops_being_counted_on(box, paper):
-    box.start()
-    first = box.submit(holding(44, SLEEP), memory="45GiB")
-    until(lambda: box.memory()["leases_bytes"] > 43 * GIB)
-    large, small = (box.submit(SLEEP, memory=size) for size in ("80GiB", "40GiB"))
-
-    paper.is_late = True
-    box.client.cancel(first)
+    large, small = queue_behind_late_memory(box, paper)
     box.job_in("running", small)
     assert box.client.job(large)["reason"]["code"] == "memory_held"

@@ -131,6 +131,7 @@ class ServiceRig:
         self.world, self.observed, events = World(), {}, Events()
         self.servers = {server.name: server for server in servers}
         self.queue, self.reading_s = Queue(events), READING_S
+        self.is_stuck = False  # then each round is left with the last reading, as behind a dead NAS
         history = UseHistory(self.servers, RequestTimes(store), Clock())
         for server in servers:
             server.observed, server.activity = self.observed, history.activity_of(server.name)
@@ -206,7 +207,7 @@ class ServiceRig:
         held_gib = {server: server.gib * server.is_up for server in self.servers.values()}
         await asyncio.sleep(self.reading_s)
         for server, gib in held_gib.items():
-            server.read_gib = gib
+            server.read_gib = server.read_gib if self.is_stuck else gib
             server.show()
 
     async def _keep_deciding(self):
@@ -214,7 +215,7 @@ class ServiceRig:
             with self.queue.round():
                 await read_past_growth(self._read, self.table)
                 for controller in self.controllers.values():
-                    controller.review()
+                    controller.review(is_fresh=not self.is_stuck)
                 decided = plan(self.snapshot())
                 self.queue.carry_out(decided)
                 for controller in self.controllers.values():

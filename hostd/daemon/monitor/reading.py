@@ -55,12 +55,13 @@ class Reading:
     containers: Mapping[str, ProcessId] = field(default_factory=dict)  # each one's oldest process
     members: Mapping[str, frozenset[int]] = field(default_factory=dict)  # each lease's processes
     is_whole: bool = False  # whether it has every process's GPU memory
+    is_fresh: bool = False  # whether it was taken for the present round
 
     def outdated(self) -> "Reading":
         """Return it with the free memory of every pool unknown, so that nothing is granted on it."""
         gpus = self.gpus.gpus and tuple(replace(gpu, free_bytes=None) for gpu in self.gpus.gpus)
         meminfo = replace(self.meminfo, available_bytes=None)
-        return replace(self, meminfo=meminfo, gpus=replace(self.gpus, gpus=gpus), usage={})
+        return replace(self, meminfo=meminfo, gpus=replace(self.gpus, gpus=gpus), usage={}, is_fresh=False)
 
     def baseline_of(self, key: str) -> Baseline | None:
         usage = self.usage.get(key)
@@ -144,6 +145,7 @@ class Surveyor:
             containers=self._table.oldest_by_container(),
             members=dict(zip(holders, groups, strict=False)),
             is_whole=gpus.is_whole and gpus_after.is_whole,
+            is_fresh=True,
         )
 
     def _find_servers(self, subjects: Subjects) -> tuple[Sequence[Sighting], Sequence[Process]]:

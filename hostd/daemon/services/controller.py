@@ -136,22 +136,20 @@ class ServiceController:
         if has_passed_claim or not self.service.awaits_its_owner:
             self._cut_short(self._steps.recovering.note_runaway(why, peak_bytes, has_passed_claim))
 
-    def review(self) -> None:
-        """Take in a new reading."""
-        service = self.service
-        if service.phase is Phase.STARTING:
-            self._table.learn(self.name, learned_while_starting(service))
-        elif not service.is_changing:
-            self._table.learn(self.name, learned(service, self._clock.time()))
-            if self.service.record.sized != service.record.sized and not self.config.is_managed:
-                self._forget_failure()  # whatever runs it has brought it back
-            if self._steps.recovering.look_for_crash():
-                self.send(Event.DIED)
-            elif service.phase is Phase.HALTED and service.health.state(self._clock.monotonic()) == "ready":
-                self._forget_failure()
-                self.send(Event.GAVE_UP)  # somebody has started it by hand, and it came up
-            elif _has_stirred(service, self._clock.monotonic()):
-                self.send(Event.START)
+    def review(self, is_fresh: bool) -> None:
+        """Take in a round's reading. One that is not fresh is left over from an earlier round, so it gives no sizes."""
+        if is_fresh:
+            self._learn_sizes()
+        service, now = self.service, self._clock.monotonic()
+        if service.is_changing:
+            return
+        if self._steps.recovering.look_for_crash():
+            self.send(Event.DIED)
+        elif service.phase is Phase.HALTED and service.health.state(now) == "ready":
+            self._forget_failure()
+            self.send(Event.GAVE_UP)  # somebody has started it by hand, and it came up
+        elif _has_stirred(service, now):
+            self.send(Event.START)
 
     def carry_out(self, plan: Plan) -> None:
         if departure := plan.depart.get(self.name):
@@ -236,6 +234,15 @@ class ServiceController:
 
     def note_gateway(self, url: str) -> None:
         self._table.note(self.name, gateway=url)
+
+    def _learn_sizes(self) -> None:
+        service = self.service
+        if service.phase is Phase.STARTING:
+            self._table.learn(self.name, learned_while_starting(service))
+        elif service.phase is Phase.DRAINING_TO_SLEEP or not service.is_changing:  # a sleep may follow a start at once
+            self._table.learn(self.name, learned(service, self._clock.time()))
+            if self.service.record.sized != service.record.sized and not self.config.is_managed:
+                self._forget_failure()  # whatever runs it has brought it back
 
     def _unpin_for(self, action: ServiceAction) -> None:
         if action in ("stop", "sleep") and self.service.record.pinned_until:

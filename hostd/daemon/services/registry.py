@@ -92,10 +92,10 @@ class ServiceRegistry:
             )
         return self.controllers[name]
 
-    def review(self) -> None:
+    def review(self, is_fresh: bool) -> None:
         for name, controller in self.controllers.items():
             with self._faults.contain(f"reviewing service {name}"):
-                controller.review()
+                controller.review(is_fresh)
 
     def carry_out(self, plan: Plan) -> None:
         for name, controller in self.controllers.items():

@@ -18,7 +18,6 @@ from hostd.planner.admit.releases import NOTABLE_FRACTION
 from hostd.planner.clock import DAY_S
 from hostd.servers.record import Method, Rest
 from hostd.servers.server import ServiceError, poll_until
-from hostd.servers.sizes import learned
 
 _log = logging.getLogger(__name__)
 
@@ -83,7 +82,6 @@ class Releasing:
 
     async def drain_to_sleep(self) -> Event:
         await self._means.queue.next_round()  # its wake will claim what it holds now, and it may have only just grown
-        self._means.table.learn(self._means.name, learned(self._means.service, self._means.clock.time()))
         if self._means.service.is_on_demand:
             return await self.drain_to_leave()
         rest = await self._prepare_rest()
