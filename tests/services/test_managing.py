@@ -7,6 +7,7 @@ import pytest
 
 from hostd import ConflictError, NotFoundError
 from hostd.machine.meminfo import read_meminfo
+from hostd.servers.launchers.protocol import ANSWER_TIMEOUT_S
 from tests.support.box import is_running, until_exists
 from tests.support.models import write_model
 from tests.support.stand_ins import StandIn, call
@@ -104,6 +105,18 @@ def test_a_gb10s_vllm_with_a_share_of_nine_tenths_is_stopped_and_started_again(b
     assert box.service_in("chat", "starting")["promised_bytes"] > 0.9 * memory.total_bytes
     chat.unset("hold start")
     box.service_in("chat", "ready", changing=False)
+
+
+def test_docker_may_take_longer_to_start_a_container_than_to_answer(box, card, docker):
+    chat = StandIn.vllm(box, share=0.2)
+    docker.start(chat.command, "vllm", env=box.env | chat.env)
+    box.start(services={"chat": chat.watched | {"container": "vllm"}})
+    box.service_in("chat", "ready")
+    assert box.cli("service", "stop", "chat").returncode == 0
+
+    docker.start_s = ANSWER_TIMEOUT_S + 1
+    ran = box.cli("service", "start", "chat")
+    assert ran.returncode == 0, ran.stderr
 
 
 def test_a_unit_is_started_and_stopped_by_systemctl(box, card):

@@ -6,6 +6,7 @@ import socketserver
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +39,7 @@ class StandInDocker:
     def __init__(self, box):
         self.containers = []
         self.refuses_to_stop = False
+        self.start_s = 0
         self._box = box
         engine = self
 
@@ -78,6 +80,7 @@ class StandInDocker:
             state = {"Running": is_running, "Pid": container.process.pid if is_running else 0}
             return 0, json.dumps([{"Id": container.id, "State": state, **self._settings(container)}])
         if verb == "start":
+            time.sleep(self.start_s)
             if container.process.poll() is not None:
                 container.process = self._box.spawn(container.process.args, **container.options)
             return 0, container.name
