@@ -69,11 +69,11 @@ async def test_a_reading_from_before_a_sleep_ended_teaches_nothing(store, readin
 
 @on_fake_clock
 async def test_readings_that_are_stuck_all_through_a_sleep_teach_nothing(store):
-    async with ServiceRig(store, Sleeper(10)).running() as rig:
+    async with ServiceRig(store, chat := Sleeper(10)).running() as rig:
         await asyncio.sleep(MINUTE)
         rig.is_stuck = True
         rig.controllers["chat"].send(Event.LEND)
         await asyncio.sleep(MINUTE)
-        await rig.call("chat")
+        chat.gib = AWAKE_GIB  # woken by hand, since hostd grants nothing meanwhile
         rig.is_stuck = False
         assert await lendable_once_awake(rig) == [host(AWAKE_GIB)]

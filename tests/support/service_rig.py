@@ -131,7 +131,7 @@ class ServiceRig:
         self.world, self.observed, events = World(), {}, Events()
         self.servers = {server.name: server for server in servers}
         self.queue, self.reading_s = Queue(events), READING_S
-        self.is_stuck = False  # then each round is left with the last reading, as behind a dead NAS
+        self.is_stuck = False  # then the servers keep the sizes that were last read, as behind a dead NAS
         history = UseHistory(self.servers, RequestTimes(store), Clock())
         for server in servers:
             server.observed, server.activity = self.observed, history.activity_of(server.name)

@@ -236,10 +236,11 @@ class ServiceController:
         self._table.note(self.name, gateway=url)
 
     def _learn_sizes(self) -> None:
+        """A server that is put to sleep as soon as it is up is never settled, so it is measured while it drains."""
         service = self.service
         if service.phase is Phase.STARTING:
             self._table.learn(self.name, learned_while_starting(service))
-        elif service.phase is Phase.DRAINING_TO_SLEEP or not service.is_changing:  # a sleep may follow a start at once
+        elif service.phase is Phase.DRAINING_TO_SLEEP or not service.is_changing:
             self._table.learn(self.name, learned(service, self._clock.time()))
             if self.service.record.sized != service.record.sized and not self.config.is_managed:
                 self._forget_failure()  # whatever runs it has brought it back

@@ -81,7 +81,8 @@ class Releasing:
         return Event.LEAVE if service.is_on_demand else Event.DONE
 
     async def drain_to_sleep(self) -> Event:
-        await self._means.queue.next_round()  # its wake will claim what it holds now, and it may have only just grown
+        # It may have only just grown. A round measures it, and so sets what its wake or its next start will claim.
+        await self._means.queue.next_round()
         if self._means.service.is_on_demand:
             return await self.drain_to_leave()
         rest = await self._prepare_rest()
