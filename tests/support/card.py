@@ -1,8 +1,7 @@
 """A stand-in card whose memory is whatever live processes say that they hold, so that lending needs no real memory."""
 
 from hostd.core.units import GIB
-from tests.support.box import is_running
-from tests.support.tally import Tally
+from tests.support.tally import Tally, held_by_pid
 
 CARD_GIB = 24
 
@@ -19,6 +18,6 @@ class Card:
         self._tally.close()
 
     def _add_up(self):
-        held = {file.name: int(file.read_text()) for file in self._folder.glob("[0-9]*") if is_running(file.name)}
+        held = held_by_pid(self._folder)
         self._nvml.set_processes(held)
         self._nvml.be_a_card(CARD_GIB * GIB, sum(held.values()))

@@ -15,10 +15,10 @@ import uuid
 from functools import cache
 
 from hostd.core.units import GIB
-from tests.support.box import is_running, python
+from tests.support.box import python
 from tests.support.card import CARD_GIB
 from tests.support.stand_ins import StandIn
-from tests.support.tally import Tally
+from tests.support.tally import Tally, held_by_pid
 
 TOTAL_GIB = 121.7
 IDLE_GIB = 113  # what is available with nothing running
@@ -108,7 +108,7 @@ class Paper:
 
     def _add_up(self):
         with self._lock:
-            held = {file.name: int(file.read_text()) for file in self._folder.glob("[0-9]*") if is_running(file.name)}
+            held = held_by_pid(self._folder)
             ended_bytes = sum(size for pid, size in self._held.items() if pid not in held)
             self._late_bytes = self._late_bytes + ended_bytes if self.is_late else 0
             # A reading between these steps must not credit a process with memory that still shows as available.

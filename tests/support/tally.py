@@ -3,6 +3,19 @@
 import socket
 import threading
 
+from tests.support.box import is_running
+
+
+def held_by_pid(folder):
+    """An ended program's file is deleted, or its memory would pass to the next process that gets its PID."""
+    held = {}
+    for file in folder.glob("[0-9]*"):
+        if is_running(file.name):
+            held[file.name] = int(file.read_text())
+        else:
+            file.unlink()
+    return held
+
 
 class Tally:
     """Calls `add_up` every 20 ms, and at once for whoever connects to `tally.sock` in `folder`.
