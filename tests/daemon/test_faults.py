@@ -71,22 +71,46 @@ def live_in(box):
     return job, holder
 
 
+# Others, such as a poll of a server, last only a moment and cannot be waited for.
+LASTING_TASKS = [
+    "awaiting a reload",
+    "awaiting a stop",
+    "feeding the watchdog",
+    "housekeeping",
+    "keeping the schedules",
+    "keeping the state folder",
+    "planning the day",
+    "publishing why jobs wait",
+    "running the services",
+    "sampling memory",
+    "service web",
+    "step of web",
+    "the black box",
+    "the outbox of the command",
+    "the scheduler",
+    "the status feed",
+    "watching for containers to guard",
+    "watching for servers' models",
+]
+
+
 def test_an_error_in_each_task_in_turn_stops_nothing_else(box, saboteur):
     box.env |= {"NOTIFY_SOCKET": str(box.folder / "systemd"), "WATCHDOG_USEC": "60000000"}
     job, holder = live_in(box)
-    tasks = saboteur.tasks()
-    assert {"the scheduler", "the black box", f"job {job}", "service web", "reader"} < set(tasks)
-    assert "the outbox of the command" in tasks
+    [lease] = [each["id"] for each in box.leases() if each["name"] == "held"]
+    tasks = [*LASTING_TASKS, f"job {job}", f"lease {lease}"]
+    until(lambda: set(saboteur.tasks()) - {"reader", "to the reader"} == set(tasks))  # none is left out
+    tasks.append("reader")
     Random(SEED).shuffle(tasks)
-    tasks.remove("to the reader")
-    for task in (each for each in tasks if not each.startswith("poll")):  # those last only a moment
-        if "reader" in task:
+    for task in tasks:
+        if task == "reader":
             box.client.fit(box.folder / "model.gguf")  # which starts it, if need be
         until(lambda task=task: saboteur.fail_task(task))
         assert admits(box), task
         is_web = task in ("service web", "step of web")  # one part, which is logged once
-        assert ("service web failed" if is_web else f"InjectedError: {task}\n") in box.daemon_log()
-        if "reader" not in task:
+        logged = "service web failed" if is_web else f"InjectedError: {task}\n"
+        until(lambda logged=logged: logged in box.daemon_log())
+        if task != "reader":
             until(lambda task=task: task in saboteur.tasks())  # it has been started again
 
     (box.folder / "go").touch()
