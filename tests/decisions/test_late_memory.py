@@ -1,9 +1,11 @@
-"""A GB10 can take ten seconds to show an ended job's memory as available."""
+"""A GB10 can take ten seconds to show the memory of an ended job or server as available."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from hostd.core.units import GIB
-from tests.decisions.test_swaps import start_with
+from tests.decisions.test_swaps import ask, start_with
 from tests.support.box import until
 from tests.support.paper import holding
 from tests.support.stand_ins import StandIn
@@ -76,3 +78,15 @@ def test_memory_that_never_comes_back_stops_being_counted_on(box, paper):
     large, small = queue_behind_late_memory(box, paper)
     box.job_in("running", small)
     assert box.client.job(large)["reason"]["code"] == "memory_held"
+
+
+def test_a_request_waits_for_the_memory_of_a_server_that_its_owner_has_just_put_to_sleep(box, paper):
+    start_with(box, StandIn.engine(box, "old", 70), StandIn.engine(box, "new", 70))
+    ask(box, "old")
+    paper.is_late = True
+    assert box.cli("service", "sleep", "old").returncode == 0
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(ask, box, "new")
+        until(lambda: answer.done() or box.service("new")["reason"])
+        paper.is_late = False
+        assert answer.result()["model"] == "org/new"

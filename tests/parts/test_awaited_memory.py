@@ -1,4 +1,4 @@
-"""How much of what ended jobs held is taken to be on its way back."""
+"""How much of what ended jobs and servers held is taken to be on its way back."""
 
 from dataclasses import replace
 from types import SimpleNamespace
@@ -57,6 +57,17 @@ def test_a_second_job_has_15_s_of_its_own(world, returned_gib):
     assert world.late_gib(at=10) == 74
     world.others -= returned_gib
     assert [world.late_gib(at) for at in (11, 17, 25)] == [74 - returned_gib, 30, 0]
+
+
+def test_a_servers_memory_is_awaited_as_it_shrinks_and_as_it_ends(world):
+    world.serve("chat", used=70)
+    world.late_gib(at=0)
+    world.serve("chat", used=5)
+    world.others += 65
+    assert world.late_gib(at=1) == 65
+    del world.services["chat"]
+    world.others += 5
+    assert [world.late_gib(at) for at in (2, 17)] == [70, 0]
 
 
 def test_a_nested_lease_is_counted_once(world):

@@ -1,9 +1,9 @@
-"""Noticing that memory which a job has let go of is still on its way back.
+"""Noticing that memory which a job or a server has let go of is still on its way back.
 
 A GB10 can show memory as available ten seconds after its process has ended. Until then it looks like another program's.
 The planner would stop a second job or a service to make up for it, or give up on the waiter that it was freed for.
 
-So when jobs' use falls and other programs' seems to rise, the rise is awaited for a while. This is a guess, since
+So when their use falls and other programs' seems to rise, the rise is awaited for a while. This is a guess, since
 another program may really have grown just then. Nothing is granted on it.
 """
 
@@ -20,7 +20,7 @@ _NOTABLE_BYTES = GIB
 
 
 class _Fall(NamedTuple):
-    """A fall in what the leases use."""
+    """A fall in what the leases and services use."""
 
     at: float
     missing: Amounts
@@ -48,8 +48,8 @@ class LateMemory:
 
     def _awaited_in(self, ledger: Ledger) -> _Awaited | None:
         now, before = self._clock.monotonic(), self._last or ledger
-        large = (each for each in _holders(before) if each.leases and each.used.total() > _NOTABLE_BYTES)
-        fallen = total(each.used - ledger.used_by(each.leases[0]) for each in large)
+        large = (each for each in _holders(before) if each.used.total() > _NOTABLE_BYTES)
+        fallen = total(each.used - _still_used(each, ledger) for each in large)
         if not (fallen or self._awaited):
             return None
         falls, of_others = self._awaited or _Awaited([], _unowned(before))
@@ -76,6 +76,12 @@ def _is_read(ledger: Ledger) -> bool:
 def _holders(ledger: Ledger) -> list[Account]:
     """A job that a service does is left out, since its use is the service's too."""
     return [each for each in ledger.accounts if not (each.leases and each.leases[0].service)]
+
+
+def _still_used(earlier: Account, ledger: Ledger) -> Amounts:
+    if earlier.leases:
+        return ledger.used_by(earlier.leases[0])
+    return total(each.used for each in ledger.services if each.name == earlier.name)
 
 
 def _unowned(ledger: Ledger) -> Amounts:
