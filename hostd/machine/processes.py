@@ -77,6 +77,8 @@ class ProcessTable:
             self._recheck_at.pop(pid, None)
             return False
         command, cgroups = procfs.command_line(pid), procfs.read(pid, "cgroup")
+        if not command and (known := self.get(pid)) and known.id == stat.id:
+            command = known.command  # the kernel shows none while it frees an exiting process's memory
         self._by_pid[pid] = Process(
             stat.id, stat.parent_pid, command, procfs.container_in(cgroups), stat.session_id, procfs.unit_in(cgroups)
         )

@@ -14,6 +14,7 @@ from hostd.machine.gpus.protocol import Gpu, GpuReading
 from hostd.machine.meminfo import parse_meminfo
 from hostd.machine.processes import Process, ProcessTable
 from hostd.machine.procfs import container_in
+from tests.support.box import python
 
 GB10_TOTAL_BYTES = 127600816 * KIB
 CONTAINER_ID = "3f" * 32
@@ -56,6 +57,18 @@ def test_a_container_includes_what_was_execed_into_it():
     table = ProcessTable(Process(ProcessId("", pid, 0), parent, (), container) for pid, parent, container in rows)
     assert table.in_container(Container(CONTAINER_ID, ProcessId("", 10, 0))) == {10, 11, 20}
     assert table.in_container(Container(CONTAINER_ID, ProcessId("", 20, 0), exec_session=20)) == {20}
+
+
+def test_a_process_is_known_by_its_command_until_it_has_finished_exiting(monkeypatch):
+    monkeypatch.setattr("hostd.machine.procfs.age_s", lambda _: 0)  # so that each refresh reads it again
+    command, table = python(f"held = b'x' * {256 * MIB}; print(flush=True); input()"), ProcessTable()
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        table.refresh()
+        process.kill()
+        while seen := table.get(process.pid):
+            assert seen.command == tuple(command)
+            table.refresh()
 
 
 def test_the_nvml_helper_ends_quietly_when_its_daemon_has_died():
