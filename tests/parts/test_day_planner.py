@@ -31,3 +31,23 @@ def test_a_stall_during_one_plan_does_not_delay_the_next():
         return planner.day
 
     assert list(asyncio.run(plan_twice()).waiting) == ["first", "second"]
+
+
+def test_a_late_job_is_announced_again_once_it_runs():
+    """It may have started during the search for the first plan, in which its booking then cannot be found."""
+
+    async def plan_before_and_after_its_start():
+        world, events, is_planned, heard = TimedWorld(), Events(), asyncio.Event(), []
+        events.outlook.subscribe(heard.append)
+        planner = DayPlanner(events, is_planned.set, StallingClock())
+        running = asyncio.create_task(planner.run())
+        world.submit("film", 60, 30, due=10)
+        for started in (["film"], [], []):
+            is_planned.clear()
+            planner.review(world.snapshot())
+            assert world.tick() == started
+            await asyncio.wait_for(is_planned.wait(), 30)
+        running.cancel()
+        return heard
+
+    assert asyncio.run(plan_before_and_after_its_start()) == ["film", "film"]

@@ -41,7 +41,7 @@ class DayPlanner:
         self._clock = clock
         self.day: DayPlan | None = None
         self._latest: Snapshot | None = None
-        self._late_jobs: set[str] = set()
+        self._late_jobs: set[tuple[str, State]] = set()
         self._guessed_from = inf  # when the plan first has work of unknown length end
         self._rested_at = 0.0
         self._is_wanted = asyncio.Event()
@@ -91,12 +91,16 @@ class DayPlanner:
             await asyncio.sleep(took_s * _REST_RATIO)
 
     def _publish_deadlines(self, day: DayPlan, snapshot: Snapshot) -> None:
-        """Times shift with every plan, so only a deadline's fate is worth an event."""
+        """Times shift with every plan, so only a deadline's fate is worth an event.
+
+        A late job has a second one once it runs, since it may have started while its first plan was searched for.
+        """
         leases = snapshot.ledger.leases
-        late = {key for key, booking in day.waiting.items() if booking.will_miss_deadline}
-        late |= {leases[key].job_id or "" for key, booking in day.running.items() if booking.will_miss_deadline}
+        bookings = {(key, State.QUEUED): each for key, each in day.waiting.items()}
+        bookings |= {(leases[key].job_id or "", State.RUNNING): each for key, each in day.running.items()}
+        late = {key for key, each in bookings.items() if each.will_miss_deadline}
         changed, self._late_jobs = late ^ self._late_jobs, late
-        for job_id in changed:
+        for job_id in {job_id for job_id, _ in changed}:
             self._events.outlook.publish(job_id)
 
 
