@@ -64,7 +64,7 @@ def service_happenings(earlier: Status, status: Status) -> Iterator[Happening]:
         name, state = service["name"], service["state"]
         details = {"name": name, "kind": service["kind"], "detail": service["detail"]}
         was = were.get(name)
-        is_in_trouble = state == "stuck" or (state == "down" and not _is_down_on_purpose(was, service))
+        is_in_trouble = state == "stuck" or (state == "down" and not _is_down_on_purpose(service))
         if is_in_trouble and state != (was["state"] if was else "down"):
             yield Happening(Topic.SERVICE, state, details)
         if service["failed"] and name not in had_failed:
@@ -80,10 +80,9 @@ def swap_happenings(earlier: Status, status: Status) -> Iterator[Happening]:
             yield Happening(Topic.SWAP, "released", details | why)
 
 
-def _is_down_on_purpose(was: Service | None, service: Service) -> bool:
+def _is_down_on_purpose(service: Service) -> bool:
     """Say whether it waits to be asked for, or hostd stopped it, be that only for a restart."""
-    was_restarting = was is not None and (was["state"], was["goal"]) == ("ready", "up")
-    return service.get("on_demand", False) or service["goal"] not in (None, "up") or was_restarting
+    return service.get("on_demand", False) or service["goal"] not in (None, "up") or service.get("returning", False)
 
 
 def _fell_back_from(job: Job) -> Attempt | None:

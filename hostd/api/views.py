@@ -99,6 +99,7 @@ def service(service: Service, ledger: Ledger) -> replies.Service:
         changing=service.is_changing,
         failed=service.failed_at is not None,
         lent=service.phase in (Phase.LENDING, Phase.LENT),
+        returning=service.is_returning,
         reason=service.reason.describe() if service.reason else None,
         detail=service.detail,
         gateway=service.gateway,
