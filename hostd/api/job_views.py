@@ -12,6 +12,7 @@ from hostd.daemon.admission.wait_reasons import WaitReasons
 from hostd.daemon.jobs.table import JobTable
 
 _SHORT_QUEUE = 20
+_SLOW_ROUND_S = 5.0  # longer than a round waits for a late GPU driver
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,12 @@ class JobViews:
             job and job.state is State.QUEUED and self._day_planner.may_lend and len(self._queue) <= _SHORT_QUEUE
         )
         if may_borrow or (job and job.deadline_at):
-            await self._queue.until_decided()  # a grant is planned around only in the round after it
+            # A grant is planned around only in the round after it.
+            await self._queue.until_decided(patience_s=_SLOW_ROUND_S)
             await self._day_planner.until_current()
         return self.one(job_id)
+
+    async def changed(self, job_id: str) -> replies.Job:
+        """Wait even for a slow round, since the job's last reason may no longer hold."""
+        await self._queue.until_decided(patience_s=_SLOW_ROUND_S)
+        return await self.decided(job_id)

@@ -42,6 +42,7 @@ def test_a_deadline_that_will_be_missed_is_said_so_and_one_that_can_be_met_goes_
     assert "will miss its deadline" in box.cli(*terms, "--deadline", "30m", "true").stderr
     assert box.cli(*terms, "true").returncode == 0
     assert "deadline" not in box.cli(*terms, "--deadline", "2h", "true").stderr
+    until(lambda: all(job["start_at"] for job in box.client.plan()["jobs"]))
     assert [job["will_miss_deadline"] for job in box.client.plan()["jobs"]] == [False, True, False, False]
     assert "is not a deadline" in box.cli(*terms, "--deadline", "25:00", "true").stderr
     (box.folder / "go").touch()
@@ -142,3 +143,10 @@ def test_a_retry_reaches_every_job_of_a_diamond_and_a_nested_job_cannot_wait(box
     (box.folder / "fixed").touch()
     box.client.retry(top)
     assert [box.client.wait(job)["outcome"] for job in jobs] == ["succeeded"] * 3
+
+
+def test_a_submit_says_that_a_deadline_will_be_missed_though_its_round_is_slow(box, nvml):
+    box.start().client.wait(box.submit(["true"]))
+    nvml.hang()  # which the next round waits for
+    job = box.client.submit(["sleep", "600"], memory="16MiB", estimate="2h", deadline="1h")
+    assert job["will_miss_deadline"]

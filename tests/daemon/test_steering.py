@@ -14,7 +14,8 @@ from tests.support.trainer import trainer
 def test_a_queued_job_is_changed_by_name_and_a_token_may_change_only_its_priority(box):
     box.start(slots={"gpu": 1}).submit(until_exists("go"), gpu=True)
     first, second = (box.submit(["sh", "-c", f"echo {name} >> order"], gpu=True, name=name) for name in "ab")
-    assert box.client.job(first)["start_is_guess"]
+    box.job_in("running")
+    until(lambda: box.client.job(first)["start_is_guess"])
     changed = box.cli("change", "1", "b", "--priority", "9", "--memory", "32MiB", "--deadline", "3h")
     assert (changed.returncode, "job 1 is running" in changed.stderr) == (1, True)
 
@@ -78,3 +79,10 @@ def test_batches_and_presets_take_the_same_terms(box):
     assert box.cli("batch", "batch.yaml").returncode == 0
     found = [(job["name"], job["preemptible"], job["grace_s"], job["timeout_s"], job["state"]) for job in box.jobs()]
     assert found == [("part.py", True, 120, 3600, "queued"), ("night", True, 120, 3600, "queued")]
+
+
+def test_a_change_is_answered_with_its_effect_though_its_round_is_slow(box, nvml):
+    job_id = box.start().submit(["sleep", "600"], at="1h")
+    until(lambda: box.client.job(job_id)["reason"])
+    nvml.hang()  # which the next round waits for
+    assert "has started" in box.cli("change", job_id, "--at", "now").stderr
