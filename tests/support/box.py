@@ -4,12 +4,14 @@ import http.client
 import json
 import os
 import re
+import secrets
 import socket
 import sqlite3
 import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +20,7 @@ import yaml
 from hostd import Client, DaemonUnreachableError
 from hostd.core.leases import ProcessId
 from hostd.core.units import MIB
-from hostd.machine import pidfd
+from hostd.machine import network, pidfd
 from hostd.machine.meminfo import read_meminfo
 from hostd.machine.procfs import boot_id, is_alive
 from hostd.runner.signals import CANCEL
@@ -28,6 +30,9 @@ HOSTD = str(BIN / "hostd")
 DATA = Path(__file__).parent.parent / "data"
 
 _DAEMON_BYTES = 45 * MIB
+# Below the ports that the kernel and hostd pick, so that neither takes one before its server binds it.
+# Each run begins at a place of its own.
+_PORTS = islice(cycle(range(12000, 20000)), secrets.randbelow(8000), None)
 
 
 def until(condition, timeout_s=30):
@@ -49,8 +54,7 @@ def until_exists(path, then="true"):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    return next(port for port in _PORTS if network.is_free(port))
 
 
 def is_running(pid):
@@ -93,6 +97,7 @@ class Box:
             "PATH": f"{folder / 'bin'}:{BIN}:{os.environ['PATH']}",
         }
         self.env.pop("CUDA_VISIBLE_DEVICES", None)
+        self.env.pop("INVOCATION_ID", None)  # or a daemon would take the tests' systemd unit for its own
         self._processes = []
         (folder / "bin").mkdir()
 
@@ -222,5 +227,8 @@ class Box:
     def _answers(self):
         assert self.daemon.poll() is None, self.daemon_log()
         with suppress(DaemonUnreachableError):
-            return self.client.status()
+            status = self.client.status()
+            # The daemon itself waits only a second for NVML, and then refuses GPU work until it has answered.
+            if status["memory"]["kind"] != "unknown" or (self.folder / "nvml/hang").exists():
+                return status
         return None
