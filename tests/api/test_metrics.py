@@ -4,7 +4,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from hostd.core.units import GIB, MIB
-from tests.support.box import free_port
+from tests.support.box import free_port, until
 from tests.support.stand_ins import call
 
 
@@ -26,6 +26,7 @@ def test_metrics_follow_the_box_and_no_job_adds_a_series(box, nvml):
         box.client.wait(box.submit(["false"], name=f"job {number}"))
     box.client.acquire("flux", memory="64MiB", slots={"gpu": 2})
     box.submit(["true"], gpu=True)
+    until(lambda: {("hostd_jobs_waiting", "needs_slot"), ("hostd_gpu_temperature_celsius", "0")} <= scrape(box).keys())
 
     after = scrape(box)
     about_servers = ("hostd_service_", "hostd_swaps", "hostd_warnings")  # others on this machine may come and go

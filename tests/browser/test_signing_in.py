@@ -5,6 +5,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.test_page import card
 from tests.support.box import free_port, until
 
 
@@ -59,7 +60,7 @@ def test_the_page_says_when_the_box_is_away_and_catches_up(box, open_page):
     box.kill_daemon()
     expect(page.get_by_text("The box is not answering")).to_be_visible()
     box.restart().submit(["true"], name="afterwards")
-    expect(page.get_by_role("link", name="afterwards")).to_be_visible()
+    expect(card(page, "Finished").get_by_role("link", name="afterwards")).to_be_visible()
     expect(page.get_by_text("The box is not answering")).to_be_hidden()
 
 

@@ -116,7 +116,7 @@ def test_an_interrupted_render_starts_again_and_leaves_no_part_behind(box):
 
 
 def test_what_cannot_be_interrupted_says_why(box):
-    box.start().submit(trainer())
+    box.job_in("running", box.start().submit(trainer()))
     box.submit(["true"], at="1h", preemptible=True)
     for job_id, why in (("1", "not submitted as preemptible"), ("2", "is queued")):
         with pytest.raises(ConflictError, match=why):

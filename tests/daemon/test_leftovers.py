@@ -74,9 +74,9 @@ def test_logs_in_use_count_first_toward_all_logs_and_are_never_removed(tmp_path)
 
 @pytest.mark.long
 def test_a_burst_of_logs_is_cut_to_all_logs_and_an_ended_jobs_environment_is_in_no_file(box):
-    box.start(limits={"all_logs": "2.5MiB"}).client.pause()
+    box.start(limits={"all_logs": "2.5MiB"}, slots={"gpu": 1}).client.pause()
     command = ["head", "-c", str(MIB), "/dev/urandom"]
-    jobs = [box.submit(command, env=box.env | {"KEY": "hunter2" * repeats}) for repeats in (1, 1, 1, 2000)]
+    jobs = [box.submit(command, gpu=True, env=box.env | {"KEY": "hunter2" * repeats}) for repeats in (1, 1, 1, 2000)]
     assert files_with("hunter2", box.state)
     box.client.cancel(jobs[0])
     box.client.resume()

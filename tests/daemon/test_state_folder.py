@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from hostd import DaemonUnreachableError
-from tests.support.box import until, until_exists
+from tests.support.box import until
 
 
 def answers(box):
@@ -19,7 +19,8 @@ def answers(box):
 @pytest.mark.long
 def test_the_daemon_puts_back_what_is_deleted_and_lets_no_second_one_in(box, paper):
     box.start()
-    running = box.job_in("running", box.submit(until_exists(box.folder / "go", then="exit 3"), memory="70GiB"))["id"]
+    running = box.submit(["sh", "-c", "touch begun; until [ -e go ]; do sleep 0.02; done; exit 3"], memory="70GiB")
+    until((box.folder / "begun").exists)  # so its wrapper has read what is about to be deleted
     queued = box.submit(["true"], memory="70GiB")
     (box.state / "hostd.sock").unlink()
     until(lambda: answers(box))

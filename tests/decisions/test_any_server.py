@@ -52,7 +52,7 @@ def test_a_llama_server_that_something_else_started_holds_its_models_size_while_
 
 def test_the_second_of_two_boxes_holds_its_share_until_it_is_steady_and_can_be_managed(box, paper):
     headless = [*script(box, "vllm", "hold_gib(9); time.sleep(600)"), "serve", "m", "--headless"]
-    box.start(start_timeout="8s", services={"half": {"command": [*headless, "--gpu-memory-utilization", "0.5"]}})
+    box.start(start_timeout="20s", services={"half": {"command": [*headless, "--gpu-memory-utilization", "0.5"]}})
     box.client.control("half", "start")
     starting = until(lambda: (seen := box.service("half"))["used_bytes"] and seen)
     assert starting["promised_bytes"] + starting["used_bytes"] > 0.5 * TOTAL_GIB * GIB

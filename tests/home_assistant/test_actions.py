@@ -75,6 +75,7 @@ async def test_pausing_makes_jobs_wait_and_the_first_in_line_says_why(home, box)
 
     urgent = box.submit(["true"], name="urgent", priority=9)
     await home.sees(f"sensor.{BOX}_jobs_waiting", "2")
+    await eventually(lambda: home.hass.states.get(f"sensor.{BOX}_wait_reason").attributes.get("job_id") == urgent)
     shown = await home.sees(f"sensor.{BOX}_wait_reason", job["reason"])
     assert {"job_id": urgent, "name": "urgent", "code": "paused"}.items() <= shown.attributes.items()
 

@@ -42,6 +42,7 @@ async def test_after_a_restart_of_the_daemon_all_comes_back_and_no_event_is_lost
     await home.add_box()
     box.submit(["true"], name="before the restart")
     box.submit(until_exists("go", then="touch ended; exit 3"), name="meanwhile")
+    box.job_in("running", "3")
     await home.hears("job", name="before the restart")
     await home.sees(RUNNING, "1")
 

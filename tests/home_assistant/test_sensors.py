@@ -37,6 +37,7 @@ async def test_an_idle_boxs_restless_readings_write_no_states(home, box, nvml):
     box.client.pause()
     box.submit(["true"])
     await home.sees(f"sensor.{BOX}_jobs_waiting", "1")
+    await eventually(lambda: home.entry.runtime_data.jobs.first_waiting)
     coordinator, dice = home.entry.runtime_data, random.Random(1)
     idle = coordinator.data
 

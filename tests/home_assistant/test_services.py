@@ -20,7 +20,7 @@ def device_of(home, service):
 
 async def test_a_server_that_appears_later_gets_entities_and_its_troubles_are_events(home, box):
     await home.start(start_timeout="1s")
-    server = StandInVllm(box, "--gpu-memory-utilization", "0.1", hold_mib=200)
+    server = StandInVllm(box, "--gpu-memory-utilization", "0.1", hold_mib=250)
     name = server.seen_as("stuck")["name"]
     device = await eventually(lambda: device_of(home, name))
     entities = {

@@ -25,8 +25,10 @@ def test_loads_share_reads_and_a_dead_nas_stalls_only_its_own(box, shards):
         assert 32 * MIB < nas.sent_bytes < 33 * MIB
 
         chill(nas.files(originals))
+        (hold := box.folder / "remote.hold").touch()  # so that neither load can end before the NAS dies
         stuck = [box.client.load(nas.path)["id"], box.submit(command, model=nas.path)]
         nas.process.send_signal(signal.SIGSTOP)
+        hold.unlink()
         assert box.cli("load", "m").returncode == 0
         assert cached_mib(shards) == [32, 32, 32, 32]
         for job_id in stuck:

@@ -8,7 +8,7 @@ import pytest
 from hostd import ConflictError, NotFoundError
 from hostd.machine.meminfo import read_meminfo
 from hostd.servers.launchers.protocol import ANSWER_TIMEOUT_S
-from tests.support.box import is_running, until_exists
+from tests.support.box import is_running, until, until_exists
 from tests.support.models import write_model
 from tests.support.stand_ins import StandIn, call
 
@@ -51,16 +51,18 @@ def test_a_command_is_started_with_readahead_outlives_the_daemon_and_stops_after
 
 
 def test_two_services_asked_to_start_together_start_one_after_the_other(box, card):
-    first, second = StandIn.vllm(box, "first", 0.2), StandIn.vllm(box, "second", 0.2)
-    first.set("hold start")
-    box.start(services={"first": first.managed, "second": second.managed})
-    box.client.control("first", "start")
-    box.client.control("second", "start")
-    first.reach("start")
-    box.service_waits("second", "service_starting")
+    both = [StandIn.vllm(box, name, 0.2) for name in "ab"]
+    box.start(services={each.name: each.managed for each in both})
+    for each in both:
+        each.set("hold start")
+        box.client.control(each.name, "start")
+    until(lambda: any(each.journal() for each in both))
+    second, first = sorted(both, key=lambda each: each.journal())
+    box.service_waits(second.name, "service_starting")
     assert second.journal() == []
+    second.unset("hold start")
     first.unset("hold start")
-    box.service_in("second", "ready")
+    box.service_in(second.name, "ready")
 
 
 def test_a_start_waits_for_its_share_and_goes_ahead_of_queued_jobs(box, card):

@@ -82,7 +82,7 @@ def test_an_orphaned_engine_is_named_with_what_it_holds(box, nvml):
     box.start()
     assert "orphaned_engine" not in warnings(box)
     server.process.kill()
-    assert f"(PID {server.engine_pid}) holds 9.0 GiB" in until(lambda: warnings(box).get("orphaned_engine"))
+    until(lambda: f"(PID {server.engine_pid}) holds 9.0 GiB" in warnings(box).get("orphaned_engine", ""))
     server.stop()
 
 

@@ -21,7 +21,8 @@ def busy(box, paper):
     """Return the PIDs of a server and a job that hostd has started. Another job is queued."""
     chat = StandIn.engine(box, "chat")
     box.start(slots={"gpu": 1}, services={"chat": chat.on_demand | {"memory": "1GiB"}}).client.control("chat", "start")
-    server = box.service_in("chat", "ready", changing=False)["pid"]
+    box.service_in("chat", "ready", changing=False)
+    server = until(lambda: box.service("chat")["pid"])
     box.submit(["sh", "-c", "echo $$; exec sleep 90"], gpu=True, name="train")
     box.submit(["touch", "ran"], gpu=True)
     return [server, int(until(lambda: b"".join(box.client.log("1"))))]
