@@ -96,9 +96,9 @@ class DayPlanner:
         A late job has a second one once it runs, since it may have started while its first plan was searched for.
         """
         leases = snapshot.ledger.leases
-        bookings = {(key, State.QUEUED): each for key, each in day.waiting.items()}
-        bookings |= {(leases[key].job_id or "", State.RUNNING): each for key, each in day.running.items()}
-        late = {key for key, each in bookings.items() if each.will_miss_deadline}
+        running_late = (leases[key] for key, booking in day.running.items() if booking.will_miss_deadline)
+        late = {(key, State.QUEUED) for key, booking in day.waiting.items() if booking.will_miss_deadline}
+        late |= {(lease.job_id or "", State.RUNNING) for lease in running_late}
         changed, self._late_jobs = late ^ self._late_jobs, late
         for job_id in {job_id for job_id, _ in changed}:
             self._events.outlook.publish(job_id)
