@@ -53,6 +53,7 @@ class ServiceHolding:
     mapped_weights: Amounts = field(default_factory=Counter)
     lease_id: str | None = None  # set when the server runs inside a lease
     is_on_demand: bool = False
+    is_whole: bool = True  # else `used` lacks what it holds on a GPU, whose driver did not answer
 
     def promised(self, *, with_peak: bool) -> Amounts:
         if not self.is_starting:
@@ -105,7 +106,7 @@ class Ledger:
     last_seen: Mapping[str, Amounts] = field(default_factory=dict)  # as `used`, from the last whole reading
     readahead_bytes: int = 0  # windows of page cache: not grantable as things stand, but they shrink for any claim
     gpu_source: str = "the GPU's driver"  # what reads the GPUs, for messages
-    late: Amounts = field(default_factory=Counter)  # what jobs have let go of, but does not show as available yet
+    late: Amounts = field(default_factory=Counter)  # what has been let go of, but does not show as available yet
 
     def used_by(self, lease: Lease) -> Amounts:
         return self.used.get(lease.id, Counter())

@@ -143,6 +143,7 @@ SETTLED = frozenset(
     {Phase.WATCHED, Phase.UNLOADING, Phase.DROPPING_MODEL, Phase.LENT, Phase.ASLEEP, Phase.STOPPED, Phase.HALTED}
 )
 HALTS = frozenset({Phase.HALTING, Phase.HALTED})
+GOING = frozenset({Phase.LEAVING, Phase.LENDING, Phase.FALLING_ASLEEP, Phase.STOPPING})  # it is being released
 IN_QUEUE = frozenset({Phase.CALLED, Phase.ROUSED, Phase.RECALLED, Phase.RETURNING, Phase.QUEUED})
 GOALS: dict[Phase, Goal] = {
     **dict.fromkeys((Phase.CHECKING_LOAN, Phase.LENDING, Phase.LENT), Goal.LENT),

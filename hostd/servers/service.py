@@ -9,7 +9,7 @@ from hostd.core.claims import HOST, Amounts
 from hostd.core.leases import Usage
 from hostd.core.ledger import Pool, ServiceHolding
 from hostd.core.reasons import Reason
-from hostd.core.services import GOALS, HALTS, IN_QUEUE, SETTLED, Goal, Phase
+from hostd.core.services import GOALS, GOING, HALTS, IN_QUEUE, SETTLED, Goal, Phase
 from hostd.core.swaps import Departure
 from hostd.replies import ServiceAction, ServiceState
 from hostd.servers.activity import Activity
@@ -20,7 +20,7 @@ from hostd.servers.record import Record, StartRecord
 from hostd.servers.sighting import Sighting
 
 _RESTING = IN_QUEUE | {Phase.LENT, Phase.ASLEEP, Phase.BACKING_OFF}
-_STOPPING = (Phase.LEAVING, Phase.LENDING, Phase.FALLING_ASLEEP, Phase.STOPPING, Phase.CLEARING, Phase.HALTING)
+_STOPPING = GOING | {Phase.CLEARING, Phase.HALTING}
 
 
 @dataclass(frozen=True)
@@ -159,6 +159,12 @@ class Service(Observed):
         return rest.held - self.held if rest and is_lent and not self.is_on_demand else Counter()
 
     @property
+    def freed_so_far(self) -> Amounts:
+        """What a release that is under way has let go of."""
+        rest = self.record.rest
+        return rest.held - self.held if rest and self.phase in GOING else Counter()
+
+    @property
     def loaded(self) -> Amounts:
         """What its models take."""
         return self.held - self.record.empty_held
@@ -254,6 +260,7 @@ class Service(Observed):
             mapped_weights=Counter({HOST: self.measured.mapped_weights_bytes if self.measured else 0}),
             lease_id=self.measured.lease_id if self.measured else None,
             is_on_demand=self.is_on_demand,
+            is_whole=self.measured is None or self.measured.usage.is_whole,
         )
 
     def _seen_state(self, now: float) -> ServiceState:

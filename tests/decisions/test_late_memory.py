@@ -90,3 +90,16 @@ def test_a_request_waits_for_the_memory_of_a_server_that_its_owner_has_just_put_
         until(lambda: answer.done() or box.service("new")["reason"])
         paper.is_late = False
         assert answer.result()["model"] == "org/new"
+
+
+def test_a_job_does_not_get_the_room_that_a_swap_has_made_while_its_memory_is_late(box, paper):
+    start_with(box, StandIn.engine(box, "old", 60), StandIn.engine(box, "new", 85))
+    ask(box, "old")
+    paper.is_late = True
+    box.client.control("new", "start")
+    box.service_in("old", "down", pid=None)
+    job_id = box.submit(SLEEP, memory="35GiB")
+    let_rounds_pass(box)
+    assert box.client.job(job_id)["state"] == "queued"
+    paper.is_late = False
+    box.service_in("new", "ready")

@@ -70,6 +70,13 @@ def test_a_servers_memory_is_awaited_as_it_shrinks_and_as_it_ends(world):
     assert [world.late_gib(at) for at in (2, 17)] == [70, 0]
 
 
+def test_a_silent_gpu_driver_is_not_taken_for_the_end_of_a_server(world):
+    world.serve("chat", used=70)
+    world.late_gib(at=0)
+    unseen = replace(world.services["chat"], used=host(1), is_whole=False)
+    assert world.late_gib(1, replace(world.ledger, services=(unseen,))) == 0
+
+
 def test_a_nested_lease_is_counted_once(world):
     world.run("train", 20)
     world.run("step", 20, inside="train")

@@ -81,7 +81,7 @@ def _holders(ledger: Ledger) -> list[Account]:
 def _still_used(earlier: Account, ledger: Ledger) -> Amounts:
     if earlier.leases:
         return ledger.used_by(earlier.leases[0])
-    return total(each.used for each in ledger.services if each.name == earlier.name)
+    return total(each.used if each.is_whole else earlier.used for each in ledger.services if each.name == earlier.name)
 
 
 def _unowned(ledger: Ledger) -> Amounts:

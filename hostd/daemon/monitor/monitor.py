@@ -7,7 +7,7 @@ from functools import partial
 
 from hostd.config import Config
 from hostd.core.clock import Clock
-from hostd.core.ledger import Ledger, Pool, ServiceHolding
+from hostd.core.ledger import Ledger, Pool, ServiceHolding, total
 from hostd.daemon.faults import Faults
 from hostd.daemon.leases.table import LeaseTable
 from hostd.daemon.monitor.glance import Glance, Sight
@@ -64,7 +64,9 @@ class Monitor:
         """The latest reading, with the leases and services as they are now."""
         services, now = self._services.all(), self._clock.monotonic()
         ledger = balance(self._config, self.reading, self._leases.open, services, now, self._holding_of)
-        return replace(ledger, readahead_bytes=self._readahead_bytes(), late=self.late_memory.missing_from(ledger))
+        # Until a release is over, the planner counts on its memory as the service's.
+        late = self.late_memory.missing_from(ledger) - total(each.freed_so_far for each in services)
+        return replace(ledger, readahead_bytes=self._readahead_bytes(), late=late)
 
     def glance_at(self, ledger: Ledger, guarded: Collection[str]) -> Glance:
         """Return a way to measure the ledger's leases, its starts and the `guarded` services again, from any loop."""

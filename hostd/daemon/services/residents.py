@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from hostd.core.clock import Clock
-from hostd.core.services import Phase
+from hostd.core.services import GOING, Phase
 from hostd.core.swaps import Release
 from hostd.planner.clock import MINUTE_S
 from hostd.planner.lenders import Lender, LenderState
@@ -15,7 +15,6 @@ LATE_MEMORY_S = 30.0  # memory can show as free this long after its release
 RETRY_AFTER_FAILURE_S = MINUTE_S
 
 _IDLE_BEFORE_BRIEF_JOB_S = 30.0
-_GOING = (Phase.LEAVING, Phase.LENDING, Phase.FALLING_ASLEEP, Phase.STOPPING)
 
 
 def start_s_of(service: Service) -> float | None:
@@ -39,7 +38,7 @@ def resident(service: Service, lender: Lender | None, recent_use: float, clock: 
         max_wait_s=config.max_wait,
         leaves_for=service.departure.waiter_key if service.departure else None,
     )
-    if service.phase in _GOING:
+    if service.phase in GOING:
         return replace(usual, frees=(rest and rest.held) or service.held, is_going=True)
     if config.on_demand:
         return _on_demand(service, usual, clock)

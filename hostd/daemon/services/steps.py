@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from hostd.core.services import IN_QUEUE, Event, Phase
+from hostd.core.services import GOING, IN_QUEUE, Event, Phase
 from hostd.daemon.services.means import Means
 from hostd.daemon.services.recovering import Recovering
 from hostd.daemon.services.releasing import Releasing
@@ -23,7 +23,7 @@ class Steps:
             Phase.DRAINING_TO_STOP: releasing.drain_to_stop,
             Phase.KILLING: releasing.kill,
             Phase.DRAINING_TO_RESTART: releasing.drain_to_restart,
-            **dict.fromkeys((Phase.LEAVING, Phase.LENDING, Phase.FALLING_ASLEEP, Phase.STOPPING), releasing.release),
+            **dict.fromkeys(GOING, releasing.release),
             Phase.UNDOING: releasing.finish_release,
             **dict.fromkeys(IN_QUEUE, self.starting.await_turn),
             Phase.STARTING: self.starting.start,
