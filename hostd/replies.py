@@ -112,7 +112,7 @@ class Service(TypedDict):
     changing: bool  # it is not at that goal yet
     failed: bool  # the latest attempt to reach a goal did, and `detail` says why
     lent: bool
-    returning: bool  # hostd stopped it, as for a restart, and is bringing it back
+    restarting: bool  # hostd has ended its process, and is starting it again
     reason: dict[str, Any] | None  # why its start, wake or load waits
     detail: str | None
     gateway: str | None

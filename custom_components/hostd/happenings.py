@@ -82,7 +82,7 @@ def swap_happenings(earlier: Status, status: Status) -> Iterator[Happening]:
 
 def _is_down_on_purpose(service: Service) -> bool:
     """Say whether it waits to be asked for, or hostd stopped it, be that only for a restart."""
-    return service.get("on_demand", False) or service["goal"] not in (None, "up") or service.get("returning", False)
+    return service.get("on_demand", False) or service["goal"] not in (None, "up") or service.get("restarting", False)
 
 
 def _fell_back_from(job: Job) -> Attempt | None:

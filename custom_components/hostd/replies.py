@@ -55,7 +55,7 @@ class Service(TypedDict):
     used_bytes: int | None
     share_bytes: int | None
     last_start: ServiceStart | None
-    returning: NotRequired[bool]  # hostd stopped it, as for a restart, and is bringing it back
+    restarting: NotRequired[bool]  # hostd has ended its process, and is starting it again
     on_demand: NotRequired[bool]
     models: NotRequired[list[str]]
     size_bytes: NotRequired[int | None]

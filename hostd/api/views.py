@@ -99,7 +99,7 @@ def service(service: Service, ledger: Ledger) -> replies.Service:
         changing=service.is_changing,
         failed=service.failed_at is not None,
         lent=service.phase in (Phase.LENDING, Phase.LENT),
-        returning=service.is_returning,
+        restarting=service.is_restarting,
         reason=service.reason.describe() if service.reason else None,
         detail=service.detail,
         gateway=service.gateway,

@@ -136,8 +136,8 @@ class Service(Observed):
         return was_ended or ("start" in self.actions and not (self.health.process or self.health.observation))
 
     @property
-    def is_returning(self) -> bool:
-        """Whether hostd has ended its process, and is bringing it back with nothing amiss so far."""
+    def is_restarting(self) -> bool:
+        """Whether hostd has ended its process, and is starting it again with nothing amiss so far."""
         rest = self.record.rest
         return self.goal is Goal.UP and rest is not None and rest.by == "stop" and self.failed_at is None
 

@@ -104,8 +104,8 @@ def test_each_swap_that_an_outage_hid_is_reported_in_order():
     ("was", "now", "types"),
     [
         ({}, {}, ["down"]),
-        ({}, {"goal": "up", "returning": True}, []),  # a restart
-        ({}, {"goal": "up", "returning": False}, ["down"]),  # a crash
+        ({}, {"goal": "up", "restarting": True}, []),  # a restart
+        ({}, {"goal": "up", "restarting": False}, ["down"]),  # a crash
         ({"state": "starting", "goal": "up"}, {"goal": "up", "failed": True}, ["down", "failed"]),
         ({}, {"on_demand": True}, []),
         ({"state": "starting"}, {"on_demand": True, "failed": True}, ["failed"]),

@@ -179,7 +179,7 @@ async def test_a_command_that_keeps_crashing_is_restarted_at_longer_gaps_until_i
 
 @pytest.mark.parametrize("is_restart", [True, False], ids=["restart", "crash"])
 @on_fake_clock
-async def test_a_service_that_is_down_for_a_restart_is_returning_and_one_that_crashed_is_not(store, is_restart):
+async def test_a_service_that_is_down_for_a_restart_is_restarting_and_one_that_crashed_is_not(store, is_restart):
     async with ServiceRig(store, chat := Mortal()).running() as rig:
         await rig.request("chat")
         if is_restart:
@@ -189,10 +189,10 @@ async def test_a_service_that_is_down_for_a_restart_is_returning_and_one_that_cr
         while_down = set()
         while (service := rig.table.get("chat")).phase is not Phase.STARTING:
             if service.state(Clock().monotonic()) == "down":
-                while_down.add(service.is_returning)
+                while_down.add(service.is_restarting)
             await asyncio.sleep(0.001)
         await asyncio.sleep(HOUR)
-        assert (while_down, chat.is_up, rig.table.get("chat").is_returning) == ({is_restart}, True, False)
+        assert (while_down, chat.is_up, rig.table.get("chat").is_restarting) == ({is_restart}, True, False)
 
 
 @on_fake_clock
