@@ -7,7 +7,7 @@ from hostd import replies
 from hostd.api import views
 from hostd.core.jobs import Job, State
 from hostd.daemon.admission.day_planner import DayPlanner
-from hostd.daemon.admission.queue import Queue
+from hostd.daemon.admission.queue import REPLY_PATIENCE_S, Queue
 from hostd.daemon.admission.wait_reasons import WaitReasons
 from hostd.daemon.jobs.table import JobTable
 
@@ -40,21 +40,23 @@ class JobViews:
             await self._day_planner.until_current()
         return self.one(job_id)
 
-    async def decided(self, job_id: str) -> replies.Job:
-        """Wait for the next round, so that the job is running or has its reason."""
-        await self._queue.until_decided()
-        job = self._jobs.unfinished.get(job_id)
-        # Only the plan knows whether it will borrow. A long queue is being filled by a program, which should not wait.
-        may_borrow = (
-            job and job.state is State.QUEUED and self._day_planner.may_lend and len(self._queue) <= _SHORT_QUEUE
-        )
-        if may_borrow or (job and job.deadline_at):
+    async def decided(self, job_id: str, *, is_patient: bool = False) -> replies.Job:
+        """Wait for the next round, so that the job is running or has its reason.
+
+        A slow round is waited for only if `is_patient`, or if the reply depends on the day plan.
+        """
+        is_patient = is_patient or self._depends_on_plan(job_id)
+        await self._queue.until_decided(patience_s=_SLOW_ROUND_S if is_patient else REPLY_PATIENCE_S)
+        if self._depends_on_plan(job_id):
             # A grant is planned around only in the round after it.
             await self._queue.until_decided(patience_s=_SLOW_ROUND_S)
             await self._day_planner.until_current()
         return self.one(job_id)
 
-    async def changed(self, job_id: str) -> replies.Job:
-        """Wait even for a slow round, since the job's last reason may no longer hold."""
-        await self._queue.until_decided(patience_s=_SLOW_ROUND_S)
-        return await self.decided(job_id)
+    def _depends_on_plan(self, job_id: str) -> bool:
+        """Only the plan knows whether a job will borrow, or miss its deadline."""
+        if (job := self._jobs.unfinished.get(job_id)) is None:
+            return False
+        # A long queue is being filled by a program, which should not wait.
+        may_borrow = job.state is State.QUEUED and self._day_planner.may_lend and len(self._queue) <= _SHORT_QUEUE
+        return may_borrow or job.deadline_at is not None

@@ -49,7 +49,8 @@ class SteeringRoutes:
         change, job_id = validated(JobChange, await json_object(request)), request.match_info["id"]
         if change.model_fields_set - {"priority"}:
             require_socket(request, "change more of a job than its priority")
-        return web.json_response(await self._views.changed(self._changes.apply(job_id, change)))
+        # Until its round, the job would show a reason that may no longer hold.
+        return web.json_response(await self._views.decided(self._changes.apply(job_id, change), is_patient=True))
 
     async def interrupt(self, request: web.Request) -> web.Response:
         asked, job_id = validated(InterruptRequest, await json_object(request)), request.match_info["id"]

@@ -18,7 +18,7 @@ from hostd.planner.day_plan import DayPlan
 from hostd.planner.line import Line
 from hostd.planner.waiter import Waiter
 
-_REPLY_PATIENCE_S = 0.12
+REPLY_PATIENCE_S = 0.12
 _FIRST_ASIDE_S, _LONGEST_ASIDE_S = 1.0, 60.0
 
 
@@ -185,7 +185,7 @@ class Queue:
         await self._next_round_done.wait()
 
     async def until_decided(
-        self, then: Callable[[], Awaitable[None]] | None = None, patience_s: float = _REPLY_PATIENCE_S
+        self, then: Callable[[], Awaitable[None]] | None = None, patience_s: float = REPLY_PATIENCE_S
     ) -> None:
         """Wait for the next round, but by default never so long that a reply feels slow."""
         with suppress(TimeoutError):
