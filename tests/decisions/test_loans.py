@@ -21,6 +21,7 @@ def start(box, chat, **lend):
     lend = {"by": "sleep", "after_idle": "0s", "linger": "0s", "hours": "00:00-24:00"} | lend
     box.start(services={"chat": chat.managed | {"autostart": True, "lend": lend, "gateway": "127.0.0.1:0"}})
     box.service_in("chat", "ready", changing=False)
+    until(lambda: "chat is ready" in box.daemon_log())  # so a round has seen that it can be lent
 
 
 def borrow(box, command=("true",)):

@@ -70,6 +70,7 @@ def test_a_stream_comes_back_after_a_reboot(studio):
 
 def test_a_job_that_waits_on_a_stream_is_told_that_it_will_not_end(studio, nvenc):
     studio.start(slots={"nvenc": 1}).cli("stream", "--name", "channel", "--", *LIVE, "-f", "null", "-")
+    studio.job_in("running")
     refusal = studio.request("POST", "/v1/leases", {"name": "x", "memory": 0, "slots": {"nvenc": 1}})
     assert "stopping channel would" in refusal.body["detail"]
 
