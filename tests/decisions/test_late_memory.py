@@ -103,3 +103,13 @@ def test_a_job_does_not_get_the_room_that_a_swap_has_made_while_its_memory_is_la
     assert box.client.job(job_id)["state"] == "queued"
     paper.is_late = False
     box.service_in("new", "ready")
+
+
+def test_a_running_servers_memory_is_not_counted_on_when_the_gpu_driver_falls_silent(box, paper, nvml):
+    start_with(box, StandIn.engine(box, "chat", 70))
+    ask(box, "chat")
+    until(lambda: box.memory()["services_bytes"] > 69 * GIB)
+    nvml.hang()
+    until(lambda: box.service("chat")["used_bytes"] is None)
+    job_id = box.submit(SLEEP, memory="60GiB", estimate="2h")
+    assert until(lambda: box.client.job(job_id)["reason"])["code"] == "memory_held"
