@@ -111,6 +111,7 @@ def test_the_plan_draws_jobs_one_after_another(box, open_page):
     box.request("POST", "/v1/jobs", job | {"name": "second", "estimate": "2h", "deadline": "2h"})
     expect(card(page, "Plan").get_by_role("link")).to_have_text(["first", "second"])
     expect(card(page, "Queue")).to_contain_text("will miss its deadline")
+    expect(card(page, "Plan").get_by_role("img")).to_have_count(2)
     first, second = (stretch.bounding_box() for stretch in card(page, "Plan").get_by_role("img").all())
     assert second["x"] == pytest.approx(first["x"] + first["width"], rel=0.05)
     assert second["width"] == pytest.approx(2 * first["width"], rel=0.1)
